@@ -1,0 +1,1 @@
+"""Git history from Gitiles hosts into Postgres."""

@@ -1,0 +1,69 @@
+"""Every error that the product raises on purpose. A job's fate follows from the type."""
+
+
+class IngestError(Exception):
+    """The message says what happened, to what, and what to do next."""
+
+
+class UsageError(IngestError):
+    """A wrong call or setting."""
+
+
+class TargetError(UsageError, ValueError):
+    """Text or a file that names nothing to ingest."""
+
+
+class ServiceError(IngestError):
+    """Postgres or Redis cannot be reached, installed or started."""
+
+
+class PermanentError(IngestError):
+    """Trying again would give the same result, so the job fails at once."""
+
+
+class TooLargeError(PermanentError):
+    """Input past a stated limit."""
+
+
+class DeniedError(PermanentError):
+    """The host wants credentials, or refuses the ones it got."""
+
+
+class WrongDocumentError(PermanentError):
+    """Whole JSON, but not what was wanted: a tree, a list of refs, a malformed commit."""
+
+
+class PassingError(IngestError):
+    """May be gone at the next attempt, so the job is tried again after a backoff."""
+
+
+class GarbledError(PassingError):
+    """A body that is cut off, or is not JSON or base64 at all."""
+
+
+class UnreachableError(PassingError):
+    """The connection failed or broke."""
+
+
+class TooSlowError(PassingError):
+    """A request ran past its time limit."""
+
+
+class HostError(PassingError):
+    """The host answered 500, as it does for every page that holds a corrupt commit."""
+
+
+class NotFoundError(PassingError):
+    """The host answered 404, which a lagging replica also does."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class HostBusyError(IngestError):
+    """The host may not be asked just now. Waiting costs the job no attempt."""
+
+
+class ThrottledError(HostBusyError):
+    """The host itself answered this request with 429 or 503."""
