@@ -1,0 +1,112 @@
+"""From the bytes of a body to JSON or decoded base64, or to the reason why not."""
+
+import binascii
+import codecs
+import re
+
+import msgspec
+from msgspec import Raw
+
+from worker.errors import GarbledError, WrongDocumentError
+from worker.parse import nesting
+
+Fields = dict[str, Raw]
+
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:\)\]\}',?\s*+)?")
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_HIGH, _LOW = rb"\\ud[89ab][0-9a-f]{2}", rb"\\ud[c-f][0-9a-f]{2}"
+_LONE_SURROGATE = re.compile(
+    rb"%b(?!%b)|%b(?<!%b%b)" % (_HIGH, _LOW, _LOW, _HIGH, _LOW), re.IGNORECASE
+)
+_ENCODED_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
+
+_FIELDS = msgspec.json.Decoder(Fields)
+_ANY_VALUE = msgspec.json.Decoder(Raw)
+
+_AGAIN = "fetch or save it again"
+
+
+def payload(body: bytes) -> memoryview:
+    """The body without its byte-order mark and `)]}'` line, and without a copy."""
+    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell saves files
+        try:
+            body = body.decode("utf-16", "surrogatepass").encode("utf-8", "surrogatepass")
+        except UnicodeDecodeError:
+            raise GarbledError(f"the UTF-16 text is cut off; {_AGAIN}") from None
+    preamble = _PREAMBLE.match(body)
+    return memoryview(body)[preamble.end() if preamble else 0 :]
+
+
+def json_fields(body: bytes) -> Fields:
+    """The fields of a JSON object, undecoded but known to be whole and within the limits."""
+    json = payload(body)
+    if not json:
+        raise empty()
+    if first_byte(json) == b"<":
+        raise _html()
+    if first_byte(json) in (b"{", b"["):
+        nesting.check(json)
+    try:
+        return _decode_fields(_without_lone_surrogates(json))
+    except UnicodeDecodeError:
+        raise GarbledError(f"the JSON is not in UTF-8; {_AGAIN}, unchanged") from None
+    except msgspec.DecodeError as error:
+        raise _not_json(json, str(error)) from None
+
+
+def from_base64(body: bytes) -> bytes:
+    text = payload(body)
+    if first_byte(text) == b"<":
+        raise _html()
+    if first_byte(text) == b"{":
+        json_fields(body)
+        raise WrongDocumentError("the body is JSON, not base64; ask for it with ?format=TEXT")
+    try:
+        return binascii.a2b_base64(bytes(text).translate(None, b" \t\r\n"), strict_mode=True)
+    except binascii.Error:
+        raise GarbledError(f"the body is cut off or is not base64; {_AGAIN}") from None
+
+
+def first_byte(data: memoryview | Raw) -> bytes:
+    return bytes(memoryview(data)[:1])
+
+
+def empty() -> GarbledError:
+    return GarbledError(f"the body is empty; {_AGAIN}")
+
+
+def _decode_fields(json: bytes | memoryview) -> Fields:
+    try:
+        return _FIELDS.decode(json)
+    except msgspec.ValidationError:
+        _ANY_VALUE.decode(json)  # a value that is not whole is garbled, whatever its type
+    raise WrongDocumentError(
+        "the JSON is a list or a single value, which no Gitiles document is;"
+        " check that the target is a Gitiles URL or document"
+    )
+
+
+def _without_lone_surrogates(json: memoryview) -> bytes | memoryview:
+    """msgspec refuses them, escaped or not."""
+    mended: bytes | memoryview = json
+    if _SURROGATE.search(mended):
+        # Respell escaped backslashes, so that every backslash that is left starts an escape.
+        mended = _LONE_SURROGATE.sub(rb"\\ufffd", bytes(mended).replace(b"\\\\", b"\\u005c"))
+    if _ENCODED_SURROGATE.search(mended):
+        mended = _ENCODED_SURROGATE.sub("\ufffd".encode(), mended)
+    return mended
+
+
+def _html() -> GarbledError:
+    return GarbledError(
+        "the body is an HTML page, perhaps a sign-in or error page; check the URL and the"
+        " credentials, or save the document with ?format=JSON"
+    )
+
+
+def _not_json(json: memoryview, reason: str) -> GarbledError:
+    if first_byte(json) not in (b"{", b"[", b")"):
+        return GarbledError(f"the body is not JSON; {_AGAIN} with ?format=JSON")
+    if "truncated" in reason or len(json) < len(")]}'"):
+        return GarbledError(f"the JSON is cut off after {len(json):,} bytes; {_AGAIN}")
+    return GarbledError(f"the body is not whole JSON ({reason}); {_AGAIN}")

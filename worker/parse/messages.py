@@ -1,0 +1,38 @@
+"""What a commit message says. docs/messages.md states the rules."""
+
+import re
+
+from worker.parse.bugs import bugs
+from worker.parse.links import links, positions
+from worker.parse.quotes import own_words
+from worker.parse.trailers import SPACE, trailers
+from worker.records import Meaning
+
+_BLANK_LINE = re.compile(r"\n[ \t\r]*+(?:\n|\Z)")
+
+
+def meaning(message: str) -> Meaning:
+    text = _from_first_line(message)
+    blank = _BLANK_LINE.search(text)
+    title = text[: blank.start()] if blank else text
+    words = own_words(title, text[len(title) :])
+    lowered = words.lower()
+    return Meaning(
+        _subject(title),
+        trailers(text) if blank else [],
+        links(words, lowered),
+        bugs(words, lowered),
+        positions(words, lowered),
+    )
+
+
+def _from_first_line(message: str) -> str:
+    """Git skips blank lines at the start, but keeps the first line's indent."""
+    indent = len(message) - len(message.lstrip(SPACE))
+    return message[message.rfind("\n", 0, indent) + 1 :] if indent else message
+
+
+def _subject(title: str) -> str:
+    if "\n" not in title:
+        return title.rstrip(SPACE)
+    return " ".join([line.rstrip(SPACE) for line in title.split("\n")])

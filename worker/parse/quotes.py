@@ -1,0 +1,26 @@
+"""Leave out what a message only quotes, such as the original's footers in a revert."""
+
+import re
+
+_QUOTED_LINE = re.compile(r"\n(?: {0,3}>| {4}|\t)[^\n]*")
+_FENCE = re.compile(r"\n {0,3}```[^`\n]*+(?![^\n])")
+_QUOTING_TITLE = re.compile(r"\b(?:revert|re-?land|re-?apply)[^\"\n]{0,12}\"", re.IGNORECASE)
+
+# Stands where a quote was, so that the words on its two sides do not join into a phrase.
+_GAP = "\n>"
+
+
+def own_words(title: str, body: str) -> str:
+    """Every line of the result, the first too, follows a newline: patterns find those quickly."""
+    if '"' in title and (opening := _QUOTING_TITLE.search(title)):
+        closing = title.rfind('"', opening.end())
+        title = title[: opening.end()] + (title[closing:] if closing >= 0 else "")
+    if "```" in body:
+        body = _without_fenced_blocks(body)
+    return _QUOTED_LINE.sub(_GAP, f"\n{title.lstrip()}{body}")
+
+
+def _without_fenced_blocks(body: str) -> str:
+    pieces = _FENCE.split(body)
+    unclosed = pieces[-1:] if len(pieces) % 2 == 0 else []  # must not swallow the footers
+    return _GAP.join(pieces[::2] + unclosed)

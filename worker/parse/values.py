@@ -1,0 +1,37 @@
+"""IDs and text, in the form that the records promise."""
+
+import re
+
+_ID = re.compile(r"[0-9a-fA-F]{40}")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+# Python knows these codecs and Java does not; some of them take quadratic time.
+_NOT_CHARSETS = re.compile(r"idna|punycode|escape|charmap|u(tf)?[-_.:]*7", re.IGNORECASE)
+
+
+def is_id(text: str) -> bool:
+    return _ID.fullmatch(text) is not None
+
+
+def object_id(text: str, field: str) -> str:
+    if _ID.fullmatch(text) is None:
+        raise ValueError(f"{field} is not an ID of 40 hex digits")
+    return text.lower()
+
+
+def without_nul(text: str) -> str:
+    """Enough for text from the JSON decoder, which never yields a lone surrogate."""
+    return text.replace("\0", "\ufffd")
+
+
+def decode_text(data: bytes, charset: str | None = None) -> str:
+    """Decode in JGit's order: UTF-8, then the declared charset, then Latin-1."""
+    try:
+        return without_nul(data.decode())
+    except UnicodeDecodeError:
+        if charset is None or _NOT_CHARSETS.search(charset):
+            charset = "latin-1"
+    try:
+        return _UNSTORABLE.sub("\ufffd", data.decode(charset))
+    except (LookupError, ValueError):
+        return without_nul(data.decode("latin-1"))
