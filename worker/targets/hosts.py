@@ -1,0 +1,70 @@
+"""The scheme, host and port of a URL, and the sites that people mistake for Gitiles."""
+
+import ipaddress
+import re
+from functools import lru_cache
+
+from worker.targets.refusals import Refusal
+from worker.targets.repositories import host_of, is_on_gerrit
+
+CREDENTIALS = "credentials do not belong in a URL. Take them out, and put them in ~/.netrc."
+_AUTHORITY = re.compile(r"(\[[0-9a-fA-F:.]+\]|[^:\[\]]{1,253})(?::([0-9]{0,5}))?")
+_NAME = re.compile(r"[a-z0-9_][a-z0-9_-]*(?:\.[a-z0-9_][a-z0-9_-]*)*")
+_LOOPBACK = re.compile(r"localhost|127(?:\.[0-9]+){3}|\[::1\]")
+_SHORT_LINKS = {"crrev.com", "crbug.com", "crosreview.com", "r.android.com", "goo.gl", "bit.ly"}
+_OTHER_SITES = {
+    "github.com",
+    "gitlab.com",
+    "bitbucket.org",
+    "codeberg.org",
+    "source.chromium.org",
+    "cs.android.com",
+    "cs.opensource.google",
+}
+_OTHER_SITES_PATH = re.compile(r"/-/|/commits?/[0-9a-fA-F]{7,40}$")
+_REVIEW_PATH = re.compile(
+    r"(?:/[^/]+)?/c/.+/\+/[0-9]{1,9}(?:/|$)|(?:/r|/gerrit)?/[cr]/[0-9]+(?:/|$)"
+)
+_REVIEW_FRAGMENT = re.compile(r"/[cq]/")
+
+
+@lru_cache(maxsize=256)
+def origin_of(scheme: str, authority: str) -> str:
+    """With no scheme given: HTTPS, except on this machine."""
+    if "@" in authority:
+        raise Refusal(CREDENTIALS)
+    parts = _AUTHORITY.fullmatch(authority)
+    if not parts or (parts[2] and not 0 < int(parts[2]) < 65536):
+        raise Refusal("its host or port is not valid. Check the address.")
+    host = _host(parts[1])
+    scheme = scheme.lower() or ("http" if _LOOPBACK.fullmatch(host) else "https")
+    port = f":{int(parts[2])}" if parts[2] else ""
+    return f"{scheme}://{host_of(f'{scheme}://{host}{port}')}"
+
+
+def require_gitiles(origin: str, path: str, fragment: str) -> None:
+    if is_on_gerrit(path):
+        return
+    host = origin.partition("://")[2].removeprefix("www.")
+    if host in _SHORT_LINKS:
+        raise Refusal("a short link. Open it, and give the Gitiles URL that it leads to.")
+    if host in _OTHER_SITES or _OTHER_SITES_PATH.search(path.partition("/+")[0]):
+        raise Refusal("not a Gitiles host. Give the URL of a Gitiles mirror of the repository.")
+    if (
+        host.endswith("-review.googlesource.com")
+        or _REVIEW_PATH.match(path)
+        or _REVIEW_FRAGMENT.match(fragment)
+    ):
+        raise Refusal("a code review, not a commit. Give the Gitiles link shown on its page.")
+
+
+def _host(text: str) -> str:
+    try:
+        if text.startswith("["):
+            return f"[{ipaddress.IPv6Address(text[1:-1])}]"
+        host = text.encode("idna").decode().lower().removesuffix(".")
+    except ValueError:
+        host = ""
+    if not _NAME.fullmatch(host):
+        raise Refusal("its host is not valid. Check the address.")
+    return host

@@ -1,0 +1,72 @@
+"""A stream of bytes as numbered lines of bounded length."""
+
+import io
+import json
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+from worker import limits
+from worker.targets.kinds import BadLine
+
+_TOO_LONG = f"the line is longer than {limits.LINE_CHARACTERS} characters. Put one target on each."
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+
+class Lines:
+    """An iterator that takes lines back, for readers that must look ahead."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._source = _read(stream)
+        self._returned: deque[Line | BadLine] = deque()
+
+    def __iter__(self) -> "Lines":
+        return self
+
+    def __next__(self) -> Line | BadLine:
+        return self._returned.popleft() if self._returned else next(self._source)
+
+    def put_back(self, lines: Sequence[Line | BadLine]) -> None:
+        self._returned.extendleft(reversed(lines))
+
+
+class _Rejoined(io.RawIOBase):
+    """A stream with its first bytes restored. Closing it leaves the caller's stream open."""
+
+    def __init__(self, head: bytes, stream: BinaryIO) -> None:
+        self._head = head
+        # read1 gives what a pipe holds now, where read would wait for more.
+        self._read = getattr(stream, "read1", stream.read)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data, self._head = self._head or self._read(len(buffer)), b""
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _read(stream: BinaryIO) -> Iterator[Line | BadLine]:
+    head = stream.read(4)
+    if head in _WORKBOOKS:
+        yield BadLine(1, "this is a workbook or an archive, not text. Save it as CSV.")
+        return
+    # Bytes in another encoding are harmless in a subject, and are refused in a target.
+    text = io.TextIOWrapper(
+        io.BufferedReader(_Rejoined(head, stream)), json.detect_encoding(head), errors="replace"
+    )
+    number = 0
+    while line := text.readline(limits.LINE_CHARACTERS + 1):
+        number += 1
+        if len(line) <= limits.LINE_CHARACTERS or line.endswith("\n"):
+            yield Line(number, line.removesuffix("\n"))
+            continue
+        yield BadLine(number, _TOO_LONG)
+        while line and not line.endswith("\n"):
+            line = text.readline(limits.LINE_CHARACTERS)
