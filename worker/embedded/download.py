@@ -10,9 +10,6 @@ from pathlib import Path
 
 from rattler import Client, Gateway, VirtualPackage, exceptions, install, solve
 
-# Packages have room for an install path of 255 bytes. Of these programs' paths, only that of
-# the time zones is not relative, so a longer prefix falls back on the system's zones.
-LONGEST_PREFIX = 230
 FAILURES = (
     OSError,
     exceptions.DetectVirtualPackageError,
@@ -35,12 +32,7 @@ async def download(prefix: Path, scratch: Path, specs: list[str]) -> None:
         virtual_packages=VirtualPackage.detect(),
     )
     await install(
-        records,
-        prefix,
-        cache_dir=scratch / "packages",
-        client=client,
-        show_progress=False,
-        alternative_target_prefix="/usr" if len(bytes(prefix)) > LONGEST_PREFIX else None,
+        records, prefix, cache_dir=scratch / "packages", client=client, show_progress=False
     )
 
 

@@ -20,6 +20,8 @@ POSTGRES_MAJOR = 18
 REDIS_MAJOR = 8
 SPECS = (f"postgresql {POSTGRES_MAJOR}.*", f"redis-server {REDIS_MAJOR}.*")
 OWN_SERVERS = "set GITILES_INGEST_DATABASE_URL and GITILES_INGEST_REDIS_URL to servers of your own"
+# Conda's programs have room for an install path of 255 bytes.
+_LONGEST_CACHE = 200
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=/t/)[^/\s]+|\?[^\s)]+")
 
 
@@ -40,9 +42,10 @@ def programs() -> Path:
 
 def _cache() -> Path:
     own = platformdirs.user_cache_path(APPLICATION).absolute()
-    if os.geteuid() == 0 and not _suits_root(own):
+    fits = len(bytes(own)) <= _LONGEST_CACHE
+    if os.geteuid() == 0 and not (fits and _suits_root(own)):
         return platformdirs.site_cache_path(APPLICATION)
-    return own
+    return own if fits else Path(f"/var/tmp/{APPLICATION}-{os.geteuid()}")
 
 
 def _suits_root(cache: Path) -> bool:

@@ -4,6 +4,7 @@ import io
 import json
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
 from worker import limits
@@ -30,6 +31,10 @@ class Lines:
 
     def __next__(self) -> Line | BadLine:
         return self._returned.popleft() if self._returned else next(self._source)
+
+    def rest(self) -> Iterator[Line | BadLine]:
+        """A quicker way through, for a reader that will put nothing back."""
+        return chain(self._returned, self._source)
 
     def put_back(self, lines: Sequence[Line | BadLine]) -> None:
         self._returned.extendleft(reversed(lines))

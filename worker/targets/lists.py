@@ -23,7 +23,7 @@ def read_list(
     if header and len(header.names) > 1:
         yield from read_table(lines, header, repo, all_repos)
         return
-    for line in lines:
+    for line in lines.rest():
         if isinstance(line, BadLine):
             yield line
             continue

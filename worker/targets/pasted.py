@@ -9,7 +9,11 @@ _QUOTES = "\"'`*\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 _OPENERS = BLANKS + _QUOTES + "<([{="
 _CLOSERS = BLANKS + _QUOTES + ">,;:?!\u3002"
 _BRACKETS = {")": "(", "]": "[", "}": "{"}
-MARKDOWN_LINK = re.compile(r"""\[.{0,500}?\]\(<?([^\s<>]+?)>?(?: "[^"]*")?\)(?=[\s.,;:!*]|$)""")
+MARKDOWN_LINK = re.compile(
+    r"""\[ (?: [^\[\]] | \[[^\[\]]*\] )*+ \]
+        \( <?([^\s<>]+?)>? (?:\ "[^"]*")? \) (?=[\s.,;:!*]|$)""",
+    re.VERBOSE,
+)
 _CHAT_LINK = re.compile(r"<([^\s|<>]+)\|[^<>]*>")
 _IPV6_HOST = re.compile(r"\[[0-9a-fA-F:.]+\][:/]")
 

@@ -24,6 +24,8 @@ _MARGIN = re.compile(r"[\s*|/\\_.+<>=\u2022-]*\s|[0-9]{1,4}[.)]\s+")
 _FIRST_WORD = re.compile(r"([^\s,;|]*)(\s*[,;|\t]|)\s*(.*)", re.DOTALL)
 _SEPARATORS = re.compile(r"[,;|\t]")
 _ID = re.compile(r"[0-9a-f]{7,40}")
+# The usual line, read quickly. A subject that might be a second ID takes the long way.
+_ID_AND_SUBJECT = re.compile(r"([0-9a-f]{7,40})(?:$| (?![0-9a-fA-F]{7})\w)")
 _SHORT_HEX = re.compile(r"[0-9a-fA-F]{1,6}")
 _TWO_TARGETS = (
     "more than one ID or URL. Put each on its own line, or add a header that names the "
@@ -52,8 +54,8 @@ def first_word(text: str) -> tuple[str, str, str]:
 
 
 def line_targets(line: str, repo: str | None, all_repos: bool) -> list[Target]:
-    if repo and _ID.fullmatch(line):
-        return [CommitTarget(repository_option(repo), line)]
+    if repo and (usual := _ID_AND_SUBJECT.match(line)):
+        return [CommitTarget(repository_option(repo), usual[1])]
     if commit := urls.plain_commit(line):
         return [commit]
     if not (text := significant(line)):

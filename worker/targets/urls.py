@@ -24,7 +24,9 @@ _VIEW = re.compile(r"/\+([^/]*)/?")
 # As DEPS files pin a dependency.
 _PINNED = re.compile(r"\.git@|@(?=[0-9a-fA-F]{7,40}$|refs/)")
 _ARCHIVE = re.compile(r"\.(?:tar(?:\.gz|\.bz2|\.xz)?|tgz|tbz2|txz|zip)$")
-_PLAIN_COMMIT = re.compile(r"(https?://[A-Za-z0-9_.:/-]{1,1000})/\+/([0-9a-f]{40})/?")
+_PLAIN_COMMIT = re.compile(
+    r"(https?://[A-Za-z0-9_.:/-]{1,1000})/\+/([0-9a-f]{7,40})(?:\^!|%5E%21)?/?(?:\?format=JSON)?"
+)
 _COMMIT_VIEWS = {"", "show", "diff", "blame", "doc", "raw", "archive"}
 
 
@@ -71,7 +73,8 @@ def repository_label(text: str) -> str:
 def plain_commit(text: str) -> CommitTarget | None:
     """A short cut for the usual form, of which a list may hold millions."""
     parts = _PLAIN_COMMIT.fullmatch(text)
-    if parts and (repository := _plain_repository(parts[1])):
+    # Digits alone may be the number of a code review.
+    if parts and not parts[2].isdigit() and (repository := _plain_repository(parts[1])):
         return CommitTarget(repository, parts[2])
     return None
 
