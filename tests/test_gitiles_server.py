@@ -226,6 +226,12 @@ def test_generated_commits_hash_to_their_ids_and_have_their_files(host):
     assert Generated(120, files=5).shas == source.shas != Generated(120, files=5, seed=1).shas
 
 
+@pytest.mark.parametrize("count", [1, 49, 50, 51, 52])
+def test_main_reaches_every_generated_commit(count):
+    source = Generated(count)
+    assert source.ancestry([source.tip]) == set(source.shas)
+
+
 def test_generated_pages_equal_those_of_a_real_walk():
     source = Generated(104)
     near_merges = [*source.shas[:8], *source.shas[52:58], source.shas[-1]]

@@ -10,7 +10,7 @@ from tests.support.shared import SHARED
 
 from .source import Commit, OneBranch, Person
 from .times import parse_time
-from .walk import Node
+from .walk import Node, Walk
 
 _FOLDER = SHARED / "gitiles" / "iree"
 
@@ -55,6 +55,7 @@ class Corpus(OneBranch):
 
     def warm_up(self) -> None:
         _raw_commits()
+        self.page(Walk(self.tip), None, len(self.shas))
 
 
 def iree() -> Corpus:

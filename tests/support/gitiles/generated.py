@@ -24,6 +24,7 @@ _FILE = 0o100644
 
 class Generated(OneBranch):
     def __init__(self, count: int, files: int = 8, seed: int = 0) -> None:
+        self._count = count
         self._files = files
         self._seed = seed
         self._oldest_first: list[str] = []
@@ -54,12 +55,12 @@ class Generated(OneBranch):
 
     def reaches(self, refs: Refs, sha: str) -> bool:
         tip = self._numbers[refs["HEAD"].value]
-        return sha in self._numbers and _reaches(tip, self._numbers[sha])
+        return sha in self._numbers and self._reaches(tip, self._numbers[sha])
 
     def page(self, walk: Walk, start: str | None, size: int) -> Page:
         tip, old = self._numbers[walk.tip], self._numbers.get(walk.exclude, -1)
         first = self._numbers.get(start, -1) if start else tip
-        is_member = first >= 0 and _reaches(tip, first) and not _reaches(old, first)
+        is_member = first >= 0 and self._reaches(tip, first) and not self._reaches(old, first)
         if not is_member or walk != Walk(walk.tip, walk.exclude):
             return super().page(walk, start, size)
         shas = list(islice(self._members(range(first, max(old - 2, -1), -1), tip, old), size + 1))
@@ -69,11 +70,18 @@ class Generated(OneBranch):
 
     def _members(self, numbers: range, tip: int, old: int) -> Iterator[str]:
         for n in numbers:
-            if old < n < tip - 1 or (_reaches(tip, n) and not _reaches(old, n)):
+            if old < n < tip - 1 or (self._reaches(tip, n) and not self._reaches(old, n)):
                 yield self._oldest_first[n]
 
+    def _is_side(self, number: int) -> bool:
+        # With no merge to follow, the last commit has to stay on the main line.
+        return _is_merge(number + 1) and number + 1 < self._count
+
+    def _reaches(self, tip: int, number: int) -> bool:
+        return number <= tip and not (number == tip - 1 and self._is_side(tip))
+
     def _parents(self, number: int) -> list[str]:
-        steps = (2, 1) if _is_merge(number) else (2,) if _is_merge(number + 1) else (1,)
+        steps = (2, 1) if _is_merge(number) else (2,) if self._is_side(number) else (1,)
         return [self._oldest_first[number - step] for step in steps if number]
 
     def _commit(self, number: int) -> Commit:
@@ -92,10 +100,6 @@ def _time(number: int) -> int:
 
 def _is_merge(number: int) -> bool:
     return number > 0 and number % MERGE_EVERY == 0
-
-
-def _reaches(tip: int, number: int) -> bool:
-    return number <= tip and not (number == tip - 1 and _is_merge(tip + 1))
 
 
 def _message(number: int, change_id: str, picks: list[int]) -> str:

@@ -6,9 +6,11 @@ page's ragged edges are deflated on request.
 """
 
 import struct
+import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
@@ -72,8 +74,7 @@ class Prerendered:
         return block.plain[block.bounds[place] : block.bounds[place + 1]]
 
     def _render_all(self) -> None:
-        # zlib lets go of the interpreter's lock, so deflating overlaps rendering.
-        with ThreadPoolExecutor(4) as pool:
+        with _quick_thread_switches(), ThreadPoolExecutor(2) as pool:
             pending = []
             for entries in self._batches():
                 pending.append(pool.submit(_both_kinds, entries))
@@ -95,6 +96,17 @@ class Prerendered:
                 yield entries
                 entries = []
         yield entries
+
+
+@contextmanager
+def _quick_thread_switches() -> Iterator[None]:
+    """Deflating overlaps rendering only if a thread back from zlib soon gets its turn."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(0.0001)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def _both_kinds(entries: list[bytes]) -> dict[bool, list[_Block]]:
