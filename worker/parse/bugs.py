@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 _FLAGS = re.IGNORECASE | re.VERBOSE | re.ASCII
 
 _CLOSING = r"fix(?:e[sd])?|close[sd]?|resolve[sd]?"
 _MENTIONING = r"updates?|for|refs?|see|issues?|bugs?|related(?:\ to)?|part\ of|progress\ on"
+
+# A cheap look ahead, so that most words never reach Python code.
+_BUG_MAY_FOLLOW = r"(?=(?:issue\ |bug\ )?[<\[]?(?:https?:)?[\w./-]*?[\#/]\d)"
 
 # `Bug: 1, 2` and `BUG=1`, or a line that starts like Go's `Updates #1`.
 _LINE = re.compile(
@@ -14,21 +18,20 @@ _LINE = re.compile(
         (?: (?P<closing>{_CLOSING}|(?:closes|fixes)-bug)
           | bugs? | issues? | bug-(?:id|url) | (?:partial|related)-bug | google-bug-id | task-number
         ) [ \t]*+[:=][ \t]*+ (?P<field>)
-      | (?:{_MENTIONING}) :?[ \t]++ (?=[\w./:-]{{0,200}}?(?:\#|/issues/|b/|bug\.\w\w\w/)\d)
+      | (?:{_MENTIONING}) :?[ \t]++ {_BUG_MAY_FOLLOW}
     )""",
     _FLAGS,
 )
-# GitHub's closing words, which count anywhere in a line.
-_SENTENCE = re.compile(
-    rf"""\b(?P<doubt>(?:not|\w{{2,6}}n't|partially|partly|may|might|help|helps)\s(?:\w{{2,10}}\s)?)?
-    (?:{_CLOSING}) :?[ \t]*+(?:\r?\n)? (?<=[\s:])""",
-    _FLAGS,
-)
-# A pattern that starts with a literal scans many times faster than _SENTENCE does.
-_HINTS = [
-    re.compile(rf"{stem}[a-z]{{0,2}}[:\s]++(?:issue |bug )?[\w./:-]{{0,200}}?[#/]\d")
-    for stem in ("fix", "close", "resolve")
+# GitHub's closing words count anywhere in a line. Each has its own pattern, for lower-case text,
+# because a pattern that starts with a literal scans many times faster.
+_CLOSING_WORDS = [
+    re.compile(rf"{stem}(?<!\w{stem}){ending}:?[ \t]*+(?:\r?\n)?(?<=[\s:]){_BUG_MAY_FOLLOW}")
+    for stem, ending in (("fix", "(?:e[sd])?"), ("close", "[sd]?"), ("resolve", "[sd]?"))
 ]
+_DOUBT = re.compile(r"(?:\b(?:not|partially|partly|may|might|helps?)|n't)\s(?:\w++\s)?\Z")
+_DOUBT_REACH = 24
+# What any bug in prose has. `(#1)` is the pull request that GitHub adds to a subject.
+_HASH_NUMBER, _SLASH_NUMBER = re.compile(r"#(?<!\(#)\d"), re.compile(r"/\d")
 
 _END = r"(?![\w/=-]|[.:]\w)"
 _UNMISTAKABLE = rf"""
@@ -37,34 +40,55 @@ _UNMISTAKABLE = rf"""
       | https?://[\w./-]{{1,200}}?/issues?/\d{{1,11}}
     ) (?=/?{_END})
 """
+# A short number that runs on into a sentence is prose: `Fix: 3 tests failed`, `Fix: UTF-8 names`.
+_NUMBER = rf"(?:\d{{5,11}}|\d{{1,4}}(?![ \t]++(?!and\b)[a-z]++(?![\w:/\#-]))){_END}"
 _ANY = rf"""
     {_UNMISTAKABLE}
-  | (?:[a-z][\w.-]{{0,60}}+[:/\#]|(?-i:[A-Z][A-Z0-9]{{1,20}}+)-)\d{{1,11}}{_END}
+  | (?:[a-z][\w.-]{{0,60}}+[:/\#]|(?-i:[A-Z][A-Z0-9]{{1,20}}+)-){_NUMBER}
   | https?://(?![\w./-]{{0,200}}?/(?:pull|commit|\+)/)(?=[^\s,]{{0,500}}?\d)[^\s,<>()]*[\w/]
-  | (?:\d{{1,3}}(?![ \t]++(?!and\b)[a-z])|\d{{4,11}}) {_END} (?![ \t]++\(")
+  | {_NUMBER}(?![ \t]++\(")  # not Linux's `Fixes: 1234567 ("subject")`, which names a commit
 """
 _LABEL = r"(?:(?:issue|bug)[ \t]++)?[<\[]?"
 _IN_FIELD = re.compile(rf"{_LABEL}({_ANY})", _FLAGS)
 _IN_PROSE = re.compile(rf"{_LABEL}({_UNMISTAKABLE})", _FLAGS)
 _SEPARATOR = re.compile(
-    r"[>\]/]?(?:[ \t]*+\([^()\n]{0,200}\))?(?:[ \t]*+,[ \t]*+\r?\n|[ \t,;]++)(?:(?:and|&)[ \t]++)?"
+    r"""[>\]/]? (?:[ \t]*+\([^()\n]{0,200}\))?
+    (?: ,[ \t]*+\r?\n[ \t]*+(?=[\d\#]|b/|http) | [ \t,;]++ ) (?:(?:and|&)[ \t]++)?""",
+    _FLAGS,
 )
+
+# Far past real use. It keeps a message of nothing but numbers from costing seconds.
+_MOST_MENTIONS = 10_000
 
 Mention = tuple[int, str, bool]  # place, bug, fixes
 
 
-def bugs(words: str, lowered: str) -> list[tuple[str, bool]]:
+def bugs(words: str) -> list[tuple[str, bool]]:
     mentions: list[Mention] = []
-    for line in _LINE.finditer(words):
-        form = _IN_PROSE if line["field"] is None else _IN_FIELD
-        mentions += _listed(words, line.end(), form, fixes=line["closing"] is not None)
-    if any(hint.search(lowered) for hint in _HINTS):
-        for verb in _SENTENCE.finditer(words):
-            mentions += _listed(words, verb.end(), _IN_PROSE, fixes=verb["doubt"] is None)
+    if first := _LINE.search(words):
+        mentions += islice(_named_in_lines(words, first.start()), _MOST_MENTIONS)
+    if _HASH_NUMBER.search(words) or _SLASH_NUMBER.search(words):
+        mentions += islice(_closed_in_prose(words), _MOST_MENTIONS)
+    if not mentions:
+        return []
     found: dict[str, bool] = {}
     for _, bug, fixes in sorted(mentions):
         found[bug] = fixes or found.get(bug, False)
     return list(found.items())
+
+
+def _named_in_lines(words: str, start: int) -> Iterator[Mention]:
+    for line in _LINE.finditer(words, start):
+        form = _IN_PROSE if line["field"] is None else _IN_FIELD
+        yield from _listed(words, line.end(), form, fixes=line["closing"] is not None)
+
+
+def _closed_in_prose(words: str) -> Iterator[Mention]:
+    lowered = words.replace("\u0130", "I").lower()  # the one letter that would shift the places
+    for pattern in _CLOSING_WORDS:
+        for word in pattern.finditer(lowered):
+            doubt = _DOUBT.search(lowered, max(word.start() - _DOUBT_REACH, 0), word.start())
+            yield from _listed(words, word.end(), _IN_PROSE, fixes=doubt is None)
 
 
 def _listed(words: str, start: int, form: re.Pattern[str], *, fixes: bool) -> Iterator[Mention]:

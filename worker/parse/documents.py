@@ -13,7 +13,7 @@ from worker.errors import WrongDocumentError
 from worker.parse.bodies import Fields, json_fields, payload
 from worker.parse.entries import to_commit
 from worker.parse.kinds import Kind, kind_of, malformed, wrong_kind
-from worker.parse.values import is_id
+from worker.parse.values import object_id
 from worker.parse.wire import ClosedEntry, ClosedPage, Entry
 from worker.records import Commit, Commits
 
@@ -90,6 +90,5 @@ def _read_entry(entry: Raw, place: str) -> Commit:
 
 def _name(entry: Raw) -> str | None:
     with suppress(ValueError):
-        if is_id(sha := _NAMED.decode(entry).commit):
-            return f"commit {sha.lower()}"
+        return "commit " + object_id(_NAMED.decode(entry).commit, "`commit`")
     return None

@@ -15,7 +15,8 @@ def to_commit(entry: Entry) -> Commit:
         raise ValueError("it has no `message`")
     message = without_nul(entry.message)
     parents = [object_id(parent, "a parent") for parent in entry.parents]
-    author, committer = _person(entry.author), _person(entry.committer)
+    author = _person(entry.author)
+    committer = _person(entry.committer)
     return Commit(
         object_id(entry.commit, "`commit`"),
         object_id(entry.tree, "`tree`"),

@@ -9,7 +9,7 @@ _BIGINT = 2**63 - 1
 _LINE_START = r"\n[ *-]{0,4}"
 _PHRASE = re.compile(
     rf"""
-    (?P<revert>
+    (?=[t(\n])(?:(?P<revert>
         \bthis\s++(?:(?:commit|change|cl|patch|pr|also)\s++)?(?:reverts|is\s++a\s++revert\s++of)
       | {_LINE_START}(?-i:Revert)(?:s|\ of)?
     ) | (?P<reland>
@@ -20,7 +20,7 @@ _PHRASE = re.compile(
         (?:\(|{_LINE_START})cherry[ -]?picked[ -]from
       | \bthis\s++is\s++a\s++cherry[ -]?pick\s++of
       | {_LINE_START}(?-i:Cherry)[ -]?pick(?:\ of)?
-    )
+    ))
     """,
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
@@ -30,7 +30,8 @@ _KINDS: dict[str | None, LinkKind] = {"revert": "revert", "reland": "reland", "p
 _ID = r"(?:commits?:?\s++)?(?:https?://\S{1,200}?[/:])?`?([0-9a-f]{40})\b`?"
 _FIRST_ID = re.compile(rf":?\s++{_ID}", re.IGNORECASE | re.ASCII)
 _NEXT_ID = re.compile(rf"(?:,?\s++and\s++|,\s*+){_ID}", re.IGNORECASE | re.ASCII)
-_HINT = re.compile(r"re(?:vert|-?land|-?appl|-?commits)")
+_HEX_AS_ZERO = bytes.maketrans(b"123456789abcdefABCDEF", b"0" * 21)
+_VERBS = ("revert", "land", "appl", "commits", "cherry")
 
 _POSITION = re.compile(
     r"\ncr-commit-position:[ \t]*+([^\s@]++)@\{#(\d++)\}[ \t\r]*+(?![^\n])",
@@ -38,8 +39,8 @@ _POSITION = re.compile(
 )
 
 
-def links(words: str, lowered: str) -> list[tuple[LinkKind, str]]:
-    if "cherry" not in lowered and not _HINT.search(lowered):
+def links(words: str) -> list[tuple[LinkKind, str]]:
+    if not _may_link(words):
         return []
     found: dict[tuple[LinkKind, str], None] = {}
     for phrase in _PHRASE.finditer(words):
@@ -50,8 +51,16 @@ def links(words: str, lowered: str) -> list[tuple[LinkKind, str]]:
     return list(found)
 
 
-def positions(words: str, lowered: str) -> list[tuple[str, int]]:
-    if "\ncr-commit-position:" not in lowered:
+def _may_link(words: str) -> bool:
+    """Rules out nearly every message, for a small part of what _PHRASE costs."""
+    if b"0" * 40 not in words.encode("ascii", "replace").translate(_HEX_AS_ZERO):
+        return False
+    lowered = words.lower()
+    return any(verb in lowered for verb in _VERBS)
+
+
+def positions(words: str) -> list[tuple[str, int]]:
+    if "{" not in words:
         return []
     # Footers above a cherry-pick's note were copied from the original, and so was the first of
     # two positions on one ref.

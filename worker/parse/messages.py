@@ -12,24 +12,18 @@ _BLANK_LINE = re.compile(r"\n[ \t\r]*+(?:\n|\Z)")
 
 
 def meaning(message: str) -> Meaning:
-    text = _from_first_line(message)
+    text = _from_first_line(message) if message[:1] in SPACE else message
     blank = _BLANK_LINE.search(text)
     title = text[: blank.start()] if blank else text
     words = own_words(title, text[len(title) :])
-    lowered = words.lower()
-    return Meaning(
-        _subject(title),
-        trailers(text) if blank else [],
-        links(words, lowered),
-        bugs(words, lowered),
-        positions(words, lowered),
-    )
+    footers = trailers(text) if blank and ":" in text else []
+    return Meaning(_subject(title), footers, links(words), bugs(words), positions(words))
 
 
 def _from_first_line(message: str) -> str:
     """Git skips blank lines at the start, but keeps the first line's indent."""
     indent = len(message) - len(message.lstrip(SPACE))
-    return message[message.rfind("\n", 0, indent) + 1 :] if indent else message
+    return message[message.rfind("\n", 0, indent) + 1 :]
 
 
 def _subject(title: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-_QUOTED_LINE = re.compile(r"\n(?: {0,3}>| {4}|\t)[^\n]*")
+_QUOTED_LINE = re.compile(r"\n(?: {0,3}>| {4}|\t).*(?:\n>.*){0,100}")
 _FENCE = re.compile(r"\n {0,3}```[^`\n]*+(?![^\n])")
 _QUOTING_TITLE = re.compile(r"\b(?:revert|re-?land|re-?apply)[^\"\n]{0,12}\"", re.IGNORECASE)
 
@@ -15,7 +15,7 @@ def own_words(title: str, body: str) -> str:
     if '"' in title and (opening := _QUOTING_TITLE.search(title)):
         closing = title.rfind('"', opening.end())
         title = title[: opening.end()] + (title[closing:] if closing >= 0 else "")
-    if "```" in body:
+    if "`" in body and "```" in body:  # one character is far quicker to rule out
         body = _without_fenced_blocks(body)
     return _QUOTED_LINE.sub(_GAP, f"\n{title.lstrip()}{body}")
 

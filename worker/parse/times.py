@@ -12,12 +12,12 @@ _EARLIEST, _LATEST = -210_866_803_200, 9_224_318_015_999
 _DAYS_IN_400_YEARS = 146_097
 _EPOCH = date(1970, 1, 1).toordinal()
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_TIME = re.compile(
-    r"[A-Z][a-z]{2} ([A-Z][a-z]{2} [ \d]?\d) ([01]\d|2[0-3]):([0-5]\d):([0-5]\d)"
-    r" \+?(\d{4,10})(?: ([+-]\d\d[0-5]\d))?",
-    re.ASCII,
+_DATE = re.compile(
+    r"[A-Z][a-z]{2} (\w{3}) ([ \d]\d) \+?(\d{4,10})(?: ([+-]\d\d[0-5]\d))?", re.ASCII
 )
-_TWO_DIGITS = {f"{number:02}": number for number in range(60)}  # quicker than int()
+# Looking the clock up checks it and reads it at once, and is quicker than int().
+_MINUTES = {f" {n // 60:02}:{n % 60:02}": n * 60 for n in range(24 * 60)}
+_SECONDS = {f":{n:02}": n for n in range(60)}
 _UNREADABLE = "a time is not like `Thu Apr 07 21:29:13 2022 -0400`"
 
 
@@ -27,21 +27,23 @@ def storable(seconds: int) -> int | None:
 
 def read_time(text: str) -> tuple[int | None, int | None]:
     """Return the seconds since 1970 and the offset. A time with no offset is read as UTC."""
-    match = _TIME.fullmatch(text)
-    if match is None:
+    clock, second = _MINUTES.get(text[10:16]), _SECONDS.get(text[16:19])
+    if clock is None or second is None:
         raise ValueError(_UNREADABLE)
-    day, hour, minute, second, year, zone = match.groups()
-    midnight, offset = _midnight(day, year, zone)
-    clock = _TWO_DIGITS[hour] * 3600 + _TWO_DIGITS[minute] * 60 + _TWO_DIGITS[second]
-    return storable(midnight + clock), offset
+    midnight, offset = _midnight(text[:10] + text[19:])
+    return storable(midnight + clock + second), offset
 
 
 @lru_cache(maxsize=4096)
-def _midnight(day: str, year: str, zone: str | None) -> tuple[int, int | None]:
+def _midnight(text: str) -> tuple[int, int | None]:
+    match = _DATE.fullmatch(text)
+    if match is None:
+        raise ValueError(_UNREADABLE)
+    month, day, year, zone = match.groups()
     # `date` ends at 9999, but the calendar repeats every 400 years.
     cycles, year_of_cycle = divmod(int(year) - 2000, 400)
     try:
-        ordinal = date(2000 + year_of_cycle, _MONTHS.index(day[:3]) + 1, int(day[4:])).toordinal()
+        ordinal = date(2000 + year_of_cycle, _MONTHS.index(month) + 1, int(day)).toordinal()
     except ValueError:
         raise ValueError(_UNREADABLE) from None
     seconds = (ordinal - _EPOCH + cycles * _DAYS_IN_400_YEARS) * DAY

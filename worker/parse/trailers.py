@@ -9,6 +9,7 @@ _CHERRY_PICK = "(cherry picked from commit "
 _SIGN_OFF = "Signed-off-by: "
 
 _TO_LAST_BLANK_LINE = re.compile(r".*\n[ \t\r]*+\n", re.DOTALL)
+_EDITOR_LINE = re.compile(r"\n(?:#|Conflicts:\n)")
 _UNFOLDED_BREAK = re.compile(r"\n(?![ \t\r])")
 _FOLD = re.compile(r"\n[ \t\r]*")
 _KEY = re.compile(r"([A-Za-z0-9-]++)[ \t]*+:")
@@ -41,13 +42,14 @@ def _has_line_by_git(block: str) -> bool:
 
 
 def _last_paragraph(text: str) -> str:
-    if "\n#" in text or "\nConflicts:\n" in text:
+    if text.startswith("#") or _EDITOR_LINE.search(text):
         text = _without_editor_lines(text)
-    before = _TO_LAST_BLANK_LINE.match(text, 0, len(text.rstrip(SPACE)))
+    last = len(text.rstrip(SPACE))
+    before = _TO_LAST_BLANK_LINE.match(text, 0, last)
     if before is None:
         return ""
     # Keep the last line's own spaces: `Signed-off-by: ` needs its one.
-    end = text.find("\n", len(text.rstrip(SPACE)))
+    end = text.find("\n", last)
     return text[before.end() : end if end >= 0 else None]
 
 

@@ -1,22 +1,22 @@
 """IDs and text, in the form that the records promise."""
 
 import re
+from binascii import a2b_hex
 
-_ID = re.compile(r"[0-9a-fA-F]{40}")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 # Python knows these codecs and Java does not; some of them take quadratic time.
 _NOT_CHARSETS = re.compile(r"idna|punycode|escape|charmap|u(tf)?[-_.:]*7", re.IGNORECASE)
 
 
-def is_id(text: str) -> bool:
-    return _ID.fullmatch(text) is not None
-
-
 def object_id(text: str, field: str) -> str:
-    if _ID.fullmatch(text) is None:
+    try:
+        sha = a2b_hex(text).hex()  # checks and lower-cases, quicker than a pattern
+    except ValueError:
+        sha = ""
+    if len(sha) != 40:
         raise ValueError(f"{field} is not an ID of 40 hex digits")
-    return text.lower()
+    return sha
 
 
 def without_nul(text: str) -> str:
