@@ -53,6 +53,10 @@ class HostError(PassingError):
     """The host answered 500, as it does for every page that holds a corrupt commit."""
 
 
+class CrashError(PassingError):
+    """The worker that held the job died, or met an error that no one foresaw."""
+
+
 class NotFoundError(PassingError):
     """The host answered 404, which a lagging replica also does."""
 

@@ -1,0 +1,70 @@
+"""What crawls remember, and when they run."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import CheckConstraint, Identity, Index, SmallInteger, func
+from sqlalchemy.orm import Mapped, mapped_column
+
+from models.base import Base, Big, Bytewise, Key, RepositoryKey
+
+
+class Walked(Base):
+    """Every parent of a walked commit is itself walked, or in the frontier."""
+
+    __tablename__ = "walked"
+
+    repository_id: Mapped[Key]
+    sha: Mapped[Bytewise] = mapped_column(primary_key=True)
+
+
+class Frontier(Base):
+    __tablename__ = "frontier"
+    __table_args__ = (Index(None, "crawl_job_id", "parked", "rank"),)
+
+    repository_id: Mapped[RepositoryKey]
+    sha: Mapped[Bytewise] = mapped_column(primary_key=True)
+    crawl_job_id: Mapped[Big | None]  # the crawl that is after it
+    parked: Mapped[bool] = mapped_column(server_default="false")  # that crawl could not get it
+    rank: Mapped[int] = mapped_column(SmallInteger)
+    origin: Mapped[Bytewise | None]  # a tip that reaches it
+    base: Mapped[Bytewise | None]  # a walked commit, to bound its walk
+    tag: Mapped[str | None]  # the tag that it is the tip of, since that may be no commit
+    time: Mapped[Big | None]  # its committer time, if --since stopped at it
+
+
+class Peeled(Base):
+    """What a tag's listed ID turned out to be: a tag of this commit, or no commit at all."""
+
+    __tablename__ = "peeled"
+
+    repository_id: Mapped[RepositoryKey]
+    object: Mapped[Bytewise] = mapped_column(primary_key=True)
+    sha: Mapped[Bytewise | None]
+
+
+class PendingRef(Base):
+    """A change that the running crawl has seen, and publishes when it ends."""
+
+    __tablename__ = "pending_refs"
+
+    repository_id: Mapped[RepositoryKey]
+    name: Mapped[Bytewise] = mapped_column(primary_key=True)
+    sha: Mapped[Bytewise | None]  # NULL: deleted
+
+
+class Watch(Base):
+    __tablename__ = "watches"
+    __table_args__ = (CheckConstraint("(every IS NULL) <> (cron IS NULL)", name="one_schedule"),)
+
+    id: Mapped[int] = mapped_column(Identity(), primary_key=True)
+    url: Mapped[str] = mapped_column(unique=True)
+    all_repos: Mapped[bool]
+    options: Mapped[dict[str, Any]]
+    every: Mapped[timedelta | None]
+    cron: Mapped[str | None]
+    next_run_at: Mapped[datetime] = mapped_column(server_default=func.now(), index=True)
+    job_id: Mapped[Big | None]  # the run under way
+    last_success_at: Mapped[datetime | None]
+    last_error: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(server_default=func.now())

@@ -1,0 +1,117 @@
+"""The ledger: every piece of work, and who holds it."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import CheckConstraint, ForeignKey, Identity, Index, SmallInteger, func, text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from models.base import Base, Big, Bytewise
+
+OPEN = "state IN ('queued', 'running', 'delayed', 'waiting')"
+
+
+def _partial(name: str, *columns: str, where: str) -> Index:
+    return Index(f"jobs_{name}", *columns, postgresql_where=text(where))
+
+
+class Job(Base):
+    __tablename__ = "jobs"
+    __table_args__ = (
+        CheckConstraint("stage IN ('fetch', 'parse', 'store')", name="stage"),
+        CheckConstraint(f"{OPEN} OR state IN ('done', 'failed', 'replaced')", name="state"),
+        CheckConstraint("(state = 'running') = (worker_id IS NOT NULL)", name="held"),
+        CheckConstraint(f"({OPEN}) = (finished_at IS NULL)", name="finished"),
+        CheckConstraint("state <> 'failed' OR error IS NOT NULL", name="cause"),
+        CheckConstraint("state <> 'delayed' OR run_at IS NOT NULL", name="due"),
+        _partial(
+            "to_fetch",
+            "host",
+            "priority",
+            "repository_id",
+            "id",
+            where="state = 'queued' AND stage = 'fetch'",
+        ),
+        _partial("staged", "stage", "priority", "id", where="state = 'queued' AND stage <> 'fetch'"),
+        _partial("running", "stage", "host", where="state = 'running'"),
+        _partial("delayed", "run_at", where="state = 'delayed'"),
+        _partial("blocked", "blocked_by", where="state = 'waiting'"),
+        _partial("children", "parent_id", "state", where="parent_id IS NOT NULL"),
+        _partial("submitted", "submission", "state", where="submission IS NOT NULL"),
+        _partial("open", "repository_id", "kind", "revision", where=OPEN),
+        _partial("failed", "repository_id", "kind", "revision", where="state = 'failed'"),
+        _partial("prunable", "finished_at", where="state IN ('done', 'replaced')"),
+    )
+
+    id: Mapped[Big] = mapped_column(Identity(), primary_key=True)
+    kind: Mapped[str]
+    repository_id: Mapped[int]  # 0 for none, so that the indexes above can order it
+    host: Mapped[str]
+    revision: Mapped[Bytewise]
+    target: Mapped[str | None]  # where the repository and revision do not say it
+    options: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
+    wanted: Mapped[list[str] | None]
+    progress: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
+
+    stage: Mapped[str] = mapped_column(server_default="fetch")
+    state: Mapped[str] = mapped_column(server_default="queued")
+    priority: Mapped[int] = mapped_column(SmallInteger)
+    patient: Mapped[bool] = mapped_column(server_default="true")  # no one waits at a terminal
+    attempts: Mapped[int] = mapped_column(server_default="0")
+    run_at: Mapped[datetime | None]
+    worker_id: Mapped[UUID | None]
+    claim: Mapped[Big | None]  # counts up in each worker
+    size: Mapped[int] = mapped_column(server_default="0")  # of its staged body
+
+    parent_id: Mapped[Big | None]
+    blocked_by: Mapped[Big | None]
+    submission: Mapped[UUID | None]  # the command that waits for it
+
+    commits: Mapped[Big] = mapped_column(server_default="0")
+    added: Mapped[Big] = mapped_column(server_default="0")
+    note: Mapped[str | None]
+    error: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(server_default=func.now())
+    finished_at: Mapped[datetime | None]
+
+
+class Body(Base):
+    """What one stage left for the next. A failed job keeps it, to be replayed."""
+
+    __tablename__ = "staging"
+
+    job_id: Mapped[Big] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    data: Mapped[bytes]
+
+
+class Wakeup(Base):
+    """A job has changed, so whatever waits on it must be looked at after the commit."""
+
+    __tablename__ = "wakeups"
+
+    id: Mapped[Big] = mapped_column(Identity(), primary_key=True)
+    job_id: Mapped[Big]
+
+
+class Process(Base):
+    """A live worker or scheduler. A worker's jobs are its own until this row expires."""
+
+    __tablename__ = "processes"
+
+    id: Mapped[UUID] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    roles: Mapped[list[str]]
+    expires_at: Mapped[datetime]
+
+
+class Scouting(Base):
+    """How well a repository's enqueued IDs have shared requests of late."""
+
+    __tablename__ = "scouting"
+
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"), primary_key=True)
+    job_id: Mapped[Big | None]  # the scout that is out
+    size: Mapped[int]
+    misses: Mapped[int]
+    rest: Mapped[int]  # IDs to fetch alone before the next try

@@ -1,0 +1,45 @@
+"""What commit messages say. `db rederive` works all of it out again."""
+
+from sqlalchemy import CheckConstraint
+from sqlalchemy.orm import Mapped, mapped_column
+
+from models.base import Base, Big, Bytewise, CommitKey, Key, radix_index
+
+
+class Trailer(Base):
+    __tablename__ = "trailers"
+    __table_args__ = (radix_index("key"), radix_index("value"))
+
+    commit_id: Mapped[CommitKey]
+    position: Mapped[Key]
+    key: Mapped[str]
+    value: Mapped[str]
+
+
+class CommitLink(Base):
+    __tablename__ = "commit_links"
+    __table_args__ = (CheckConstraint("kind IN ('revert', 'reland', 'cherry-pick')", name="kind"),)
+
+    commit_id: Mapped[CommitKey]
+    position: Mapped[Key]
+    kind: Mapped[str]
+    target_sha: Mapped[Bytewise] = mapped_column(index=True)
+
+
+class CommitBug(Base):
+    __tablename__ = "commit_bugs"
+    __table_args__ = (radix_index("bug"),)
+
+    commit_id: Mapped[CommitKey]
+    position: Mapped[Key]
+    bug: Mapped[str]
+    fixes: Mapped[bool]
+
+
+class CommitPosition(Base):
+    __tablename__ = "commit_positions"
+
+    commit_id: Mapped[CommitKey]
+    position: Mapped[Key]
+    ref: Mapped[str]
+    number: Mapped[Big] = mapped_column(index=True)

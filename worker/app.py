@@ -1,0 +1,72 @@
+"""The Celery app. A message carries nothing: it only tells a worker to look in the ledger."""
+
+import re
+
+import redis
+import structlog
+from celery import Celery
+from kombu.exceptions import OperationalError
+
+from worker.ledger.job import Stage
+from worker.settings import Settings
+
+log = structlog.get_logger()
+
+
+def task_name(stage: Stage) -> str:
+    return f"gitiles_ingest.{stage}"
+
+
+def create_app(settings: Settings) -> Celery:
+    assert settings.redis_url is not None
+    app = Celery("gitiles_ingest")
+    app.conf.update(
+        # These two outrank CELERY_BROKER_URL, which may be set for another program.
+        broker_read_url=_broker_url(settings.redis_url),
+        broker_write_url=_broker_url(settings.redis_url),
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,  # Redis's "READONLY" after a failover is one
+        broker_transport_options={
+            "queue_order_strategy": "priority",  # finish work before starting more
+            "priority_steps": [0],
+            "ack_emulation": False,  # a lost message is sent again from the ledger
+            "socket_timeout": 5,
+            "socket_connect_timeout": 2,
+            "socket_keepalive": not settings.redis_url.startswith("unix"),
+            "health_check_interval": 10,
+            "max_retries": 0,  # of a publisher's first connection
+        },
+        task_ignore_result=True,
+        task_publish_retry=False,
+        worker_disable_prefetch=True,  # a busy worker leaves messages for an idle one
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_proc_alive_timeout=30,
+    )
+    return app
+
+
+class Doorbell:
+    def __init__(self, app: Celery, client: redis.Redis) -> None:
+        self._app = app
+        self._redis = client
+
+    def ring(self, stage: Stage) -> bool:
+        """One unread message is as good as many, so Redis stays small. False if Redis is down."""
+        try:
+            if not self._redis.llen(stage):
+                self._app.send_task(task_name(stage), queue=stage, ignore_result=True)
+        except (redis.RedisError, OperationalError, OSError) as error:
+            log.debug("cannot ring", stage=stage, error=str(error))
+            return False
+        return True
+
+
+def _broker_url(url: str) -> str:
+    """kombu spells a unix socket, and its database number, in its own way."""
+    if url.startswith("unix://"):
+        return "redis+socket" + re.sub(r"([?&])db=", r"\1virtual_host=", url.removeprefix("unix"))
+    if url.startswith("rediss://") and "ssl_cert_reqs=" not in url:
+        return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"  # else it checks nothing
+    return url

@@ -1,0 +1,78 @@
+"""Asking for crawls, and letting one at a time run in each repository."""
+
+from worker.db import Transaction, as_json
+from worker.ledger import changes
+from worker.ledger.job import OPEN, Job, NewJob, Priority
+
+_BURST_HINTS = 2
+_QUIET = "interval '0.5 seconds'"
+_LONGEST_HOLD = "interval '3 seconds'"
+
+# A crawl that has yet to ask for the refs will see all that a new one would.
+_UNSTARTED = f"""
+SELECT id FROM ingest.jobs
+WHERE {OPEN} AND repository_id = %(repository)s AND kind = 'crawl' AND revision = %(revision)s
+  AND state <> 'running' AND stage = 'fetch' AND NOT progress ? 'step'
+  AND options = %(options)s::jsonb
+LIMIT 1
+"""
+
+_COMMITS = "SELECT commits FROM ingest.repository_tallies WHERE repository_id = %(repository)s"
+
+_LOCK_HINTS = "SELECT pg_advisory_xact_lock(2, %(repository)s)"
+
+# In a burst, the crawl holds back until the events pause, so that one crawl serves them all.
+_HINT = f"""
+WITH job AS (
+    SELECT id, coalesce((progress ->> 'hints')::int, 0) + 1 AS hints,
+           attempts = 0 AND created_at + {_LONGEST_HOLD} > now() AS fresh
+    FROM ingest.jobs WHERE id = %(id)s AND state IN ('queued', 'waiting', 'delayed')
+    FOR UPDATE SKIP LOCKED
+)
+UPDATE ingest.jobs j SET
+    priority = {Priority.URGENT},
+    progress = progress || jsonb_build_object('hints', hints),
+    state = CASE WHEN fresh AND hints > {_BURST_HINTS} THEN 'delayed' ELSE state END,
+    run_at = CASE WHEN fresh THEN least(now() + {_QUIET}, created_at + {_LONGEST_HOLD})
+                  ELSE run_at END
+FROM job WHERE j.id = job.id
+"""
+
+_TURN = "SELECT crawl_job_id FROM ingest.repositories WHERE id = %(id)s FOR NO KEY UPDATE"
+_TAKE_TURN = "UPDATE ingest.repositories SET crawl_job_id = %(job)s WHERE id = %(id)s"
+_BUSY = f"""
+SELECT (SELECT {OPEN} FROM ingest.jobs WHERE id = %(job)s)
+    OR EXISTS (SELECT FROM ingest.jobs WHERE parent_id = %(job)s AND {OPEN})
+"""
+
+
+def request(tx: Transaction, crawl: NewJob) -> int:
+    """Its job ID. One that no command waits for joins a like crawl that has not started."""
+    if crawl.submission is None:
+        joined: int | None = tx.value(
+            _UNSTARTED,
+            repository=crawl.repository_id,
+            revision=crawl.revision,
+            options=as_json(crawl.options),
+        )
+        if joined:
+            return joined
+    crawl.commits = tx.value(_COMMITS, repository=crawl.repository_id) or 0
+    return changes.add_targets(tx, [crawl])[0]
+
+
+def hint(tx: Transaction, crawl: NewJob) -> int:
+    """As `request`, for a push that an event has announced."""
+    tx.run(_LOCK_HINTS, repository=crawl.repository_id)
+    id_ = request(tx, crawl)
+    tx.run(_HINT, id=id_)
+    return id_
+
+
+def take_turn(tx: Transaction, job: Job) -> int | None:
+    """None if the repository is now this crawl's, else the crawl to wait for."""
+    holder: int | None = tx.value(_TURN, id=job.repository_id)
+    if holder not in (None, job.id) and tx.value(_BUSY, job=holder):
+        return holder
+    tx.run(_TAKE_TURN, id=job.repository_id, job=job.id)
+    return None

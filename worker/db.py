@@ -1,0 +1,190 @@
+"""Connections to Postgres, and the few ways in which queries use them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+import psycopg
+import sqlalchemy
+from psycopg import sql
+from psycopg.conninfo import conninfo_to_dict
+
+from worker.errors import ServiceError, UsageError
+from worker.settings import PREFIX, Settings
+
+# An outage, a deadlock or a full disk, as opposed to a statement that Postgres refuses.
+OUTAGES = (
+    psycopg.OperationalError,
+    psycopg.InterfaceError,
+    psycopg.errors.IdleInTransactionSessionTimeout,
+    psycopg.errors.ReadOnlySqlTransaction,
+    ServiceError,
+)
+
+# Without these, libpq waits for ever on a server that vanished without closing the socket.
+_CONNECTION_DEFAULTS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 15,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 60_000,
+    "client_encoding": "UTF8",
+}
+
+_SESSION = """
+SET TIME ZONE 'UTC'; SET DateStyle = 'ISO'; SET jit = off;
+SET default_transaction_isolation = 'read committed'
+"""
+
+# The ledger grows from empty to millions of rows faster than statistics follow it,
+# so a plan is made afresh each time, and with the indexes that the query was written for.
+_PIPELINE_SESSION = """
+SET plan_cache_mode = force_custom_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;
+SET enable_mergejoin = off; SET enable_hashjoin = off; SET enable_material = off;
+SET max_parallel_workers_per_gather = 0
+"""
+
+
+class Transaction:
+    """Statements raise psycopg's errors, whichever way they are sent."""
+
+    def __init__(self, connection: sqlalchemy.Connection) -> None:
+        self.connection = connection
+        driver = connection.connection.driver_connection
+        assert isinstance(driver, psycopg.Connection)
+        self.driver: psycopg.Connection[Any] = driver
+
+    def run(self, query: str, **parameters: object) -> int:
+        return self.driver.execute(query.encode(), parameters).rowcount
+
+    def rows(self, query: str, **parameters: object) -> list[Any]:
+        return self.driver.execute(query.encode(), parameters).fetchall()
+
+    def column(self, query: str, **parameters: object) -> list[Any]:
+        return [row[0] for row in self.rows(query, **parameters)]
+
+    def value(self, query: str, **parameters: object) -> Any:
+        return next(iter(self.column(query, **parameters)), None)
+
+    def records(self, query: str, **parameters: object) -> list[dict[str, Any]]:
+        with self.driver.cursor(row_factory=psycopg.rows.dict_row) as cursor:
+            return cursor.execute(query.encode(), parameters).fetchall()
+
+    def execute(self, statement: sqlalchemy.Executable) -> sqlalchemy.CursorResult[Any]:
+        return self.connection.execute(statement)
+
+    def copy(self, columns: Sequence[Any], rows: Iterable[Sequence[object]]) -> None:
+        """Loads rows into these columns of one model."""
+        table = columns[0].table
+        statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(
+            sql.Identifier(table.schema, table.name),
+            sql.SQL(", ").join(sql.Identifier(column.name) for column in columns),
+        )
+        with self.driver.cursor() as cursor, cursor.copy(statement) as copy:
+            copy.set_types([_WIRE_TYPES[type(column.type)] for column in columns])
+            write = copy.write_row
+            for row in rows:
+                write(row)
+
+
+_WIRE_TYPES: dict[type, str] = {
+    sqlalchemy.BigInteger: "int8",
+    sqlalchemy.Boolean: "bool",
+    sqlalchemy.Enum: "text",
+    sqlalchemy.Integer: "int4",
+    sqlalchemy.LargeBinary: "bytea",
+    sqlalchemy.Text: "text",
+}
+
+
+class Database:
+    """Opens no connection until one is needed. Make one in each process, after any fork."""
+
+    def __init__(self, settings: Settings, *, name: str = "", pipeline: bool = False) -> None:
+        self._parameters = _CONNECTION_DEFAULTS | _parse(settings.database_url)
+        self._parameters["application_name"] = f"gitiles-ingest {name}".strip()
+        self._session = f"{_SESSION};{_PIPELINE_SESSION}" if pipeline else _SESSION
+        self._engine = sqlalchemy.create_engine(
+            "postgresql+psycopg://",
+            creator=self.connect,
+            pool_size=2,
+            max_overflow=14,
+            pool_use_lifo=True,
+            pool_pre_ping=not pipeline,  # the pipeline tries again by itself
+            use_native_hstore=False,
+        )
+
+    def connect(self) -> psycopg.Connection[Any]:
+        """A connection outside the pool."""
+        try:
+            connection = psycopg.connect(**self._parameters, autocommit=True)
+            connection.execute(self._session.encode())
+        except psycopg.OperationalError as error:
+            raise ServiceError(describe_outage(error)) from None
+        connection.autocommit = False
+        return connection
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True) -> Iterator[Transaction]:
+        """`durable=False` is for a step that is simply done again if a crash undoes it."""
+        try:
+            with self._engine.begin() as connection:
+                tx = Transaction(connection)
+                try:
+                    if not durable:
+                        tx.run("SET LOCAL synchronous_commit = off")
+                    yield tx
+                except BaseException:
+                    # A broken connection cannot roll back, and trying would hide the cause.
+                    if tx.driver.broken:
+                        connection.invalidate()
+                        self._engine.dispose()
+                    raise
+        except sqlalchemy.exc.DBAPIError as error:
+            assert error.orig is not None
+            raise error.orig from None
+
+    @contextmanager
+    def listen(self, channel: str) -> Iterator[psycopg.Connection[Any]]:
+        with self.connect() as connection:
+            connection.autocommit = True
+            connection.execute(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))
+            yield connection
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def wait_for_notice(listener: psycopg.Connection[Any], seconds: float) -> None:
+    """Returns at the first notice, having read all that have come, so a burst is one wake-up."""
+    list(listener.notifies(timeout=seconds, stop_after=1))
+    list(listener.notifies(timeout=0))
+
+
+def as_json(value: object) -> str:
+    """Many rows as one parameter, for `json_to_recordset`."""
+    return msgspec.json.encode(value).decode()
+
+
+def as_array(shas: Iterable[str]) -> str:
+    """Hex IDs as an array literal, which is many times cheaper than adapting a list."""
+    return "{" + ",".join(shas) + "}"
+
+
+def describe_outage(error: Exception) -> str:
+    if isinstance(error, ServiceError):
+        return str(error)
+    cause = " ".join(str(error).partition("\n")[0].split()).rstrip(".")
+    return f"Cannot use Postgres: {cause}. Check that it runs, and {PREFIX}DATABASE_URL."
+
+
+def _parse(url: str | None) -> dict[str, Any]:
+    try:
+        if url:
+            return conninfo_to_dict(url)
+    except psycopg.ProgrammingError:
+        pass  # its message may quote the password
+    raise UsageError(
+        f"{PREFIX}DATABASE_URL must be a URL as psql takes it: postgresql://user@host/database."
+    )

@@ -1,0 +1,83 @@
+"""The scheduler: starts due crawls, and rings for work that is new, due or lost. It has no leader."""
+
+import time
+from collections.abc import Callable
+
+import structlog
+
+from worker import intake, ratelimit, watches
+from worker.app import Doorbell, create_app
+from worker.db import OUTAGES, Transaction, wait_for_notice
+from worker.errors import CrashError
+from worker.lease import Lease
+from worker.ledger import changes, claims, leases, mending, upkeep
+from worker.settings import Settings
+from worker.stages import setbacks, steps
+from worker.text import brief
+
+log = structlog.get_logger()
+
+TICK_SECONDS = 0.2
+_DIED = CrashError(
+    "Its worker died or froze while on it. If that recurs, look in the worker's log, "
+    "and at its memory limit."
+)
+
+
+class Dispatcher:
+    def __init__(self, settings: Settings, *, run_watches: bool) -> None:
+        self._settings = settings
+        self.lease = Lease(settings, ["scheduler" if run_watches else "dispatcher"])
+        self._doorbell = Doorbell(create_app(settings), ratelimit.connect(settings))
+        self._redis_was_up = True
+        # Each chore with its period in seconds. One that returns True has more to do at once.
+        self._chores: dict[Callable[[Transaction], bool | None], float] = {
+            self._recover_lost_work: min(1, settings.lease_seconds / 4),
+            mending.end_mended_failures: 15,
+            upkeep.prune: 15,
+        }
+        if run_watches:
+            self._chores[watches.run] = 0.5
+        self._due = dict.fromkeys(self._chores, 0.0)
+
+    def tick(self) -> None:
+        database = self.lease.database
+        for chore, period in self._chores.items():
+            if time.monotonic() >= self._due[chore]:
+                with database.transaction() as tx:
+                    more = chore(tx)
+                self._due[chore] = 0 if more else time.monotonic() + period
+        with database.transaction(durable=False) as tx:
+            upkeep.promote_due(tx)
+        with database.transaction(durable=False) as tx:
+            changes.wake(tx)
+            stages = claims.stages_with_work(tx)
+        for stage in stages:
+            redis_is_up = self._doorbell.ring(stage)
+            if self._redis_was_up and not redis_is_up:
+                log.warning("outage", error="Redis does not answer; the work stays queued.")
+            self._redis_was_up = redis_is_up
+
+    def _recover_lost_work(self, tx: Transaction) -> None:
+        leases.expire(tx, self._settings.lease_seconds)
+        if jobs := leases.orphans(tx):
+            for job in jobs:
+                setbacks.apply(job, _DIED, self._settings.retry_seconds)
+            steps.save(tx, jobs, {})
+
+
+def run_scheduler(settings: Settings) -> None:
+    dispatcher = Dispatcher(settings, run_watches=True)
+    dispatcher.lease.start()
+    try:
+        while True:
+            try:
+                with dispatcher.lease.database.listen(intake.CHANNEL) as listener:
+                    while True:
+                        dispatcher.tick()
+                        wait_for_notice(listener, TICK_SECONDS)
+            except OUTAGES as error:
+                log.warning("outage", error=brief(str(error)))
+                time.sleep(1)
+    finally:
+        dispatcher.lease.release()

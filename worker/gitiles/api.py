@@ -1,0 +1,62 @@
+"""The Gitiles URLs of one repository or index, for one attempt at a job."""
+
+from urllib.parse import quote, urlencode
+
+from worker import limits
+from worker.bodies import Body
+from worker.errors import DeniedError, HostError, NotFoundError
+from worker.gitiles.client import Client
+
+
+class Remote:
+    def __init__(self, client: Client, url: str) -> None:
+        self._client = client
+        self._url = url
+        self._asked = False
+
+    def commit(self, revision: str) -> Body:
+        return self._get(f"/+/{quote(revision)}", "JSON")
+
+    def raw_commit(self, revision: str) -> Body:
+        return self._get(f"/+/{quote(revision)}", "TEXT")
+
+    def patch(self, sha: str) -> Body:
+        return self._get(f"/+/{sha}%5E%21/", "TEXT", limits.PATCH_BYTES)
+
+    def refs(self, prefix: str) -> Body:
+        return self._get(f"/+{quote(prefix)}", "JSON")
+
+    def index(self) -> Body:
+        return self._get("/", "JSON")
+
+    def log(
+        self,
+        revision: str,
+        size: int,
+        *,
+        base: str | None = None,
+        start: str | None = None,
+        files: bool = False,
+    ) -> Body:
+        span = f"{base}..{revision}" if base else revision
+        query = {"name-status": "1" if files else None, "n": str(size), "s": start}
+        return self._get(f"/+log/{quote(span)}", "JSON", limits.PAGE_BYTES, **query)
+
+    def is_well(self) -> bool:
+        """Tells a host that answers 500 to everything from one that has a corrupt commit."""
+        try:
+            self.raw_commit("HEAD")
+        except HostError:
+            return False
+        except (NotFoundError, DeniedError):
+            pass
+        return True
+
+    def _get(
+        self, path: str, format_: str, limit: int = limits.BODY_BYTES, /, **query: str | None
+    ) -> Body:
+        given = {"format": format_} | {name: value for name, value in query.items() if value}
+        patient, self._asked = self._asked, True
+        return self._client.get(
+            self._url, f"{path}?{urlencode(given)}", limit=limit, patient=patient
+        )

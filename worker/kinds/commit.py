@@ -1,0 +1,36 @@
+"""One commit, by any revision."""
+
+from worker.bodies import Fetched, Parsed
+from worker.kinds import revisions, sharing
+from worker.kinds.base import Fetching, Kind
+from worker.ledger.job import Job
+from worker.store import lookup
+from worker.store.batch import Batch
+from worker.targets import is_full_id
+
+
+class CommitKind(Kind):
+    def fetch(self, job: Job, fetching: Fetching) -> Fetched | None:
+        if is_full_id(job.revision):
+            with fetching.database.transaction(durable=False) as tx:
+                row = lookup.stored(tx, job.repository_id, [job.revision]).get(job.revision)
+                held = row if row and row.held else None
+                size = 0 if held else sharing.take_turn(tx, job)
+            if held and held.whole:
+                job.finish()
+                return None
+            if held and held.has_files:
+                return Fetched(raws=[fetching.remote.raw_commit(job.revision)])
+            if sharing.share(job, fetching, size):
+                return None
+        return revisions.fetch(job, fetching.remote, job.revision)
+
+    def parse(self, job: Job, fetched: Fetched) -> Parsed:
+        commit = revisions.read(fetched)
+        if fetched.main is None and is_full_id(job.revision):
+            revisions.require_same(commit, job.revision)
+        return Parsed([commit])
+
+    def store(self, job: Job, parsed: Parsed, batch: Batch) -> None:
+        job.progress.stored = [commit.sha for commit in parsed.commits]
+        job.finish()

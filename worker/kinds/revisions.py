@@ -1,0 +1,66 @@
+"""Getting one revision from a host, exactly, whatever is wrong with the host or the commit."""
+
+from contextlib import suppress
+
+from worker import parse
+from worker.bodies import Body, Fetched
+from worker.errors import DeniedError, GarbledError, HostError, PermanentError
+from worker.gitiles import Remote
+from worker.ledger.job import Job
+from worker.records import Commit
+
+CORRUPT_AFTER = 3  # spaced answers of 500
+_HEAD_BYTES = 16 * 1024
+
+
+def shows_offsets(body: Body) -> bool:
+    return parse.shows_offsets(body.head(_HEAD_BYTES))
+
+
+def fetch(job: Job, remote: Remote, revision: str) -> Fetched:
+    try:
+        body = remote.commit(revision)
+    except HostError:
+        job.progress.server_errors += 1
+        if job.progress.server_errors < CORRUPT_AFTER:
+            raise
+        raw = remote.raw_commit(revision)
+        job.note = (
+            f"The host cannot show commit {revision}, so it is stored from its raw object, "
+            "without its files. Ingest it again to try to complete it."
+        )
+        return Fetched(raws=[raw])
+    if not shows_offsets(body):
+        sha = parse.commit(body.read()).sha
+        try:
+            return Fetched(body, [remote.raw_commit(sha)])
+        except PermanentError as error:
+            job.note = f"The times of commit {sha} are not exact. {error}"
+    return Fetched(body)
+
+
+def read(fetched: Fetched) -> Commit:
+    raws = [parse.raw_commit(raw.read()) for raw in fetched.raws]
+    if fetched.main is None:
+        return raws[0]
+    commit = parse.commit(fetched.main.read())
+    for raw in raws:
+        require_same(raw, commit.sha)
+        commit = parse.with_exact_times(commit, raw)
+    return commit
+
+
+def require_same(raw: Commit, sha: str) -> None:
+    if raw.sha != sha:
+        raise GarbledError(f"The raw commit does not hash to {sha}: it is cut off. Try again.")
+
+
+def resolve(remote: Remote, revision: str) -> str:
+    """A log peels tags of tags, which a commit's own URL does not."""
+    with suppress(DeniedError, HostError):
+        for node in parse.walk(remote.log(revision, 1).read()).nodes:
+            return node.sha
+    try:
+        return parse.commit(remote.commit(revision).read()).sha
+    except HostError:
+        return parse.raw_commit(remote.raw_commit(revision).read()).sha

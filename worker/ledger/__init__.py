@@ -1,0 +1,1 @@
+"""The job ledger in Postgres, which is the only truth about what work there is."""

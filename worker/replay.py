@@ -1,0 +1,62 @@
+"""Puts failed jobs back in the queue."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from uuid import UUID
+
+import msgspec
+
+from worker import intake
+from worker.db import Transaction
+from worker.errors import IngestError
+from worker.ledger import changes, staging
+from worker.ledger.job import NewJob
+from worker.targets import DocumentTarget
+
+# A job with a body replays it, with no request. A crawl or range starts over, cheaply.
+_REQUEUE = """
+UPDATE ingest.jobs SET
+    state = 'queued', attempts = 0, error = NULL, note = NULL, finished_at = NULL, added = 0,
+    submission = %(submission)s, patient = %(submission)s::uuid IS NULL,
+    size = CASE WHEN kind IN ('crawl', 'range') THEN 0 ELSE size END,
+    commits = CASE WHEN kind = 'range' THEN 0 ELSE commits END,
+    stage = CASE WHEN kind IN ('crawl', 'range') OR size = 0 THEN 'fetch' ELSE stage END,
+    progress = CASE WHEN kind IN ('crawl', 'range') THEN '{}' ELSE
+        progress - '{throttles,server_errors,misses,missed_for}'::text[] END
+WHERE id = ANY (ARRAY(
+    SELECT id FROM ingest.jobs
+    WHERE state = 'failed' AND (%(ids)s::bigint[] IS NULL OR id = ANY (%(ids)s::bigint[]))
+    ORDER BY id FOR UPDATE))
+RETURNING id, kind, repository_id, host, priority, revision, target, options, patient, size,
+    parent_id, submission
+"""
+
+_RESTAGE = "UPDATE ingest.jobs SET stage = 'parse', size = %(size)s WHERE id = %(id)s"
+
+
+def requeue(tx: Transaction, ids: Sequence[int] | None, submission: UUID | None) -> list[int]:
+    """With None, every failure. Returns the IDs that were failures."""
+    wanted = None if ids is None else changes.id_array(ids)
+    rows = tx.records(_REQUEUE, ids=wanted, submission=submission)
+    jobs = {row["id"]: msgspec.convert(row, NewJob) for row in rows}
+    staging.drop(tx, [id_ for id_, job in jobs.items() if not job.size])
+    for id_, job in jobs.items():
+        if job.kind == "document":
+            _read_again(tx, id_, job)
+    changes.plan_patches(tx, {id_: job for id_, job in jobs.items() if job.parent_id is None})
+    intake.wake_scheduler(tx)
+    return list(jobs)
+
+
+def _read_again(tx: Transaction, id_: int, job: NewJob) -> None:
+    """The file may have been mended. If it is gone, the copy that was kept is replayed."""
+    assert job.target is not None
+    try:
+        body = intake.document_body(DocumentTarget(Path(job.target), None))
+    except IngestError as error:
+        if not job.size:
+            changes.fail_unclaimed(tx, id_, str(error))
+        return
+    staging.drop(tx, [id_])
+    staging.put(tx, {id_: body})
+    tx.run(_RESTAGE, id=id_, size=len(body))

@@ -1,0 +1,63 @@
+"""Checks and upgrades the database's schema."""
+
+from pathlib import Path
+
+from worker.db import Database, Transaction
+from worker.errors import UsageError
+
+# Known here so that a check need not load Alembic. A test holds it to the migrations.
+REVISIONS = ("0001", "0002")
+
+_PACKAGE = Path(__file__).parent
+_PACKAGED = _PACKAGE / "_alembic"
+SCRIPTS = _PACKAGED if _PACKAGED.is_dir() else _PACKAGE.parent / "alembic"
+
+
+def require_current(database: Database, *, create: bool = False) -> None:
+    """With `create`, an empty database gets the schema. An older one is never changed unasked."""
+    with database.transaction() as tx:
+        found = _revision(tx)
+    if found is None and create:
+        migrate(database)
+    elif found is None:
+        raise UsageError("The database has no schema yet. Run: gitiles-ingest db migrate")
+    elif found != REVISIONS[-1]:
+        raise UsageError(
+            f"The database's schema is too old ({found}; this version needs {REVISIONS[-1]}). "
+            "Run: gitiles-ingest db migrate"
+        )
+
+
+def migrate(database: Database, revision: str = "head") -> None:
+    from alembic import command, config
+
+    settings = config.Config()
+    settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
+    with database.transaction() as tx:
+        _require_suitable_server(tx)
+        _revision(tx)
+        settings.attributes["connection"] = tx.connection
+        command.upgrade(settings, revision)
+
+
+def _revision(tx: Transaction) -> str | None:
+    if not tx.value("SELECT to_regclass('ingest.alembic_version')"):
+        return None
+    found: str | None = tx.value("SELECT version_num FROM ingest.alembic_version")
+    if found is not None and found not in REVISIONS:
+        raise UsageError(
+            f"The database's schema is too new ({found}; this version knows up to "
+            f"{REVISIONS[-1]}). Upgrade gitiles-ingest."
+        )
+    return found
+
+
+def _require_suitable_server(tx: Transaction) -> None:
+    server = tx.driver.info
+    if server.server_version < 150000:
+        raise UsageError("This Postgres is older than 15. Use Postgres 15 or later.")
+    if (encoding := server.parameter_status("server_encoding")) != "UTF8":
+        raise UsageError(
+            f"The database's encoding is {encoding}, which cannot hold every commit. "
+            "Create one with: createdb --encoding UTF8 --template template0"
+        )

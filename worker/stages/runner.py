@@ -1,0 +1,122 @@
+"""Claims a stage's work and runs it. This is the one boundary that every error stops at."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import psycopg
+import redis
+import structlog
+from structlog.contextvars import bound_contextvars
+
+from worker.db import OUTAGES
+from worker.errors import CrashError
+from worker.gitiles import Client
+from worker.lease import Lease
+from worker.ledger import changes, claims
+from worker.ledger.claims import Claim
+from worker.ledger.job import Job, Stage
+from worker.ratelimit import PATIENCE, Gate
+from worker.settings import Settings
+from worker.stages import setbacks, steps
+from worker.text import brief
+
+log = structlog.get_logger()
+
+_TURN_SECONDS = 0.5  # then the process goes back to its queues, so that every stage gets a turn
+_NAP_SECONDS = 0.02
+
+
+class Runner:
+    def __init__(
+        self,
+        settings: Settings,
+        lease: Lease,
+        gate: Gate,
+        client: Client,
+        ring: Callable[[Stage], object],
+    ) -> None:
+        self.stopping = False
+        self._settings = settings
+        self._lease = lease
+        self._database = lease.database
+        self._gate = gate
+        self._ring = ring
+        self._rota = claims.Rota()
+        self._steps = steps.Steps(settings, lease.database, client)
+
+    def work(self, stage: Stage) -> None:
+        """Runs what is ready. In an outage it gives up, since the scheduler will ring again."""
+        deadline, first = time.monotonic() + _TURN_SECONDS, True
+        try:
+            while not self.stopping and self._run_batch(stage, call_for_help=first):
+                first = False
+                if time.monotonic() > deadline:
+                    self._ring(stage)
+                    return
+        except (*OUTAGES, redis.RedisError) as error:
+            log.warning("outage", stage=stage, error=brief(str(error)))
+        except changes.LeaseLostError:
+            log.warning("lease lost: another worker has the job", stage=stage)
+
+    def _run_batch(self, stage: Stage, *, call_for_help: bool) -> bool:
+        with self._lease.claim() as claim:
+            if not (jobs := self._claim(stage, claim)):
+                return False
+            if call_for_help:
+                self._ring(stage)
+            contexts = [setbacks.job_context(job) for job in jobs]
+            with bound_contextvars(**(contexts[0] if len(jobs) == 1 else {"stage": stage})):
+                try:
+                    getattr(self._steps, stage)(jobs)
+                except Exception as error:
+                    if _is_not_the_jobs_fault(error):
+                        raise
+                    log.exception("unforeseen error")
+                    self._charge(claim, error)
+                    return True
+        for job, context in zip(jobs, contexts, strict=True):
+            report = log.info if job.state == "done" else log.debug
+            report(job.state, revision=job.revision, added=job.added, note=job.note, **context)
+        self._hand_on(stage, jobs)
+        return True
+
+    def _claim(self, stage: Stage, claim: Claim) -> list[Job]:
+        with self._database.transaction(durable=False) as tx:
+            if stage != "fetch":
+                return claims.claim_batch(tx, claim, stage)
+            hosts = self._rota.order(claims.hosts_with_work(tx))
+        for host in hosts:
+            if self._gate.wait_for(host) <= PATIENCE:
+                with self._database.transaction(durable=False) as tx:
+                    if job := self._rota.claim(tx, claim, host, self._settings.in_flight):
+                        return [job]
+        return []
+
+    def _charge(self, claim: Claim, error: Exception) -> None:
+        """Each job then runs alone, so one bad commit in a batch fails by itself."""
+        first_line = str(error).partition("\n")[0]
+        cause = CrashError(f"Unforeseen {type(error).__name__}: {first_line}. See the worker's log.")
+        with self._database.transaction() as tx:
+            jobs = claims.held(tx, claim)
+            for job in jobs:
+                setbacks.apply(job, cause, self._settings.retry_seconds)
+            steps.save(tx, jobs, {})
+
+    def _hand_on(self, stage: Stage, jobs: Sequence[Job]) -> None:
+        """Rings only after the commit, or the next worker could look before there is work."""
+        ready: set[Stage] = {job.stage for job in jobs if job.state == "queued"}
+        if stage == "store" or any(job.state in ("done", "failed", "waiting") for job in jobs):
+            with self._database.transaction(durable=False) as tx:
+                changes.wake(tx)
+                ready.update(claims.stages_with_work(tx))
+        elif ready == {"fetch"} == {stage}:  # put back untried, so do not spin on it
+            time.sleep(_NAP_SECONDS)
+            return
+        for following in ready - {"store"} if stage == "store" else ready:
+            self._ring(following)
+
+
+def _is_not_the_jobs_fault(error: Exception) -> bool:
+    # Class 54 is a value too big for Postgres, which psycopg files with the outages.
+    too_big = isinstance(error, psycopg.Error) and (error.sqlstate or "").startswith("54")
+    return not too_big and isinstance(error, (*OUTAGES, redis.RedisError, changes.LeaseLostError))

@@ -1,0 +1,84 @@
+"""The three stages. Each takes claimed jobs, and ends in one transaction that moves them on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from worker import bodies
+from worker.db import Database, Transaction
+from worker.errors import HostBusyError, PassingError, PermanentError
+from worker.gitiles import Client, Remote
+from worker.kinds import KINDS, Fetching
+from worker.ledger import changes, staging
+from worker.ledger.job import Job, Stage
+from worker.settings import Settings
+from worker.stages import setbacks
+from worker.store.batch import Batch
+
+_JOB_ERRORS = (HostBusyError, PassingError, PermanentError)
+
+
+@dataclass(frozen=True)
+class Steps:
+    settings: Settings
+    database: Database
+    client: Client
+
+    def fetch(self, jobs: Sequence[Job]) -> None:
+        staged: dict[int, bytes] = {}
+        for job in jobs:
+            fetching = Fetching(self.database, Remote(self.client, job.url))
+            try:
+                if fetched := KINDS[job.kind].fetch(job, fetching):
+                    _stage(job, "parse", bodies.pack_fetched(fetched), staged)
+            except _JOB_ERRORS as error:
+                setbacks.apply(job, error, self.settings.retry_seconds)
+        with self.database.transaction(durable=False) as tx:
+            changes.save(tx, jobs)
+            staging.put(tx, staged)
+
+    def parse(self, jobs: Sequence[Job]) -> None:
+        with self.database.transaction() as tx:
+            found = _read(tx, jobs)
+        staged: dict[int, bytes] = {}
+        for job in jobs:
+            try:
+                parsed = KINDS[job.kind].parse(job, bodies.unpack_fetched(found.pop(job.id)))
+                _stage(job, "store", bodies.pack_parsed(parsed), staged)
+            except _JOB_ERRORS as error:
+                setbacks.apply(job, error, self.settings.retry_seconds)
+        with self.database.transaction(durable=False) as tx:
+            save(tx, jobs, staged)
+
+    def store(self, jobs: Sequence[Job]) -> None:
+        """The rows, the crawl's progress, the next jobs and the end of these are one fact."""
+        with self.database.transaction() as tx:
+            found = _read(tx, jobs)
+            work = [
+                (job, bodies.unpack_parsed(found[job.id]) if job.size else bodies.Parsed())
+                for job in jobs
+            ]
+            batch = Batch(tx)
+            batch.upsert([(job, commit) for job, parsed in work for commit in parsed.commits])
+            for job, parsed in work:
+                KINDS[job.kind].store(job, parsed, batch)
+                if job.state != "failed" or job.kind != "document":
+                    job.size = 0
+            batch.link()
+            save(tx, jobs, {})
+            batch.news.publish(tx)
+
+
+def save(tx: Transaction, jobs: Sequence[Job], staged: dict[int, bytes]) -> None:
+    changes.save(tx, jobs)
+    staging.drop(tx, [job.id for job in jobs if job.id in staged or not job.size])
+    staging.put(tx, staged)
+
+
+def _read(tx: Transaction, jobs: Sequence[Job]) -> dict[int, bytes]:
+    changes.hold(tx, jobs)
+    return staging.read(tx, [job for job in jobs if job.size])
+
+
+def _stage(job: Job, stage: Stage, body: bytes, staged: dict[int, bytes]) -> None:
+    staged[job.id], job.size = body, len(body)
+    job.go_to(stage)

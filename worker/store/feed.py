@@ -1,0 +1,58 @@
+"""Writes the feed. Its cursors come from one row, locked last, so none appears out of order."""
+
+from dataclasses import dataclass, field
+
+from worker.db import Transaction, as_array
+
+CHANNEL = "git_feed"
+
+_LOCK = "SELECT cursor FROM ingest.feed_counter FOR UPDATE"
+
+# Holders of a changed commit are read only after the lock, so that a repository which gains
+# the commit at the same moment is either seen here, or enters the feed after this change.
+_APPEND = f"""
+WITH added AS (
+    SELECT * FROM unnest(%(commits)s::bigint[], %(repositories)s::int[]) a (commit_id, repository_id)
+), entries AS (
+    INSERT INTO ingest.feed (cursor, commit_id, repository_id)
+    SELECT %(cursor)s + row_number() OVER (), * FROM (
+        SELECT * FROM added
+        UNION
+        SELECT commit_id, repository_id FROM ingest.repository_commits
+        WHERE commit_id = ANY (%(changed)s::bigint[])
+        ORDER BY 1, 2) pairs
+    RETURNING cursor
+), by_repository AS (
+    INSERT INTO ingest.repository_tallies AS t
+    SELECT repository_id, count(*) FROM added GROUP BY 1
+    ON CONFLICT (repository_id) DO UPDATE SET commits = t.commits + excluded.commits
+), by_minute AS (
+    INSERT INTO ingest.minute_tallies AS t
+    SELECT date_trunc('minute', clock_timestamp()), %(new)s WHERE %(new)s > 0
+    ON CONFLICT (minute) DO UPDATE SET commits = t.commits + excluded.commits
+)
+UPDATE ingest.feed_counter
+SET cursor = cursor + (SELECT count(*) FROM entries), commits = commits + %(new)s
+RETURNING CASE WHEN cursor > %(cursor)s THEN pg_notify('{CHANNEL}', cursor::text) END
+"""
+
+
+@dataclass
+class News:
+    """What one transaction has done, by row ID."""
+
+    commits: set[int] = field(default_factory=set)
+    pairs: set[tuple[int, int]] = field(default_factory=set)  # commit, repository
+    changed: set[int] = field(default_factory=set)
+
+    def publish(self, tx: Transaction) -> None:
+        """The last thing before the commit, since every other writer waits for it."""
+        if self.commits or self.pairs or self.changed:
+            tx.run(
+                _APPEND,
+                commits=as_array(str(commit) for commit, _ in self.pairs),
+                repositories=as_array(str(repository) for _, repository in self.pairs),
+                changed=as_array(map(str, self.changed)),
+                new=len(self.commits),
+                cursor=tx.value(_LOCK),
+            )

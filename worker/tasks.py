@@ -1,0 +1,124 @@
+"""A Celery worker whose three tasks run the three stages."""
+
+import gc
+import os
+import signal
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NoReturn
+
+import psutil
+from celery import Celery, signals
+
+from worker import ratelimit
+from worker.app import Doorbell, create_app, task_name
+from worker.gitiles import Client
+from worker.lease import Lease
+from worker.ledger.job import STAGES, Stage
+from worker.settings import Settings
+from worker.stages.runner import Runner
+
+FINISH_SECONDS = 5  # to finish the work in hand after SIGTERM; then it is handed back
+EXIT_SECONDS = 8
+
+
+class Overdue(KeyboardInterrupt):
+    """Of that type because psycopg and SQLAlchemy know how to abandon a query for it."""
+
+
+class PoolProcess:
+    """Made before the fork, so that what is slow to load is shared; started after it."""
+
+    def __init__(self, app: Celery, settings: Settings, stages: Sequence[Stage]) -> None:
+        self._settings = settings
+        self._stages = stages
+        self._busy = False
+        redis = ratelimit.connect(settings)
+        self._doorbell = Doorbell(app, redis)
+        self._gate = ratelimit.Gate(redis, settings)
+        self._client = Client(settings, self._gate)
+
+    def start(self, **_: Any) -> None:
+        self._lease = Lease(self._settings, self._stages)
+        self._runner = Runner(
+            self._settings, self._lease, self._gate, self._client, self._doorbell.ring
+        )
+        self._lease.start()
+        signal.signal(signal.SIGTERM, self._retire)
+        signal.signal(signal.SIGUSR2, self._interrupt)
+
+    def work(self, stage: Stage) -> None:
+        with suppress(Overdue):
+            self._busy = True
+            try:
+                self._runner.work(stage)
+            finally:
+                self._busy = False
+        if self._runner.stopping:
+            self._exit()
+
+    def _retire(self, *_: object) -> None:
+        if self._runner.stopping:
+            return
+        self._runner.stopping = True
+        if not self._busy:
+            self._exit()
+        main = threading.main_thread().ident
+        threading.Timer(FINISH_SECONDS, signal.pthread_kill, [main, signal.SIGUSR2]).start()
+
+    def _interrupt(self, *_: object) -> None:
+        if self._busy:
+            raise Overdue
+
+    def _exit(self) -> NoReturn:
+        self._lease.release()
+        os._exit(0)
+
+
+def run_worker(settings: Settings, stages: Sequence[Stage], concurrency: int) -> None:
+    app = create_app(settings)
+    process = PoolProcess(app, settings, stages)
+    for stage in stages:
+        app.task(name=task_name(stage), typing=False)(_task(process, stage))
+    signals.worker_process_init.connect(process.start, weak=False)
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery's hands off
+    signal.signal(signal.SIGTERM, partial(_shut_down, os.getpid()))
+    # Records hold no cycles, and a page makes so many that collecting often is pure cost.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    app.WorkController(
+        queues=[stage for stage in reversed(STAGES) if stage in stages],
+        concurrency=concurrency,
+        pool_cls="prefork",
+        optimization="fair",
+        without_mingle=True,
+        without_gossip=True,
+        without_heartbeat=True,
+    ).start()
+
+
+def _task(process: PoolProcess, stage: Stage) -> Any:
+    def run() -> None:
+        process.work(stage)
+
+    return run
+
+
+def _shut_down(main: int, *_: object) -> NoReturn:
+    """Skips Celery's own shutdown, which waits on Redis for the sake of worthless messages."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    children = psutil.Process().children() if os.getpid() == main else []
+    for child in children:
+        with suppress(psutil.NoSuchProcess):
+            child.terminate()
+    deadline = time.monotonic() + EXIT_SECONDS
+    for child in children:
+        with suppress(psutil.NoSuchProcess):
+            try:
+                child.wait(max(deadline - time.monotonic(), 0))
+            except psutil.TimeoutExpired:
+                child.kill()
+    os._exit(0)

@@ -1,0 +1,29 @@
+"""Keeps text from commits, hosts and users from acting as anything but text."""
+
+import re
+
+from worker import limits
+
+# Controls, line and paragraph separators, overrides of writing direction, and lone surrogates.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]",
+)
+
+
+def printable(text: str, *, keep: str = "") -> str:
+    """Spells out what a terminal would act on, except the characters in `keep`."""
+    return _UNPRINTABLE.sub(
+        lambda found: found[0] if found[0] in keep else found[0].encode("unicode_escape").decode(),
+        text,
+    )
+
+
+def brief(text: str) -> str:
+    """One printable line of bounded length, fit for a table or a log."""
+    most = limits.ERROR_CHARACTERS
+    line = printable(text[: most + 1])
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
