@@ -29,6 +29,11 @@ class Commit(Base):
         CheckConstraint("NOT (files_known AND cardinality(parents) > 1)", name="merge_files"),
         CheckConstraint("patch IN ('stored', 'refused')", name="patch"),
         radix_index("author_email"),
+        Index(
+            "commits_without_files",
+            "id",
+            postgresql_where=text("NOT files_known AND cardinality(parents) < 2"),
+        ),
     )
 
     id: Mapped[Big] = mapped_column(Identity(), primary_key=True)
@@ -166,7 +171,8 @@ class Mainline(Base):
     """The default branch's history in landing order. It only spares the graph functions a walk.
 
     The nth commit on the first-parent line has place n << 32, and what it merged lies just
-    below. So the ancestors of a commit on that line are exactly the rows with a lower place.
+    below, parents first. So the ancestors of a commit on that line are exactly the rows with a
+    lower place, and no commit has an ancestor with a higher one.
     """
 
     __tablename__ = "mainline"
@@ -175,3 +181,4 @@ class Mainline(Base):
     commit_id: Mapped[CommitKey]
     repository_id: Mapped[Key]
     place: Mapped[Big]
+    clock: Mapped[Big]  # the latest committer time among it and its ancestors
