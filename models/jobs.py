@@ -33,7 +33,9 @@ class Job(Base):
             "id",
             where="state = 'queued' AND stage = 'fetch'",
         ),
-        _partial("staged", "stage", "priority", "id", where="state = 'queued' AND stage <> 'fetch'"),
+        _partial(
+            "staged", "stage", "priority", "id", where="state = 'queued' AND stage <> 'fetch'"
+        ),
         _partial("running", "stage", "host", where="state = 'running'"),
         _partial("delayed", "run_at", where="state = 'delayed'"),
         _partial("blocked", "blocked_by", where="state = 'waiting'"),

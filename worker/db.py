@@ -23,7 +23,7 @@ OUTAGES = (
 )
 
 # Without these, libpq waits for ever on a server that vanished without closing the socket.
-_CONNECTION_DEFAULTS = {
+_CONNECTION_DEFAULTS: dict[str, Any] = {
     "connect_timeout": 5,
     "keepalives_idle": 15,
     "keepalives_interval": 5,
@@ -71,7 +71,7 @@ class Transaction:
         with self.driver.cursor(row_factory=psycopg.rows.dict_row) as cursor:
             return cursor.execute(query.encode(), parameters).fetchall()
 
-    def execute(self, statement: sqlalchemy.Executable) -> sqlalchemy.CursorResult[Any]:
+    def execute(self, statement: sqlalchemy.Executable) -> sqlalchemy.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement)
 
     def copy(self, columns: Sequence[Any], rows: Iterable[Sequence[object]]) -> None:

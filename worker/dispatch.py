@@ -1,4 +1,4 @@
-"""The scheduler: starts due crawls, and rings for work that is new, due or lost. It has no leader."""
+"""The scheduler, with no leader: starts due crawls, and rings for new, due or lost work."""
 
 import time
 from collections.abc import Callable

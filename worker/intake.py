@@ -90,7 +90,11 @@ class _Maker:
                 job.kind, job.revision, job.commits = "commit", target.revision, 1
                 job.priority, job.options = self._commit_priority, self._narrow
             case DocumentTarget():
-                job.kind, job.stage, job.target = "document", "parse", brief(str(target.path.absolute()))
+                job.kind, job.stage, job.target = (
+                    "document",
+                    "parse",
+                    brief(str(target.path.absolute())),
+                )
                 job.priority, job.commits = self._commit_priority, 1
                 job.options = self._narrow if url else Options()
             case RangeTarget():

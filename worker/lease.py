@@ -33,7 +33,7 @@ class Lease:
 
     @contextmanager
     def claim(self) -> Iterator[Claim]:
-        """Whatever the claim still holds at the end is handed back, now or when Postgres is back."""
+        """Whatever the claim still holds at the end is handed back, as soon as Postgres allows."""
         if time.monotonic() - self._renewed > self._seconds / 2:
             self._renew()
         try:

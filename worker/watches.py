@@ -68,7 +68,9 @@ def run(tx: Transaction) -> bool:
         (job_id,) = intake.submit(tx, [target], msgspec.convert(options, Options))
         # Counted from now, so that missed runs collapse into this one.
         following = _next_by_cron(cron, tx.value("SELECT now()")) if cron else func.now() + every
-        tx.execute(update(Watch).where(Watch.id == id_).values(job_id=job_id, next_run_at=following))
+        tx.execute(
+            update(Watch).where(Watch.id == id_).values(job_id=job_id, next_run_at=following)
+        )
     return len(watches) == STARTED_AT_ONCE
 
 

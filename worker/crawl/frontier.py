@@ -166,7 +166,9 @@ class Frontier:
                 continue
             seen.add(sha)
             if (node := listed.get(sha)) is None:
-                edges.append(onward if onward and onward.sha == sha else Edge(sha, Rank.SIDE, origin))
+                edges.append(
+                    onward if onward and onward.sha == sha else Edge(sha, Rank.SIDE, origin)
+                )
             elif self._since is not None and node.time is not None and node.time < self._since:
                 edges.append(Edge(sha, Rank.SIDE, origin, time=node.time))
             else:

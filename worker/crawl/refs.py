@@ -163,7 +163,7 @@ def _default_branch(
 
 
 def _sha(refs: Mapping[str, Known], name: str | None) -> str | None:
-    return refs[name].sha if name in refs else None
+    return refs[name].sha if name is not None and name in refs else None
 
 
 def _is_tag(name: str) -> bool:

@@ -74,7 +74,9 @@ class Client:
                 if _same(home, url):
                     raise
                 advice = credentials.advice(home.netloc.decode(), sent=False)
-                raise UnreachableError(f"Redirected. {error} If it is a sign-in, {advice}") from None
+                raise UnreachableError(
+                    f"Redirected. {error} If it is a sign-in, {advice}"
+                ) from None
             if isinstance(answer, Body):
                 return answer
             if answer.next_request is None:

@@ -1,4 +1,4 @@
-"""A crawl: take the refs, walk the frontier until it is empty, await the pages, publish the refs."""
+"""A crawl: take the refs, walk until the frontier is empty, await the pages, publish the refs."""
 
 from worker.bodies import Fetched, Parsed
 from worker.crawl import refs, requests

@@ -33,7 +33,9 @@ class PageKind(Kind):
         remote, page = fetching.remote, job.progress
         assert page.revision is not None
         try:
-            body = remote.log(page.revision, page.size, base=page.base, start=page.start, files=True)
+            body = remote.log(
+                page.revision, page.size, base=page.base, start=page.start, files=True
+            )
         except HostError as error:
             raise blame(remote, error) from None
         if revisions.shows_offsets(body):

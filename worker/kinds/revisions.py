@@ -45,7 +45,6 @@ def read(fetched: Fetched) -> Commit:
         return raws[0]
     commit = parse.commit(fetched.main.read())
     for raw in raws:
-        require_same(raw, commit.sha)
         commit = parse.with_exact_times(commit, raw)
     return commit
 

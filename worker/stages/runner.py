@@ -95,7 +95,9 @@ class Runner:
     def _charge(self, claim: Claim, error: Exception) -> None:
         """Each job then runs alone, so one bad commit in a batch fails by itself."""
         first_line = str(error).partition("\n")[0]
-        cause = CrashError(f"Unforeseen {type(error).__name__}: {first_line}. See the worker's log.")
+        cause = CrashError(
+            f"Unforeseen {type(error).__name__}: {first_line}. See the worker's log."
+        )
         with self._database.transaction() as tx:
             jobs = claims.held(tx, claim)
             for job in jobs:

@@ -1,1 +1,1 @@
-"""Writes what Git has. Locks are taken in one order: job, repository, commits, memberships, feed."""
+"""Writes what Git has. Locks go in one order: job, repository, commits, memberships, feed."""

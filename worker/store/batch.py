@@ -27,7 +27,7 @@ class Batch:
         self._brought += [(job, sha, row.id, row.whole) for sha, row in stored.items()]
 
     def link(self) -> None:
-        """Writes the memberships, credits each new one to a job, and ends jobs that awaited them."""
+        """Writes memberships, credits each new one to a job, and ends jobs that awaited them."""
         pairs = {(id_, job.repository_id) for job, _, id_, _ in self._brought if job.repository}
         commits.link(self.tx, pairs, self.news)
         uncredited = self.news.pairs | {(id_, NO_REPOSITORY) for id_ in self.news.commits}

@@ -86,7 +86,9 @@ def upsert(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, 
 def link(tx: Transaction, pairs: set[tuple[int, int]], news: News) -> None:
     """Records (commit, repository) pairs. Call it once in a transaction, after `upsert`."""
     if pairs:
-        commits, repositories = (as_array(map(str, ids)) for ids in zip(*sorted(pairs), strict=True))
+        commits, repositories = (
+            as_array(map(str, ids)) for ids in zip(*sorted(pairs), strict=True)
+        )
         news.pairs.update(tx.rows(_LINK, commits=commits, repositories=repositories))
 
 

@@ -12,7 +12,8 @@ _LOCK = "SELECT cursor FROM ingest.feed_counter FOR UPDATE"
 # the commit at the same moment is either seen here, or enters the feed after this change.
 _APPEND = f"""
 WITH added AS (
-    SELECT * FROM unnest(%(commits)s::bigint[], %(repositories)s::int[]) a (commit_id, repository_id)
+    SELECT * FROM unnest(%(commits)s::bigint[], %(repositories)s::int[])
+        AS a (commit_id, repository_id)
 ), entries AS (
     INSERT INTO ingest.feed (cursor, commit_id, repository_id)
     SELECT %(cursor)s + row_number() OVER (), * FROM (

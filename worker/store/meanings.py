@@ -62,6 +62,6 @@ def _read(tx: Transaction, subjects: Mapping[int, str]) -> dict[int, Meaning]:
     meanings = {id_: Meaning(subject, [], [], [], []) for id_, subject in subjects.items()}
     for field, (model, *columns) in _TABLES.items():
         query = select(model.commit_id, *columns).where(model.commit_id.in_(subjects))
-        for id_, *pair in tx.execute(query.order_by(model.commit_id, model.position)):
-            getattr(meanings[id_], field).append(tuple(pair))
+        for row in tx.execute(query.order_by(model.commit_id, model.position)):
+            getattr(meanings[row[0]], field).append(row[1:])
     return meanings
