@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import Self
 
 import structlog
 
@@ -29,7 +30,7 @@ class Dispatcher:
         self._settings = settings
         self.lease = Lease(settings, ["scheduler" if run_watches else "dispatcher"])
         self._doorbell = Doorbell(create_app(settings), ratelimit.connect(settings))
-        self._redis_was_up = True
+        self.redis_is_up = True
         # Each chore with its period in seconds. One that returns True has more to do at once.
         self._chores: dict[Callable[[Transaction], bool | None], float] = {
             self._recover_lost_work: min(1, settings.lease_seconds / 4),
@@ -39,6 +40,13 @@ class Dispatcher:
         if run_watches:
             self._chores[watches.run] = 0.5
         self._due = dict.fromkeys(self._chores, 0.0)
+
+    def __enter__(self) -> Self:
+        self.lease.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.lease.release()
 
     def tick(self) -> None:
         database = self.lease.database
@@ -54,9 +62,9 @@ class Dispatcher:
             stages = claims.stages_with_work(tx)
         for stage in stages:
             redis_is_up = self._doorbell.ring(stage)
-            if self._redis_was_up and not redis_is_up:
+            if self.redis_is_up and not redis_is_up:
                 log.warning("outage", error="Redis does not answer; the work stays queued.")
-            self._redis_was_up = redis_is_up
+            self.redis_is_up = redis_is_up
 
     def _recover_lost_work(self, tx: Transaction) -> None:
         leases.expire(tx, self._settings.lease_seconds)
@@ -67,9 +75,7 @@ class Dispatcher:
 
 
 def run_scheduler(settings: Settings) -> None:
-    dispatcher = Dispatcher(settings, run_watches=True)
-    dispatcher.lease.start()
-    try:
+    with Dispatcher(settings, run_watches=True) as dispatcher:
         while True:
             try:
                 with dispatcher.lease.database.listen(intake.CHANNEL) as listener:
@@ -79,5 +85,3 @@ def run_scheduler(settings: Settings) -> None:
             except OUTAGES as error:
                 log.warning("outage", error=brief(str(error)))
                 time.sleep(1)
-    finally:
-        dispatcher.lease.release()

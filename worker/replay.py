@@ -13,6 +13,11 @@ from worker.ledger import changes, staging
 from worker.ledger.job import NewJob
 from worker.targets import DocumentTarget
 
+_FAILED = """
+SELECT id FROM ingest.jobs
+WHERE state = 'failed' AND (%(ids)s::bigint[] IS NULL OR id = ANY (%(ids)s::bigint[]))
+"""
+
 # A job with a body replays it, with no request. A crawl or range starts over, cheaply.
 _REQUEUE = """
 UPDATE ingest.jobs SET
@@ -24,8 +29,7 @@ UPDATE ingest.jobs SET
     progress = CASE WHEN kind IN ('crawl', 'range') THEN '{}' ELSE
         progress - '{throttles,server_errors,misses,missed_for}'::text[] END
 WHERE id = ANY (ARRAY(
-    SELECT id FROM ingest.jobs
-    WHERE state = 'failed' AND (%(ids)s::bigint[] IS NULL OR id = ANY (%(ids)s::bigint[]))
+    SELECT id FROM ingest.jobs WHERE state = 'failed' AND id = ANY (%(ids)s::bigint[])
     ORDER BY id FOR UPDATE))
 RETURNING id, kind, repository_id, host, priority, revision, target, options, patient, size,
     parent_id, submission
@@ -34,10 +38,13 @@ RETURNING id, kind, repository_id, host, priority, revision, target, options, pa
 _RESTAGE = "UPDATE ingest.jobs SET stage = 'parse', size = %(size)s WHERE id = %(id)s"
 
 
-def requeue(tx: Transaction, ids: Sequence[int] | None, submission: UUID | None) -> list[int]:
-    """With None, every failure. Returns the IDs that were failures."""
-    wanted = None if ids is None else changes.id_array(ids)
-    rows = tx.records(_REQUEUE, ids=wanted, submission=submission)
+def failed(tx: Transaction, ids: Sequence[int] | None) -> list[int]:
+    """Those that are failures; with None, every failure."""
+    return tx.column(_FAILED, ids=None if ids is None else changes.id_array(ids))
+
+
+def requeue(tx: Transaction, ids: Sequence[int], submission: UUID | None) -> None:
+    rows = tx.records(_REQUEUE, ids=changes.id_array(ids), submission=submission)
     jobs = {row["id"]: msgspec.convert(row, NewJob) for row in rows}
     staging.drop(tx, [id_ for id_, job in jobs.items() if not job.size])
     for id_, job in jobs.items():
@@ -45,7 +52,6 @@ def requeue(tx: Transaction, ids: Sequence[int] | None, submission: UUID | None)
             _read_again(tx, id_, job)
     changes.plan_patches(tx, {id_: job for id_, job in jobs.items() if job.parent_id is None})
     intake.wake_scheduler(tx)
-    return list(jobs)
 
 
 def _read_again(tx: Transaction, id_: int, job: NewJob) -> None:

@@ -34,6 +34,8 @@ class Supervisor:
         return self
 
     def __exit__(self, *_: object) -> None:
+        # A second Ctrl-C must not cut this short, or children would outlive their servers.
+        handlers = {number: signal.signal(number, signal.SIG_IGN) for number in _STOP_SIGNALS}
         for child in self._children.values():
             child.terminate()
         deadline = time.monotonic() + _STOP_SECONDS
@@ -41,6 +43,8 @@ class Supervisor:
             child.join(max(deadline - time.monotonic(), 0))
             child.kill()
             child.join()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
     def revive(self) -> None:
         for name, child in self._children.items():

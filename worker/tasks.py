@@ -78,6 +78,11 @@ class PoolProcess:
         os._exit(0)
 
 
+def default_concurrency(settings: Settings, stages: Sequence[Stage]) -> int:
+    """Enough to keep one host's requests in flight while parsing and storing go on."""
+    return settings.in_flight * ("fetch" in stages) + 2 * (set(stages) != {"fetch"})
+
+
 def run_worker(settings: Settings, stages: Sequence[Stage], concurrency: int) -> None:
     app = create_app(settings)
     process = PoolProcess(app, settings, stages)

@@ -18,6 +18,13 @@ def printable(text: str, *, keep: str = "") -> str:
     )
 
 
+def printable_json(text: str) -> str:
+    """The same JSON value, on one line, with nothing in it that a terminal would act on."""
+    return _UNPRINTABLE.sub(
+        lambda found: " " if found[0] in "\n\r\t" else f"\\u{ord(found[0]):04x}", text
+    )
+
+
 def brief(text: str) -> str:
     """One printable line of bounded length, fit for a table or a log."""
     most = limits.ERROR_CHARACTERS

@@ -1,6 +1,7 @@
 """Scheduled crawls."""
 
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import msgspec
 from cronsim import CronSim, CronSimError
@@ -27,6 +28,12 @@ UPDATE ingest.watches w SET job_id = NULL, last_error = ended.error,
 FROM ended WHERE w.id = ended.id
 """
 
+_LISTING = """
+SELECT url, all_repos, options, extract(epoch FROM every)::float8 AS every_seconds, cron,
+       job_id IS NOT NULL AS running, last_success_at, next_run_at, last_error
+FROM ingest.watches ORDER BY url
+"""
+
 
 def add(
     tx: Transaction, url: str, options: Options, *, all_repos: bool, schedule: timedelta | str
@@ -49,6 +56,10 @@ def add(
 
 def remove(tx: Transaction, url: str) -> bool:
     return tx.execute(delete(Watch).where(Watch.url == url)).rowcount > 0
+
+
+def listing(tx: Transaction) -> list[dict[str, Any]]:
+    return tx.records(_LISTING)
 
 
 def run(tx: Transaction) -> bool:

@@ -226,7 +226,8 @@ def upgrade() -> None:
         sa.CheckConstraint("state <> 'delayed' OR run_at IS NOT NULL", name=op.f("jobs_due")),
         sa.CheckConstraint("state <> 'failed' OR error IS NOT NULL", name=op.f("jobs_cause")),
         sa.CheckConstraint(
-            "state IN ('queued', 'running', 'delayed', 'waiting') OR state IN ('done', 'failed', 'replaced')",
+            "state IN ('queued', 'running', 'delayed', 'waiting') "
+            "OR state IN ('done', 'failed', 'replaced')",
             name=op.f("jobs_state"),
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("jobs_pkey")),

@@ -15,6 +15,8 @@ ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at
 
 _LEAVE = "DELETE FROM ingest.processes WHERE id = %(id)s"
 
+_ANYONE = "SELECT true FROM ingest.processes WHERE %(role)s = ANY (roles) AND expires_at > now()"
+
 _HAND_BACK = """
 UPDATE ingest.jobs SET state = 'queued', worker_id = NULL, claim = NULL
 WHERE state = 'running' AND worker_id = %(worker)s AND claim <= %(claim)s
@@ -49,6 +51,10 @@ def renew(tx: Transaction, process: UUID, name: str, roles: Sequence[str], secon
 
 def leave(tx: Transaction, process: UUID) -> None:
     tx.run(_LEAVE, id=process)
+
+
+def anyone_serves(tx: Transaction, role: str) -> bool:
+    return bool(tx.value(_ANYONE, role=role))
 
 
 def hand_back(tx: Transaction, claim: Claim) -> None:

@@ -48,7 +48,7 @@ def apply(job: Job, error: IngestError, unit: float) -> None:
             job.size = 0
             job.go_to("fetch", delay=delay * unit)
     if job.state == "failed":
-        log.error("failed", error=job.error, attempts=job.attempts, **context)
+        log.warning("failed", error=job.error, attempts=job.attempts, **context)
     elif type(error) is not HostBusyError:
         log.info("setback", error=brief(str(error)), attempts=job.attempts, **context)
 

@@ -1,0 +1,41 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.gitiles import Gitiles, iree  # noqa: E402
+from tests.support.histories import Repo  # noqa: E402
+from tests.support.postgres import running_postgres  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def cluster(postgres):
+    with postgres.cluster() as made:
+        yield made
+
+
+@pytest.fixture
+def host():
+    with Gitiles() as server:
+        yield server
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "repo.git")
+
+
+@pytest.fixture(scope="session")
+def iree_cluster(postgres):
+    """IREE, crawled once, for tests that only read. It has `.repository` and `.requests`."""
+    with postgres.cluster() as made:
+        with Gitiles() as server:
+            made.repository = server.add("iree", iree())
+            made.run("ingest", made.repository)
+            made.requests = server.requests
+        yield made

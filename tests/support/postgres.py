@@ -1,0 +1,52 @@
+"""One real Postgres that hands out databases, each copied from a migrated template."""
+
+import tempfile
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import psycopg
+
+from tests.support.cluster import Cluster
+from worker import schema
+from worker.db import Database
+from worker.embedded import Servers
+from worker.settings import PREFIX, Settings
+
+
+class Postgres:
+    def __init__(self, servers: Servers, url: str):
+        self.servers = servers
+        self._url = url
+        self._numbers = count()
+        self.execute("CREATE DATABASE migrated")
+        database = Database(
+            Settings.from_environment({f"{PREFIX}DATABASE_URL": self.url("migrated")})
+        )
+        schema.migrate(database)
+        database.close()
+
+    def url(self, name: str) -> str:
+        return self._url.replace("/postgres?", f"/{name}?")
+
+    def execute(self, statement: str):
+        with psycopg.connect(self._url, autocommit=True) as connection:
+            connection.execute(statement)
+
+    @contextmanager
+    def cluster(self, template="migrated"):
+        """With "template0", the database is empty."""
+        name = f"test{next(self._numbers)}"
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        # Not pytest's folder, whose path may be too long for a socket.
+        with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), self.url(name)) as made:
+            yield made
+        self.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@contextmanager
+def running_postgres():
+    with tempfile.TemporaryDirectory() as home:
+        servers = Servers(Path(home))
+        with servers.use() as addresses:
+            yield Postgres(servers, addresses.database_url)

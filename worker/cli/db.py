@@ -1,0 +1,113 @@
+"""The schema, and the embedded servers."""
+
+import click
+
+from worker.cli.output import print_lines, say
+from worker.errors import ServiceError, UsageError
+from worker.settings import PREFIX, Settings
+from worker.text import count
+
+
+@click.group()
+def db() -> None:
+    """Upgrade the schema, or keep the embedded servers up.
+
+    \b
+    Example:
+      gitiles-ingest db start && psql "$(gitiles-ingest db url)"
+    """
+
+
+@db.command()
+def migrate() -> None:
+    """Create or upgrade the schema. Any number may run at once.
+
+    \b
+    Example:
+      gitiles-ingest db migrate
+    """
+    from worker import schema, services
+
+    with services.connect(any_schema=True) as running:
+        schema.migrate(running.database)
+    print_lines(f"The schema is at revision {schema.REVISIONS[-1]}.")
+
+
+@db.command()
+def rederive() -> None:
+    """Work out trailers, links, bugs and positions again from stored messages, with no request.
+
+    \b
+    Example:
+      gitiles-ingest db rederive
+    """
+    from worker import parse, services
+    from worker.store import meanings
+    from worker.store.feed import News
+
+    after, read, changed = "", 0, 0
+    with services.connect() as running:
+        while True:
+            news = News()
+            with running.database.transaction() as tx:
+                shas = meanings.rederive(tx, after, parse.meaning, news)
+                news.publish(tx)
+            if not shas:
+                break
+            after, read, changed = shas[-1], read + len(shas), changed + len(news.changed)
+    print_lines(f"Read {count(read, 'message')}; {changed:,} changed.")
+
+
+@db.command()
+def start() -> None:
+    """Start the embedded servers, and keep them up until `db stop`.
+
+    \b
+    Example:
+      gitiles-ingest db start
+    """
+    from worker import services
+
+    settings = Settings.from_environment()
+    if settings.redis_url:
+        raise UsageError(f"{PREFIX}REDIS_URL names your own servers, so there is none to start.")
+    with services.connect(redis=True) as running:
+        addresses = running.servers.keep(postgres=settings.database_url is None)
+    say("The embedded servers stay up until: gitiles-ingest db stop")
+    if addresses.database_url:
+        print_lines(addresses.database_url)
+
+
+@db.command()
+def url() -> None:
+    """Print the URL of the running embedded database.
+
+    \b
+    Example:
+      psql "$(gitiles-ingest db url)"
+    """
+    from worker.embedded import Servers
+
+    settings = Settings.from_environment()
+    if settings.database_url:
+        raise UsageError(f"The database is not embedded. Its URL is in {PREFIX}DATABASE_URL.")
+    addresses = Servers(settings.home).running()
+    if not (addresses and addresses.database_url):
+        raise ServiceError("The embedded database is not running. Run: gitiles-ingest db start")
+    print_lines(addresses.database_url)
+
+
+@db.command()
+def stop() -> None:
+    """Stop the embedded servers. Their data stays.
+
+    \b
+    Example:
+      gitiles-ingest db stop
+    """
+    from worker.embedded import Servers
+
+    if Servers(Settings.from_environment().home).stop():
+        say("The embedded servers are stopped.")
+    else:
+        say("Other commands are using the embedded servers, which will stop with the last of them.")

@@ -1,0 +1,100 @@
+"""The commands that put work in the ledger."""
+
+import sys
+from typing import Any
+
+import click
+
+from worker.cli import options
+from worker.cli.output import print_lines, say
+from worker.errors import UsageError
+from worker.text import count
+
+_IDS_ON_A_TERMINAL = 20
+
+
+@click.command()
+@options.targets
+@options.timeout
+def ingest(timeout: float | None, **arguments: Any) -> int:
+    """Store commits, ranges or whole repositories, and wait for them.
+
+    A TARGET is a Gitiles URL of a commit, a range, a ref's log or a repository; an ID with --repo;
+    or a saved Gitiles JSON document, or a folder of them.
+
+    \b
+    Examples:
+      gitiles-ingest ingest https://go.googlesource.com/example
+      gitiles-ingest ingest https://go.googlesource.com/go/+log/go1.22.0..go1.22.1
+      gitiles-ingest ingest --repo https://go.googlesource.com/go --from-file ids.txt
+    """
+    from worker import intake, services
+    from worker.cli import asked, summary, waiting
+
+    wanted = asked.read(**arguments)
+    with services.connect(redis=True, create=True) as running:
+        outcome = waiting.run(
+            running,
+            lambda tx, mark: intake.submit(tx, wanted.targets, wanted.options, mark),
+            timeout,
+        )
+    return summary.report(outcome, wanted.bad_lines)
+
+
+@click.command()
+@options.targets
+def enqueue(**arguments: Any) -> int:
+    """Queue targets for running workers, and print their job IDs.
+
+    It takes the same targets as `ingest`.
+
+    \b
+    Example:
+      git log --oneline -500 | gitiles-ingest enqueue --repo https://host/repo --from-file -
+    """
+    from worker import services
+    from worker.cli import asked
+
+    wanted = asked.read(**arguments)
+    with services.connect(start=False) as running:
+        ids = running.enqueue(wanted.targets, wanted.options)
+    if len(ids) <= _IDS_ON_A_TERMINAL or not sys.stdout.isatty():
+        sys.stdout.writelines(f"{id_}\n" for id_ in ids)
+    say(f"Queued {count(len(set(ids)), 'target')}. Follow the work with: gitiles-ingest status")
+    return int(wanted.bad_lines > 0)
+
+
+@click.command()
+@click.argument("ids", nargs=-1, type=click.IntRange(1, 2**63 - 1), metavar="[ID]...")
+@click.option("--all", "every", is_flag=True, help="Every failure.")
+@click.option("--no-wait", is_flag=True, help="Leave them to running workers, and return.")
+@options.timeout
+def retry(ids: tuple[int, ...], every: bool, no_wait: bool, timeout: float | None) -> int:
+    """Replay failures, by the IDs that `failures` lists, and wait for them as `ingest` does.
+
+    \b
+    Examples:
+      gitiles-ingest retry 17 18
+      gitiles-ingest retry --all --no-wait
+    """
+    from worker import replay, services
+    from worker.cli import summary, waiting
+
+    if bool(ids) == every:
+        raise UsageError("Give either IDs from `gitiles-ingest failures`, or --all.")
+    with services.connect(redis=not no_wait) as running:
+        with running.database.transaction() as tx:
+            failed = replay.failed(tx, ids or None)
+        if unknown := sorted(set(ids) - set(failed)):
+            listed = ", ".join(map(str, unknown))
+            say(f"No failure has the ID {listed}. See: gitiles-ingest failures")
+        if failed and not no_wait:
+            outcome = waiting.run(
+                running, lambda tx, mark: replay.requeue(tx, failed, mark), timeout
+            )
+            return summary.report(outcome) or int(bool(unknown))
+        with running.database.transaction() as tx:
+            replay.requeue(tx, failed, None)
+        running.ring()
+    print_lines(f"Queued {count(len(failed), 'failure')} again.")
+    return int(bool(unknown))

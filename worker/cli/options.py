@@ -1,0 +1,91 @@
+"""Options that several commands share, and the values that they take."""
+
+import math
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SPAN = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?) ?(s(?:ec)?|m(?:in)?|h|d|w) ?")
+_LONGEST_INTERVAL = 366 * _UNITS["d"]
+
+
+def seconds(text: str) -> float:
+    if not 0 <= (number := float(text)) < math.inf:
+        raise ValueError("give a number of seconds, 0 or more.")
+    return number
+
+
+def interval(text: str) -> timedelta:
+    text = text.strip().lower()
+    total = sum(float(number) * _UNITS[unit[0]] for number, unit in _SPAN.findall(text))
+    if _SPAN.sub("", text) or not 1 <= total <= _LONGEST_INTERVAL:
+        raise ValueError("give from 1s to 366d, with a unit, such as 30s, 5m, 1h30m or 1d.")
+    return timedelta(seconds=total)
+
+
+def moment(text: str) -> int:
+    try:
+        time = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise ValueError("give a date such as 2024-01-31 or 2024-01-31T09:00+01:00.") from None
+    return math.ceil(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
+
+
+def ref_glob(text: str) -> str:
+    glob = text.strip()
+    if not re.fullmatch(r"[^\x00-\x20\x7f~^:\\\ud800-\udfff]{1,512}", glob) or ".." in glob:
+        raise ValueError("give a ref's name or a pattern, such as main or 'refs/branch-heads/*'.")
+    return f"{glob}*" if glob.endswith("/") else glob
+
+
+repo = click.option("--repo", metavar="URL", help="The repository of bare IDs and saved files.")
+timeout = click.option(
+    "--timeout", type=seconds, metavar="SECONDS", help="Stop waiting; the work stays queued."
+)
+refs = click.option(
+    "--ref",
+    "refs",
+    type=ref_glob,
+    multiple=True,
+    metavar="GLOB",
+    help="Only these refs; repeatable. The default is all branches and tags.",
+)
+
+
+def crawling(command: Command) -> Command:
+    for option in (
+        click.option(
+            "--patches", is_flag=True, help="Also get line counts, at one request a commit."
+        ),
+        click.option(
+            "--since",
+            type=moment,
+            metavar="DATE",
+            help="End each line of history at its first older commit. UTC unless it has an offset.",
+        ),
+        refs,
+        click.option(
+            "--all-repos", is_flag=True, help="Crawl every repository under a host or prefix URL."
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def targets(command: Command) -> Command:
+    from_file = click.option(
+        "--from-file",
+        "lists",
+        type=click.File("rb"),
+        multiple=True,
+        metavar="FILE",
+        help="A list of targets; - is standard input.",
+    )
+    texts = click.argument("texts", nargs=-1, metavar="[TARGET]...")
+    return texts(repo(from_file(crawling(command))))

@@ -1,0 +1,81 @@
+"""The commands that run until they are stopped."""
+
+import signal
+import sys
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from worker.errors import UsageError
+
+if TYPE_CHECKING:
+    from worker.services import Services
+
+
+@click.command()
+@click.option("--queues", default="fetch,parse,store", show_default=True, help="Stages to run.")
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    help="Processes. The default is the cap on requests in flight for fetch, plus 2 for the rest.",
+)
+def worker(queues: str, concurrency: int | None) -> None:
+    """Run stages. Any number may run, on any machines, beside at least one scheduler.
+
+    \b
+    Example:
+      gitiles-ingest worker --queues fetch --concurrency 4
+    """
+    from worker import logs, services
+    from worker.ledger.job import STAGES
+    from worker.tasks import default_concurrency, run_worker
+
+    names = set(queues.lower().replace(",", " ").split())
+    if not names or not names.issubset(STAGES):
+        raise UsageError(f"--queues takes one or more of {','.join(STAGES)}, not {queues!r}.")
+    stages = [stage for stage in STAGES if stage in names]
+    logs.configure()
+    with services.connect(redis=True) as running:
+        processes = concurrency or default_concurrency(running.settings, stages)
+        supervise(running, {"worker": partial(run_worker, running.settings, stages, processes)})
+
+
+@click.command()
+def scheduler() -> None:
+    """Start due crawls, and send due or lost work again. Any number may run.
+
+    \b
+    Example:
+      gitiles-ingest scheduler
+    """
+    from worker import logs, services
+    from worker.dispatch import run_scheduler
+
+    logs.configure()
+    with services.connect(redis=True) as running:
+        supervise(running, {"scheduler": partial(run_scheduler, running.settings)})
+
+
+def supervise(running: "Services", parts: Mapping[str, Callable[[], None]]) -> NoReturn:
+    """Keeps the parts and any embedded servers alive. SIGTERM is an orderly end: status 0."""
+    import structlog
+
+    from worker.errors import ServiceError
+    from worker.supervisor import Supervisor
+
+    log = structlog.get_logger()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    running.database.close()  # a fork must not share its connections
+    with Supervisor(parts) as supervisor:
+        log.info("started", parts=list(parts))
+        while True:
+            time.sleep(0.5)
+            supervisor.revive()
+            try:
+                running.servers.revive()
+            except ServiceError as error:
+                log.error("outage", error=str(error))

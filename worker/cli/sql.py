@@ -1,0 +1,75 @@
+"""The `sql` command."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+
+from worker.cli.output import print_table
+from worker.errors import UsageError
+from worker.text import printable, printable_json
+
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\n]")
+
+
+@click.command()
+@click.argument("query")
+@click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["table", "csv", "json"], case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="Only json is exact: the others spell out control characters.",
+)
+def sql(query: str, format_: str) -> None:
+    """Run one read-only query on schema git. With - it is read from standard input.
+
+    \b
+    Example:
+      gitiles-ingest sql "SELECT path, count(*) FROM git.file_changes GROUP BY 1" --format csv
+    """
+    from worker import readonly, services
+
+    if query == "-":
+        query = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+    with (
+        services.connect() as running,
+        readonly.run(running.database, query, as_json=format_ == "json") as result,
+    ):
+        if format_ == "json":
+            _print_json(str(row[0]) for row in result.rows)
+        elif format_ == "csv":
+            _print_csv(result.names, result.numeric, result.rows)
+        else:
+            print_table(result.names, result.rows)
+
+
+def _print_json(objects: Iterable[str]) -> None:
+    opening = "["
+    for text in objects:
+        if opening == "[":
+            names = [name for name, _ in json.loads(text, object_pairs_hook=list, parse_int=str)]
+            if len(set(names)) < len(names):
+                raise UsageError("Two columns have one name, which JSON cannot hold. Use AS.")
+        sys.stdout.write(f"{opening}\n{printable_json(text)}")
+        opening = ","
+    print("[]" if opening == "[" else "\n]")
+
+
+def _print_csv(
+    names: Sequence[str], numeric: Sequence[bool], rows: Iterable[Sequence[str | None]]
+) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(_inert, names))
+    for row in rows:
+        cells = zip(row, numeric, strict=True)
+        writer.writerow(cell if cell is None or number else _inert(cell) for cell, number in cells)
+
+
+def _inert(text: str) -> str:
+    text = printable(text, keep="\n\t")
+    return f"'{text}" if _FORMULA.match(text) else text

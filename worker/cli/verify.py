@@ -1,0 +1,95 @@
+"""The `verify` command."""
+
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from worker.cli import options
+from worker.cli.output import print_lines
+from worker.errors import PermanentError
+from worker.text import count
+
+if TYPE_CHECKING:
+    from worker.verification import Findings
+
+_SHOWN = 10
+
+
+@click.command()
+@click.argument("url")
+@options.refs
+@click.option("--ids", is_flag=True, help="Print only the IDs of lost and incomplete commits.")
+def verify(url: str, refs: tuple[str, ...], ids: bool) -> int:
+    """Compare a stored repository with its host, and name the commands that mend any gap.
+
+    \b
+    Example:
+      gitiles-ingest verify https://go.googlesource.com/tools
+    """
+    from worker import logs, ratelimit, services, verification
+    from worker.crawl.globs import Coverage
+    from worker.crawl.refs import known
+    from worker.gitiles import Client
+    from worker.store import repositories
+    from worker.targets import canonical_repository
+
+    url, covered = canonical_repository(url), Coverage(refs)
+    logs.configure("warning")
+    with services.connect(redis=True) as running:
+        with running.database.transaction() as tx:
+            if (id_ := repositories.find(tx, url)) is None:
+                crawl = _command("ingest", url)
+                raise PermanentError(f"Nothing of {url} is stored. Crawl it with: {crawl}")
+            names = list(known(tx, id_))
+        gate = ratelimit.Gate(ratelimit.connect(running.settings), running.settings)
+        listed = verification.host_refs(Client(running.settings, gate), gate, url, covered, names)
+        with running.database.transaction() as tx:
+            found = verification.compare(tx, id_, listed, covered)
+    if ids:
+        print_lines(*found.lost, *found.incomplete)
+    else:
+        _report(found, url, refs)
+    return int(bool(_mends(found, url, refs)))
+
+
+def _report(found: "Findings", url: str, refs: Sequence[str]) -> None:
+    stale = [
+        f"{name}: {ours or 'not'} stored, {theirs or 'gone'} on the host"
+        for name, ours, theirs in found.stale_refs
+    ]
+    for title, items in {
+        "Stale refs": stale,
+        "Refs with incomplete history": found.unfinished_refs,
+        "Missing commits": sorted({*found.missing_tips, *found.lost}),
+        "Missing parents": found.missing_parents,
+        "Commits stored without their files or exact times": found.incomplete,
+    }.items():
+        if items:
+            print_lines(f"{title}: {len(items):,}", *(f"  {item}" for item in items[:_SHOWN]))
+        if len(items) > _SHOWN:
+            print_lines(f"  ... and {len(items) - _SHOWN:,} more")
+    if mends := _mends(found, url, refs):
+        print_lines("To mend, run:", *(f"  {command}" for command in mends))
+    else:
+        print_lines(f"{url} matches its host: {count(found.refs, 'ref')}, and no gap.")
+
+
+def _mends(found: "Findings", url: str, refs: Sequence[str]) -> list[str]:
+    commands = []
+    if found.stale_refs or found.unfinished_refs:
+        commands.append(_command("ingest", url, *(f"--ref={glob}" for glob in refs)))
+    elif strays := sorted(set(found.missing_parents) - set(found.lost)):  # below no ref
+        commands.append(_command("ingest", *(f"{url}/+log/{sha}" for sha in strays[:_SHOWN])))
+    singles = [*found.lost, *found.incomplete]
+    if len(singles) > _SHOWN:
+        ingest = _command("ingest", "--repo", url, "--from-file", "-")
+        commands.append(f"{_command('verify', url, '--ids')} | {ingest}")
+    elif singles:
+        commands.append(_command("ingest", "--repo", url, *singles))
+    return commands
+
+
+def _command(*arguments: str) -> str:
+    return shlex.join(["gitiles-ingest", *arguments])

@@ -1,0 +1,76 @@
+"""Postgres and Redis for one command: the user's own, or the embedded ones."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+
+from worker import intake, ratelimit, schema
+from worker.db import OUTAGES, Database, describe_outage
+from worker.embedded import Servers
+from worker.errors import ServiceError, UsageError
+from worker.ledger import claims
+from worker.ledger.job import Options
+from worker.settings import PREFIX, Settings
+from worker.targets import Target
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings  # with the addresses of any embedded servers filled in
+    database: Database
+    servers: Servers
+
+    def enqueue(self, targets: Sequence[Target], options: Options) -> list[int]:
+        with self.database.transaction() as tx:
+            ids = intake.submit(tx, targets, options)
+        self.ring()
+        return ids
+
+    def ring(self) -> None:
+        """Only a short cut: if Redis is down, the scheduler rings once it is back."""
+        from worker.app import Doorbell, create_app
+
+        if self.settings.redis_url is None:
+            return
+        with self.database.transaction() as tx:
+            stages = claims.stages_with_work(tx)
+        with create_app(self.settings) as app, ratelimit.connect(self.settings) as client:
+            doorbell = Doorbell(app, client)
+            all(doorbell.ring(stage) for stage in stages)
+
+
+@contextmanager
+def connect(
+    *, redis: bool = False, create: bool = False, start: bool = True, any_schema: bool = False
+) -> Iterator[Services]:
+    """`redis`: it must answer too. `create`: an empty database gets the schema.
+
+    Without `start`, embedded servers are used only if they already run.
+    """
+    settings = Settings.from_environment()
+    servers, embedded = Servers(settings.home), settings.database_url is None
+    with ExitStack() as stack:
+        if settings.redis_url is None:
+            running = servers.running()
+            if embedded and not start and not (running and running.database_url):
+                raise UsageError(
+                    f"{PREFIX}DATABASE_URL is not set and the embedded database is not running, "
+                    "so no one would read this work. Set it, run `gitiles-ingest up` or "
+                    "`gitiles-ingest db start` first, or use `gitiles-ingest ingest`."
+                )
+            if embedded or redis or running:
+                addresses = stack.enter_context(servers.use(postgres=embedded))
+                database_url = settings.database_url or addresses.database_url
+                settings = replace(
+                    settings, database_url=database_url, redis_url=addresses.redis_url
+                )
+        database = stack.enter_context(closing(Database(settings)))
+        try:
+            if not any_schema:
+                schema.require_current(database, create=create or embedded)
+            if redis:
+                with ratelimit.connect(settings) as client:
+                    ratelimit.require_redis(client)
+            yield Services(settings, database, servers)
+        except OUTAGES as error:
+            raise ServiceError(describe_outage(error)) from None
