@@ -1,17 +1,134 @@
+"""The commands that say how the work is going."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
 import click
 
+from worker.cli.output import print_json, print_lines, print_table, say
+from worker.text import count
+
+if TYPE_CHECKING:
+    from worker.health.backlog import Backlog
+    from worker.health.failures import Failure
+
+_SHOWN = 50
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
 
 @click.command()
-def status() -> None:
-    from worker import services
+@as_json
+def status(as_json: bool) -> None:
+    """Show what is queued, running, stored and failed, and why work is not moving.
 
-    with services.connect():
-        raise NotImplementedError
+    \b
+    Example:
+      gitiles-ingest status --json | jq .queued
+    """
+    from worker import ratelimit, services
+    from worker.health import backlog, hosts, problems
+    from worker.health.snapshot import snapshot
+
+    with services.connect() as running:
+        with snapshot(running.database) as (tx, _):
+            work = backlog.read(tx)
+        asked: list[hosts.Host] | None = []
+        if running.settings.redis_url:  # or else it is embedded, and starts with the next worker
+            with ratelimit.connect(running.settings) as client:
+                asked = hosts.read(client, running.settings)
+    found = problems.find(work, asked)
+    if as_json:
+        print_json(_summary(work) | {"problems": found})
+    else:
+        _print_backlog(work)
+        print_lines(*(f"Problem: {problem}" for problem in found))
 
 
 @click.command()
-def failures() -> None:
-    from worker import services
+@as_json
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 2**63 - 1),
+    metavar="N",
+    help=f"Only the newest N. The default is {_SHOWN}, or all with --json.",
+)
+def failures(as_json: bool, limit: int | None) -> None:
+    """List failures with their causes, newest first. One goes once its target is stored.
 
-    with services.connect():
-        raise NotImplementedError
+    \b
+    Example:
+      gitiles-ingest failures --json | jq -r '.[].target'
+    """
+    from worker import services
+    from worker.health import failures
+    from worker.health.snapshot import snapshot
+
+    with services.connect() as running, snapshot(running.database) as (tx, _):
+        newest = failures.newest(tx, limit or (None if as_json else _SHOWN))
+        total = failures.total(tx)
+    if as_json:
+        print_json([asdict(failure) for failure in newest])
+        return
+    for failure in newest:
+        _print_failure(failure)
+    if len(newest) < total:
+        say(f"These are the newest {len(newest):,} of {total:,}. See more with --limit or --json.")
+    say("Replay them with: gitiles-ingest retry ID... | --all" if total else "Nothing has failed.")
+
+
+def _summary(work: "Backlog") -> dict[str, object]:
+    from worker.health.backlog import STATES
+
+    return {
+        "queued": work.pending,
+        "running": work.running,
+        "failed": work.failed,
+        "commits": work.commits,
+        "watches": work.watches,
+        "schedulers": work.processes["scheduler"],
+        "stages": {
+            stage.name: {
+                "workers": stage.workers,
+                **{state: stage.jobs[state] for state in STATES},
+                "oldest_queued_seconds": stage.oldest_seconds.get("queued"),
+            }
+            for stage in work.stages
+        },
+    }
+
+
+def _print_backlog(work: "Backlog") -> None:
+    from worker.health.backlog import STATES
+    from worker.health.spans import span
+
+    print_lines(
+        f"{count(work.commits, 'commit')} stored. "
+        f"Jobs: {work.pending:,} to do, {work.running:,} running, {work.failed:,} failed.",
+        "",
+    )
+    print_table(
+        ["stage", "workers", *STATES, "oldest queued"],
+        (
+            [
+                stage.name,
+                stage.workers,
+                *(f"{stage.jobs[state]:,}" for state in STATES),
+                span(stage.oldest_seconds["queued"]) if stage.jobs["queued"] else None,
+            ]
+            for stage in work.stages
+        ),
+    )
+    print_lines("", f"Schedulers: {work.processes['scheduler']}. Watches: {work.watches:,}.")
+    if work.failed:
+        print_lines("For the causes of failures, run: gitiles-ingest failures")
+
+
+def _print_failure(failure: "Failure") -> None:
+    print_lines(
+        f"{failure.id}  {failure.target}",
+        f"  {failure.error}",
+        f"  In {failure.stage}, after {count(failure.attempts, 'attempt')}, "
+        f"at {failure.time:%Y-%m-%d %H:%M:%S} UTC.",
+        "",
+    )
