@@ -5,12 +5,12 @@ from pathlib import Path
 from worker.db import Database, Transaction
 from worker.errors import UsageError
 
-# Known here so that a check need not load Alembic. A test holds it to the migrations.
-REVISIONS = ("0001", "0002")
-
 _PACKAGE = Path(__file__).parent
 _PACKAGED = _PACKAGE / "_alembic"
 SCRIPTS = _PACKAGED if _PACKAGED.is_dir() else _PACKAGE.parent / "alembic"
+
+# From the files' names, so that a check need not load Alembic. A test holds the two together.
+REVISIONS = tuple(sorted(path.name[:4] for path in SCRIPTS.glob("versions/[0-9]*_*.py")))
 
 
 def require_current(database: Database, *, create: bool = False) -> None:
