@@ -1,17 +1,92 @@
+"""The commands that answer over HTTP."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
 import click
 
+from worker.cli.processes import supervise
+from worker.settings import PREFIX, Settings
+
+if TYPE_CHECKING:
+    import socket
+
+host = click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address to listen on. Off loopback, the status page needs the token.",
+)
+port = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8080,
+    show_default=True,
+    help="0 takes any free port.",
+)
+
 
 @click.command()
-def serve() -> None:
-    from worker import services
+@host
+@port
+def serve(host: str, port: int) -> None:
+    """Take Gerrit's events and targets over HTTP, and show the status page and metrics.
 
-    with services.connect():
-        raise NotImplementedError
+    POST needs the token in GITILES_INGEST_API_TOKEN. Workers and a scheduler do the work.
+
+    \b
+    Example:
+      GITILES_INGEST_API_TOKEN=$(openssl rand -hex 24) gitiles-ingest serve --host 0.0.0.0
+    """
+    from worker import logs, services
+    from worker.web import server
+
+    logs.configure()
+    # An embedded Redis is started. The user's own may be down, which /healthz is there to say.
+    embedded = Settings.from_environment().redis_url is None
+    with server.listen(host, port) as listener, services.connect(redis=embedded) as running:
+        _announce(running.settings, listener)
+        supervise(running, {"serve": partial(server.run, running.settings, listener)})
 
 
 @click.command()
-def up() -> None:
-    from worker import services
+@host
+@port
+def up(host: str, port: int) -> None:
+    """Run workers, a scheduler and `serve` until Ctrl-C, and restart any that dies.
 
-    with services.connect():
-        raise NotImplementedError
+    \b
+    Example:
+      gitiles-ingest watch add https://go.googlesource.com/example
+      gitiles-ingest up
+    """
+    from worker import logs, services
+    from worker.dispatch import run_scheduler
+    from worker.ledger.job import STAGES
+    from worker.tasks import default_concurrency, run_worker
+    from worker.web import server
+
+    logs.configure()
+    with (
+        server.listen(host, port) as listener,
+        services.connect(redis=True, create=True) as running,
+    ):
+        settings = running.settings
+        _announce(settings, listener)
+        parts = {
+            "worker": partial(run_worker, settings, STAGES, default_concurrency(settings, STAGES)),
+            "scheduler": partial(run_scheduler, settings),
+            "serve": partial(server.run, settings, listener),
+        }
+        supervise(running, parts)
+
+
+def _announce(settings: Settings, listener: "socket.socket") -> None:
+    import structlog
+
+    from worker.web import server
+
+    log = structlog.get_logger()
+    log.info("listening", url=server.url_of(listener))
+    if settings.api_token is None:
+        log.info("read-only", note=f"To take events and targets, set {PREFIX}API_TOKEN.")

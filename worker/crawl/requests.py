@@ -2,11 +2,11 @@
 
 from worker.db import Transaction, as_json
 from worker.ledger import changes
-from worker.ledger.job import OPEN, Job, NewJob, Priority
+from worker.ledger.job import NO_REPOSITORY, OPEN, Job, NewJob, Options, Priority
 
-_BURST_HINTS = 2
+_BURST_HINTS = 4  # Gerrit announces one merge up to three times
 _QUIET = "interval '0.5 seconds'"
-_LONGEST_HOLD = "interval '3 seconds'"
+_LONGEST_HOLD = "interval '4 seconds'"
 
 # A crawl that has yet to ask for the refs will see all that a new one would.
 _UNSTARTED = f"""
@@ -22,20 +22,30 @@ _COMMITS = "SELECT commits FROM ingest.repository_tallies WHERE repository_id = 
 _LOCK_HINTS = "SELECT pg_advisory_xact_lock(2, %(repository)s)"
 
 # In a burst, the crawl holds back until the events pause, so that one crawl serves them all.
+# The events behind the crawl under way count too, or each new crawl would start unheld.
 _HINT = f"""
 WITH job AS (
-    SELECT id, coalesce((progress ->> 'hints')::int, 0) + 1 AS hints,
-           attempts = 0 AND created_at + {_LONGEST_HOLD} > now() AS fresh
+    SELECT id, attempts = 0 AND created_at + {_LONGEST_HOLD} > now() AND {_BURST_HINTS} < (
+        SELECT coalesce(sum((progress ->> 'hints')::int), 0) + %(events)s FROM ingest.jobs
+        WHERE {OPEN} AND repository_id = %(repository)s AND kind = 'crawl') AS held
     FROM ingest.jobs WHERE id = %(id)s AND state IN ('queued', 'waiting', 'delayed')
     FOR UPDATE SKIP LOCKED
 )
 UPDATE ingest.jobs j SET
     priority = {Priority.URGENT},
-    progress = progress || jsonb_build_object('hints', hints),
-    state = CASE WHEN fresh AND hints > {_BURST_HINTS} THEN 'delayed' ELSE state END,
-    run_at = CASE WHEN fresh THEN least(now() + {_QUIET}, created_at + {_LONGEST_HOLD})
+    progress = progress || jsonb_build_object(
+        'hints', coalesce((progress ->> 'hints')::int, 0) + %(events)s),
+    state = CASE WHEN held THEN 'delayed' ELSE state END,
+    run_at = CASE WHEN held THEN least(now() + {_QUIET}, created_at + {_LONGEST_HOLD})
                   ELSE run_at END
 FROM job WHERE j.id = job.id
+"""
+
+_OPEN_INDEX = f"""
+SELECT id FROM ingest.jobs
+WHERE {OPEN} AND repository_id = {NO_REPOSITORY} AND kind = 'index' AND target = %(url)s
+  AND options = %(options)s::jsonb
+LIMIT 1
 """
 
 _TURN = "SELECT crawl_job_id FROM ingest.repositories WHERE id = %(id)s FOR NO KEY UPDATE"
@@ -61,11 +71,17 @@ def request(tx: Transaction, crawl: NewJob) -> int:
     return changes.add_targets(tx, [crawl])[0]
 
 
-def hint(tx: Transaction, crawl: NewJob) -> int:
-    """As `request`, for a push that an event has announced."""
+def hint(tx: Transaction, crawl: NewJob, events: int = 1) -> int:
+    """As `request`, for pushes that so many events have announced."""
     tx.run(_LOCK_HINTS, repository=crawl.repository_id)
     id_ = request(tx, crawl)
-    tx.run(_HINT, id=id_)
+    tx.run(_HINT, id=id_, repository=crawl.repository_id, events=events)
+    return id_
+
+
+def open_index(tx: Transaction, url: str, options: Options) -> int | None:
+    """A job that has yet to ask for a crawl of every repository in this index."""
+    id_: int | None = tx.value(_OPEN_INDEX, url=url, options=as_json(options))
     return id_
 
 

@@ -1,6 +1,6 @@
 """Lengths of time, as short as a table needs them."""
 
-_UNITS = (("days", 86400), ("h", 3600), ("min", 60))
+_UNITS = (("years", 31_557_600), ("days", 86400), ("h", 3600), ("min", 60))
 
 
 def span(seconds: float) -> str:

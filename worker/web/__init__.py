@@ -1,0 +1,1 @@
+"""The HTTP routes: events and targets in, health out."""
