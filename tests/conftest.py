@@ -19,6 +19,20 @@ def cluster(postgres):
         yield made
 
 
+@pytest.fixture(scope="session")
+def _running_pipeline(postgres):
+    with postgres.cluster() as made:
+        made.start_pipeline(concurrency=3)
+        yield made
+
+
+@pytest.fixture
+def pipeline(_running_pipeline):
+    """A cluster whose worker and scheduler already run. Its database is emptied for each test."""
+    yield _running_pipeline
+    _running_pipeline.empty()
+
+
 @pytest.fixture
 def host():
     with Gitiles() as server:

@@ -14,6 +14,7 @@ import psutil
 import psycopg
 import redis
 
+from models import Base
 from worker.embedded import programs
 from worker.settings import PREFIX, Settings
 
@@ -27,7 +28,7 @@ def eventually(check, patience=PATIENCE):
     deadline = time.monotonic() + patience
     while not (result := check()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(0.03)
     return result
 
 
@@ -184,6 +185,21 @@ class Cluster:
             eventually(lambda: connection.execute(query).fetchone()[0], patience)
         for process in self.processes:
             assert "Traceback" not in process.log(), process.log()
+
+    def ingest(self, *texts, **options) -> list[int]:
+        """Enqueues for a running pipeline, and waits until nothing is left to do."""
+        ids = self.enqueue(*texts, **options)
+        self.wait_until_idle()
+        return ids
+
+    def empty(self):
+        """Forgets all data and work, and leaves the processes running."""
+        kept = ("processes", "feed_counter", "alembic_version")
+        tables = [t.fullname for t in reversed(Base.metadata.sorted_tables) if t.name not in kept]
+        # The jobs go first, so that no worker writes anything more.
+        for table in ["ingest.watches", "ingest.jobs", "ingest.jobs", *tables]:
+            self.rows(f"DELETE FROM {table}")
+        self.rows("UPDATE ingest.feed_counter SET cursor = 0, commits = 0")
 
     def failures(self) -> list[str]:
         return self.column("SELECT error FROM ingest.jobs WHERE state = 'failed' ORDER BY id")

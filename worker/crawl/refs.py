@@ -129,6 +129,8 @@ def open_tips(tx: Transaction, job: Job) -> set[str]:
 def publish(tx: Transaction, job: Job, *, good: bool) -> None:
     repository, default = job.repository_id, job.progress.default_branch
     pending = dict(tx.rows(_FORGET_PENDING, repository=repository))
+    if default in pending and pending[default] is None:
+        default = None
     if pending or job.progress.walked:
         _move(tx, job, pending)
     tx.run(_EXTEND_MAINLINE, repository=repository, default=default)

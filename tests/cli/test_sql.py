@@ -1,0 +1,51 @@
+"""`sql` only reads, and what commits say stays text."""
+
+import csv
+import io
+
+import pytest
+
+from tests.support.gitiles import GitRepository
+
+MESSAGE = "=cmd|' /C calc'!A0 \x1b[2J\x9b\x07\u202e\r\nsecond line\n"
+
+
+def test_only_json_is_exact_and_no_format_is_dangerous(pipeline, host, repo):
+    repo.commit(MESSAGE, author="@SUM(1) <-1+1@example.org>", offset="-0700")
+    pipeline.ingest(host.add("repo", GitRepository(repo)))
+    query = "SELECT message, author_name, author_email, author_utc_offset FROM git.commits;"
+    printed = {
+        f: pipeline.run("sql", query, "--format", f).stdout for f in ("table", "csv", "json")
+    }
+    assert not set("\x1b\x9b\x07\u202e\r") & set("".join(printed.values()))
+    assert pipeline.json("sql", query, "--format=json") == [
+        {
+            "message": MESSAGE,
+            "author_name": "@SUM(1)",
+            "author_email": "-1+1@example.org",
+            "author_utc_offset": -420,
+        }
+    ]
+    _, (message, *rest) = csv.reader(io.StringIO(printed["csv"]))
+    assert message.startswith("'=cmd") and rest == ["'@SUM(1)", "'-1+1@example.org", "-420"]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "UPDATE ingest.feed_counter SET commits = 7",
+        "WITH w AS (UPDATE ingest.feed_counter SET commits = 7 RETURNING 1) TABLE w",
+        "SELECT 1; COMMIT; UPDATE ingest.feed_counter SET commits = 7",
+        "EXPLAIN ANALYZE UPDATE ingest.feed_counter SET commits = 7",
+        "SELECT git.enqueue('http://127.0.0.1:1/repo', 'main')",
+    ],
+)
+def test_it_cannot_write(cluster, query):
+    assert "Error:" in cluster.run("sql", query, status=2).stderr
+    assert cluster.value("SELECT commits FROM ingest.feed_counter") == 0
+    assert cluster.rows("TABLE ingest.jobs") == []
+
+
+def test_a_time_beyond_pythons_and_an_empty_result_are_printed(pipeline):
+    assert "10000-01-01" in pipeline.run("sql", "SELECT '10000-01-01'::timestamptz").stdout
+    assert pipeline.json("sql", "TABLE git.refs", "--format", "json") == []
