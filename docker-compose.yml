@@ -39,7 +39,7 @@ x-timing: &timing
   interval: 30s
   timeout: 15s
   retries: 3
-  start_period: 60s
+  start_period: 45s
 
 services:
   postgres:

@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
-from worker.db import Database, Transaction
-from worker.errors import UsageError
+import psycopg
+
+from worker.db import OUTAGES, Database, Transaction
+from worker.errors import ServiceError, UsageError
+from worker.settings import PREFIX
 
 _PACKAGE = Path(__file__).parent
 _PACKAGED = _PACKAGE / "_alembic"
@@ -11,6 +14,8 @@ SCRIPTS = _PACKAGED if _PACKAGED.is_dir() else _PACKAGE.parent / "alembic"
 
 # From the files' names, so that a check need not load Alembic. A test holds the two together.
 REVISIONS = tuple(sorted(path.name[:4] for path in SCRIPTS.glob("versions/[0-9]*_*.py")))
+
+_MIGRATION_LOCK = 0x6769_7469_6C65
 
 
 def require_current(database: Database, *, create: bool = False) -> None:
@@ -29,21 +34,43 @@ def require_current(database: Database, *, create: bool = False) -> None:
 
 
 def migrate(database: Database, revision: str = "head") -> None:
+    """In one transaction, so a migration that fails or is killed changes nothing."""
     from alembic import command, config
 
     settings = config.Config()
     settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
-    with database.transaction() as tx:
-        _require_suitable_server(tx)
-        _revision(tx)
-        settings.attributes["connection"] = tx.connection
-        command.upgrade(settings, revision)
+    try:
+        with database.transaction() as tx:
+            _require_suitable_server(tx)
+            take_turn(tx)
+            _revision(tx)
+            settings.attributes["transaction"] = tx
+            command.upgrade(settings, revision)
+    except OUTAGES:
+        raise
+    except psycopg.Error as error:
+        raise ServiceError(
+            f"Cannot migrate, so nothing was changed: {_cause(error)}. Check that the role in "
+            f"{PREFIX}DATABASE_URL owns the database, and that nothing else uses the schemas "
+            "git and ingest."
+        ) from None
+
+
+def take_turn(tx: Transaction) -> None:
+    """Ten processes may migrate at once: the later ones wait here, then find nothing to do."""
+    tx.run("SELECT pg_advisory_xact_lock(%(key)s)", key=_MIGRATION_LOCK)
 
 
 def _revision(tx: Transaction) -> str | None:
-    if not tx.value("SELECT to_regclass('ingest.alembic_version')"):
-        return None
-    found: str | None = tx.value("SELECT version_num FROM ingest.alembic_version")
+    try:
+        if not tx.value("SELECT to_regclass('ingest.alembic_version')"):
+            return None
+        found: str | None = tx.value("SELECT version_num FROM ingest.alembic_version")
+    except psycopg.errors.InsufficientPrivilege as error:
+        raise UsageError(
+            f"Cannot read the database: {_cause(error)}. "
+            f"Name the role that owns the schema in {PREFIX}DATABASE_URL."
+        ) from None
     if found is not None and found not in REVISIONS:
         raise UsageError(
             f"The database's schema is too new ({found}; this version knows up to "
@@ -61,3 +88,7 @@ def _require_suitable_server(tx: Transaction) -> None:
             f"The database's encoding is {encoding}, which cannot hold every commit. "
             "Create one with: createdb --encoding UTF8 --template template0"
         )
+
+
+def _cause(error: psycopg.Error) -> str:
+    return str(error).partition("\n")[0].rstrip(".")
