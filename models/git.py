@@ -146,7 +146,7 @@ class Range(Base):
     """An ingested OLD..NEW, under the names that it was asked by."""
 
     __tablename__ = "ranges"
-    __table_args__ = (Index(None, "repository_id"),)
+    __table_args__ = (Index(None, "repository_id", "new_name"), Index(None, "new_sha"))
 
     job_id: Mapped[Big] = mapped_column(primary_key=True, autoincrement=False)
     repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"))

@@ -513,7 +513,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("job_id", name=op.f("ranges_pkey")),
         schema="ingest",
     )
-    op.create_index(op.f("ranges_repository_id"), "ranges", ["repository_id"], schema="ingest")
+    op.create_index(op.f("ranges_new_sha"), "ranges", ["new_sha"], schema="ingest")
+    op.create_index(
+        op.f("ranges_repository_id_new_name"),
+        "ranges",
+        ["repository_id", "new_name"],
+        schema="ingest",
+    )
     op.create_table(
         "ref_updates",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),

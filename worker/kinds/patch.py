@@ -4,7 +4,15 @@ from worker import parse
 from worker.bodies import Fetched, Parsed
 from worker.crawl import refs
 from worker.db import as_array
-from worker.errors import HostError, IngestError, NotFoundError, PermanentError, TooSlowError
+from worker.errors import (
+    GarbledError,
+    HostError,
+    IngestError,
+    NotFoundError,
+    PermanentError,
+    TooSlowError,
+)
+from worker.kinds import page
 from worker.kinds.base import Fetching, Kind
 from worker.ledger.job import OPEN, Job, Priority
 from worker.store import patches
@@ -18,7 +26,7 @@ _QUEUE = f"""
 INSERT INTO ingest.jobs (kind, repository_id, host, revision, priority, parent_id, submission)
 SELECT 'patch', %(repository)s, %(host)s, c.sha, {Priority.PATCH}, %(job)s, %(submission)s
 FROM ({{}}) scope, LATERAL (SELECT * FROM ingest.commits WHERE {{}} OFFSET 0) c
-WHERE (c.patch IS NULL OR (c.patch = 'refused' AND %(named)s))
+WHERE (c.patch IS NULL OR (c.patch = 'refused' AND %(again)s))
   AND (c.files_known OR cardinality(c.parents) > 1)
   AND (extract(epoch FROM c.committed_at) < %(since)s) IS NOT TRUE
   AND (SELECT true FROM ingest.jobs
@@ -47,7 +55,8 @@ _QUEUE_ALL = _QUEUE.format(
     "id = scope.commit_id",
 )
 
-_HAS_PATCH = "SELECT patch = 'stored' FROM ingest.commits WHERE sha = %(sha)s"
+_ATTEMPTS = 3
+_MAY_PASS = GarbledError | HostError | NotFoundError | TooSlowError
 
 
 class PatchPlanKind(Kind):
@@ -73,7 +82,8 @@ class PatchPlanKind(Kind):
                 source=job.progress.follows,
                 since=job.options.since,
                 shas=as_array(shas),
-                named=kind == "commit",
+                # A person may have mended the cause of a refusal; a watch would ask for ever.
+                again=kind == "commit" or job.submission is not None,
             )
         job.finish()
 
@@ -81,14 +91,23 @@ class PatchPlanKind(Kind):
 class PatchKind(Kind):
     def fetch(self, job: Job, fetching: Fetching) -> Fetched | None:
         with fetching.database.transaction() as tx:
-            if tx.value(_HAS_PATCH, sha=job.revision):
-                job.finish()
-                return None
-        return Fetched(fetching.remote.patch(job.revision))
+            expected = patches.awaited_paths(tx, job.revision)
+        if expected is None:
+            job.finish()
+            return None
+        job.progress.size = expected
+        try:
+            return Fetched(fetching.remote.patch(job.revision))
+        except HostError as error:
+            raise page.blame(fetching.remote, error) from None
 
     def parse(self, job: Job, fetched: Fetched) -> Parsed:
         assert fetched.main is not None
-        return Parsed(patch=parse.patch(fetched.main.read()))
+        files = parse.patch(fetched.main.read())
+        # Cut between two files, it is still a well-formed patch.
+        if patches.count_paths(files) < job.progress.size:
+            raise GarbledError("The patch lacks some of the commit's files: it is cut off.")
+        return Parsed(patch=files)
 
     def store(self, job: Job, parsed: Parsed, batch: Batch) -> None:
         if parsed.patch is None:
@@ -98,7 +117,7 @@ class PatchKind(Kind):
         job.finish()
 
     def recover(self, job: Job, error: IngestError) -> bool:
-        stubborn = isinstance(error, HostError | NotFoundError | TooSlowError) and job.attempts >= 3
+        stubborn = isinstance(error, _MAY_PASS) and job.attempts >= _ATTEMPTS
         if not (stubborn or isinstance(error, PermanentError)):
             return False
         job.note = brief(f"Commit {job.revision} has no line counts. {error}")

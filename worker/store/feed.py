@@ -1,6 +1,7 @@
-"""Writes the feed. Its cursors come from one row, locked last, so none appears out of order."""
+"""The feed. Its cursors come from one row, locked last, so none appears out of order."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from worker.db import Transaction, as_array
 
@@ -37,6 +38,15 @@ SET cursor = cursor + (SELECT count(*) FROM entries), commits = commits + %(new)
 RETURNING CASE WHEN cursor > %(cursor)s THEN pg_notify('{CHANNEL}', cursor::text) END
 """
 
+_READ = "SELECT cursor, repository, sha FROM git.feed(%(after)s, 1000)"
+
+_BOOKMARK = "SELECT cursor FROM ingest.feed_consumers WHERE name = %(name)s"
+
+_MOVE_BOOKMARK = """
+INSERT INTO ingest.feed_consumers AS c VALUES (%(name)s, %(cursor)s)
+ON CONFLICT (name) DO UPDATE SET cursor = greatest(c.cursor, excluded.cursor)
+"""
+
 
 @dataclass
 class News:
@@ -57,3 +67,12 @@ class News:
                 new=len(self.commits),
                 cursor=tx.value(_LOCK),
             )
+
+
+def unread(tx: Transaction, consumer: str) -> list[dict[str, Any]]:
+    """The consumer's next entries."""
+    return tx.records(_READ, after=tx.value(_BOOKMARK, name=consumer))
+
+
+def mark_read(tx: Transaction, consumer: str, cursor: int) -> None:
+    tx.run(_MOVE_BOOKMARK, name=consumer, cursor=cursor)

@@ -27,6 +27,23 @@ FROM json_to_recordset(%(counts)s) AS new (commit_id bigint, position int, added
 WHERE f.commit_id = new.commit_id AND f.position = new.position
 """
 
+_AWAITED = """
+SELECT (SELECT count(*) + count(*) FILTER (WHERE change = 'rename')
+        FROM ingest.file_changes WHERE commit_id = c.id)
+FROM ingest.commits c WHERE sha = %(sha)s AND patch IS DISTINCT FROM 'stored'
+"""
+
+
+def awaited_paths(tx: Transaction, sha: str) -> int | None:
+    """How many paths the commit is known to change, or None if it needs no patch."""
+    number: int | None = tx.value(_AWAITED, sha=sha)
+    return number
+
+
+def count_paths(files: Sequence[PatchedFile]) -> int:
+    """A rename counts twice, so that it makes no difference whether a host detects it."""
+    return sum(1 + (file.change == "rename") for file in files)
+
 
 def record(tx: Transaction, sha: str, files: Sequence[PatchedFile], news: News) -> None:
     for id_, is_merge in tx.rows(_MARK, sha=sha, outcome="stored"):

@@ -20,18 +20,18 @@ RETURNS TABLE (place bigint, clock bigint) LANGUAGE sql STABLE AS $$
     WHERE m.commit_id = landing.commit_id AND m.repository_id + 0 = landing.repository_id
 $$;
 
--- Breadth first from `start`, never entering `stops`, for `most` rows at most. A commit that is
+-- Breadth first from `starts`, never entering `stops`, for `most` rows at most. A commit that is
 -- not stored has no `id`. The walk gives, but does not pass, an `edge`: a commit of the
 -- repository's mainline at or below `floor`, or with `to_line` any on its first-parent line.
 CREATE FUNCTION ingest.walk(
-    start text, stops text[], most bigint,
+    starts text[], stops text[], most bigint,
     repository_id int DEFAULT NULL, floor bigint DEFAULT 0, to_line boolean DEFAULT false
 ) RETURNS TABLE (sha text, id bigint, parents text[], place bigint, clock bigint, edge boolean)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY
     WITH RECURSIVE seen (sha, id, parents, place, clock, edge) AS (
-        SELECT NULL::text COLLATE "C", NULL::bigint, ARRAY[start] COLLATE "C",
+        SELECT NULL::text COLLATE "C", NULL::bigint, starts COLLATE "C",
                NULL::bigint, NULL::bigint, false
         UNION
         SELECT step.sha, c.id, c.parents, m.place,
@@ -46,9 +46,32 @@ BEGIN
     SELECT * FROM seen OFFSET 1 LIMIT most;
 END $$;
 
+-- The other way: `starts` and their descendants, all of them or only by way of `within`.
+CREATE FUNCTION ingest.climb(starts text[], within text[], most bigint) RETURNS SETOF text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE seen (sha) AS (
+        SELECT unnest(starts) COLLATE "C"
+        UNION
+        SELECT c.sha FROM seen s,
+            LATERAL (SELECT commit_id FROM ingest.commit_parents WHERE parent = s.sha OFFSET 0) p,
+            LATERAL (SELECT sha FROM ingest.commits WHERE id = p.commit_id OFFSET 0) c
+        WHERE within IS NULL OR c.sha IN (SELECT unnest(within))
+    )
+    SELECT * FROM seen LIMIT most;
+END $$;
+
+CREATE FUNCTION ingest.refuse_missing(sha text) RETURNS void LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RAISE no_data_found USING
+        MESSAGE = format('the answer depends on commit %s, which is not stored', sha),
+        HINT = 'Ingest the repository with no --since, or the range as REPOSITORY/+log/OLD..NEW.';
+END $$;
+
 CREATE FUNCTION ingest.reach(start text, stops text[], most int)
 RETURNS TABLE (sha text, stored boolean) LANGUAGE sql STABLE AS $$
-    SELECT w.sha, w.id IS NOT NULL FROM ingest.walk(start, stops, most) w
+    SELECT w.sha, w.id IS NOT NULL FROM ingest.walk(ARRAY[start], stops, most) w
 $$;
 
 -- The same walk, numbered as ingest.mainline is: parents before children, and first parents
@@ -80,7 +103,7 @@ DECLARE
 BEGIN
     WITH nodes AS MATERIALIZED (
         SELECT w.*, CASE WHEN w.edge THEN '{}' ELSE coalesce(w.parents, '{}') END AS followed
-        FROM ingest.walk(start, stops, NULL, repository_id, floor) WITH ORDINALITY w
+        FROM ingest.walk(ARRAY[start], stops, NULL, repository_id, floor) WITH ORDINALITY w
     ), slots AS (
         SELECT n.ordinality, unnest(n.followed || NULL::text) AS sha,
                generate_series(0, cardinality(n.followed)) AS position

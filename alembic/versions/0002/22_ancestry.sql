@@ -1,7 +1,8 @@
 -- Whether `descendant` reaches `ancestor`. NULL, with a commit that is not stored, if that
 -- commit decides it.
-CREATE FUNCTION ingest.ancestry(ancestor text, descendant text, OUT verdict boolean, OUT missing text)
-LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION ingest.ancestry(
+    ancestor text, descendant text, OUT verdict boolean, OUT missing text
+) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     sought CONSTANT text COLLATE "C" := ancestor;
     start CONSTANT text COLLATE "C" := descendant;
@@ -25,7 +26,7 @@ BEGIN
         SELECT count(*), bool_or(w.sha = sought OR w.edge AND w.place > floor),
                min(w.sha) FILTER (WHERE w.id IS NULL)
         INTO walked, verdict, missing
-        FROM ingest.walk(start, below, budget, repository, floor, to_line => true) w;
+        FROM ingest.walk(ARRAY[start], below, budget, repository, floor, to_line => true) w;
         IF verdict OR walked < budget AND missing IS NULL THEN
             verdict := verdict IS TRUE;
             missing := NULL;
@@ -36,8 +37,19 @@ BEGIN
         END IF;
         budget := budget * 4;
         IF NOT all_below THEN
-            below := ARRAY(SELECT w.sha FROM ingest.walk(sought, '{}', budget) w OFFSET 1);
+            below := ARRAY(SELECT w.sha FROM ingest.walk(ARRAY[sought], '{}', budget) w OFFSET 1);
             all_below := cardinality(below) + 1 < budget;
         END IF;
     END LOOP;
+END $$;
+
+CREATE FUNCTION git.is_ancestor(ancestor text, descendant text) RETURNS boolean
+LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER AS $$
+DECLARE
+    answer record;
+BEGIN
+    answer := ingest.ancestry(ingest.resolve_bound(NULL, ancestor),
+                              ingest.resolve(NULL, descendant));
+    PERFORM ingest.refuse_missing(answer.missing);
+    RETURN answer.verdict;
 END $$;

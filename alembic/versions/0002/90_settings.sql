@@ -23,3 +23,5 @@ END $$;
 ALTER FUNCTION ingest.sorted_walk SET enable_hashjoin = on SET work_mem = '64MB';
 
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA ingest FROM PUBLIC;
+-- Whoever may use schema git may call its reading functions. This one needs a grant of its own.
+REVOKE ALL ON FUNCTION git.enqueue FROM PUBLIC;
