@@ -1,5 +1,6 @@
 """What the stages hand each other through the staging table."""
 
+import io
 import zlib
 
 import msgspec
@@ -10,6 +11,7 @@ from worker.errors import GarbledError, TooLargeError
 from worker.records import Commit, PatchedFile, Record, Walk
 
 _GZIP = zlib.MAX_WBITS | 16
+_PIECE = 16 * 1024  # inflates to 16 MiB at most
 
 
 class Body(Record):
@@ -33,11 +35,16 @@ class Body(Record):
     def _inflate(self, most: int) -> tuple[bytes, bool]:
         if not self.gzipped:
             return self.data[:most], True
-        inflater = zlib.decompressobj(_GZIP)
+        # In pieces, since zlib would hold all of its output twice.
+        inflater, output = zlib.decompressobj(_GZIP), io.BytesIO()
         try:
-            return inflater.decompress(self.data, most), inflater.eof
+            for start in range(0, len(self.data), _PIECE):
+                if inflater.eof or (room := most - output.tell()) <= 0:
+                    break
+                output.write(inflater.decompress(self.data[start : start + _PIECE], room))
         except zlib.error:
             raise GarbledError("The answer says it is gzip, but is not. Try again.") from None
+        return output.getvalue(), inflater.eof
 
 
 class Fetched(Record):

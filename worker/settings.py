@@ -1,18 +1,32 @@
 """The GITILES_INGEST_* variables, checked once."""
 
+import difflib
 import math
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
-from urllib.parse import urlsplit
+from typing import Self, TypeVar
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from worker.errors import UsageError
 
 PREFIX = "GITILES_INGEST_"
 _HOST = re.compile(r"(?:https?://)?((?:[a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::\d+)?)/?")
+_NAMES = (
+    *("DATABASE_URL", "REDIS_URL", "HOME", "CONDA_MIRROR", "LOG_LEVEL"),
+    *("RATE", "HOST_RATES", "HOST_TOKENS", "IN_FLIGHT", "API_TOKEN", "ALLOWED_HOSTS"),
+    *("LEASE_SECONDS", "REQUEST_SECONDS", "RETRY_SECONDS"),
+)
+_REDIS_TLS_OPTIONS = (
+    "ssl_ca_certs",
+    "ssl_certfile",
+    "ssl_keyfile",
+    "ssl_cert_reqs",
+    "ssl_check_hostname",
+)
+_LEAST, _MOST = 0.0001, 1_000_000  # beyond these, timers and intervals overflow
 
 
 @dataclass(frozen=True)
@@ -36,8 +50,9 @@ class Settings:
             return environment.get(PREFIX + name, "").strip() or default
 
         def positive(name: str, default: str) -> float:
-            return _number(name, get(name, default), zero=False)
+            return _positive(name, get(name, default))
 
+        _refuse_misspellings(environment)
         if get("REDIS_URL") and not get("DATABASE_URL"):
             raise UsageError(
                 f"{PREFIX}REDIS_URL is set but {PREFIX}DATABASE_URL is not. "
@@ -45,11 +60,11 @@ class Settings:
             )
         return cls(
             database_url=_url("DATABASE_URL", get("DATABASE_URL"), "postgresql", "postgres"),
-            redis_url=_url("REDIS_URL", get("REDIS_URL"), "redis", "rediss", "unix"),
-            home=Path(get("HOME")).expanduser().absolute() if get("HOME") else None,
-            rate=_number("RATE", get("RATE", "4")),
+            redis_url=_redis_url(get("REDIS_URL")),
+            home=_home(get("HOME")),
+            rate=_rate("RATE", get("RATE", "4")),
             host_rates={
-                host: _number("HOST_RATES", rate)
+                host: _rate("HOST_RATES", rate)
                 for host, rate in _pairs("HOST_RATES", get("HOST_RATES")).items()
             },
             host_tokens=_pairs("HOST_TOKENS", get("HOST_TOKENS")),
@@ -64,14 +79,31 @@ class Settings:
         )
 
     def rate_for(self, host: str) -> float:
-        return self.host_rates.get(host, self.host_rates.get(_without_port(host), self.rate))
+        rate = _for_host(self.host_rates, host)
+        return self.rate if rate is None else rate
 
     def token_for(self, host: str) -> str | None:
-        return self.host_tokens.get(host, self.host_tokens.get(_without_port(host)))
+        return _for_host(self.host_tokens, host)
 
 
-def _without_port(host: str) -> str:
-    return re.sub(r":\d+$", "", host)
+_Value = TypeVar("_Value")
+
+
+def _for_host(values: Mapping[str, _Value], host: str) -> _Value | None:
+    """A name with no port stands for all its ports. A URL's host never shows a default port."""
+    name = re.sub(r":\d+$", "", host)
+    spellings = (host, name) if name != host else (host, f"{host}:443", f"{host}:80")
+    return next((values[spelling] for spelling in spellings if spelling in values), None)
+
+
+def _refuse_misspellings(environment: Mapping[str, str]) -> None:
+    """Only near misses: Kubernetes sets names with this prefix for a service of this name."""
+    for variable in environment:
+        name = variable.removeprefix(PREFIX)
+        if name == variable or name in _NAMES:
+            continue
+        for meant in difflib.get_close_matches(name, _NAMES, n=1, cutoff=0.85):
+            raise UsageError(f"{variable} is not a setting. Did you mean {PREFIX}{meant}?")
 
 
 def _items(text: str) -> list[str]:
@@ -100,14 +132,58 @@ def _url(name: str, text: str, *schemes: str) -> str | None:
     return text
 
 
-def _number(name: str, text: str, *, zero: bool = True) -> float:
+def _redis_url(text: str) -> str | None:
+    """In the one form that redis-py and kombu both take, and take to mean the same."""
+    if not _url("REDIS_URL", text, "redis", "rediss", "unix"):
+        return None
+    parts = urlsplit(text)
+    options, is_socket = dict(parse_qsl(parts.query)), parts.scheme == "unix"
+    user = parts.username or quote(options.get("username", ""), safe="")
+    password = parts.password or quote(options.get("password", ""), safe="")
+    number = options.get("db") or ("" if is_socket else parts.path.strip("/")) or "0"
+    kept = {k: v for k, v in options.items() if k not in ("username", "password", "db")}
+    if not re.fullmatch(r"[0-9]{1,9}", number):
+        raise UsageError(f"{PREFIX}REDIS_URL must name its database by number: redis://host/0.")
+    if not set(kept).issubset(_REDIS_TLS_OPTIONS if parts.scheme == "rediss" else ()):
+        raise UsageError(
+            f"{PREFIX}REDIS_URL has an option that is not supported. Use only db, username, "
+            f"password and, with rediss://, {', '.join(_REDIS_TLS_OPTIONS)}."
+        )
+    if is_socket and number != "0":
+        kept["db"] = number
+    login = f"{user}:{password}@" if user or password else ""
+    place = parts.netloc.rpartition("@")[2] + (parts.path if is_socket else f"/{number}")
+    url = f"{parts.scheme}://{login}{place}?{urlencode(kept)}".removesuffix("?")
+    return url.replace(";", "%3B")  # which kombu takes to start a second URL
+
+
+def _home(text: str) -> Path | None:
     try:
-        number = float(text)
+        return Path(text).expanduser().absolute() if text else None
+    except RuntimeError:
+        raise UsageError(f"{PREFIX}HOME starts with an unknown ~user. Give a full path.") from None
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
     except ValueError:
-        number = math.nan
-    if not math.isfinite(number) or number < 0 or (number == 0 and not zero):
-        least = "0 or more" if zero else "more than 0"
-        raise UsageError(f"{PREFIX}{name} takes a number, {least}, such as 4 or 0.5.")
+        return math.nan
+
+
+def _rate(name: str, text: str) -> float:
+    rate = _number(text)
+    if not (rate == 0 or _LEAST <= rate < math.inf):
+        raise UsageError(
+            f"{PREFIX}{name} takes requests a second, such as 4 or 0.5 "
+            f"(at least {_LEAST}), or 0 for no limit."
+        )
+    return rate
+
+
+def _positive(name: str, text: str) -> float:
+    if not _LEAST <= (number := _number(text)) <= _MOST:
+        raise UsageError(f"{PREFIX}{name} takes a plain number, from {_LEAST} to {_MOST}.")
     return number
 
 

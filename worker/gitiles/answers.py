@@ -1,6 +1,7 @@
 """Turns an HTTP answer into a body, or into the error whose type says what to do."""
 
 import email.utils
+import io
 import re
 import time
 
@@ -17,7 +18,7 @@ from worker.errors import (
 )
 
 UNKNOWN_REPOSITORY = ("CANNOT_PARSE_GITILES_VIEW", "REPOSITORY_NOT_FOUND")
-NOT_A_COMMIT = "UNSUPPORTED_OBJECT_TYPE"
+NO_SUCH_OBJECT, NOT_A_COMMIT = KNOWN_REPOSITORY = ("OBJECT_NOT_FOUND", "UNSUPPORTED_OBJECT_TYPE")
 
 
 def read_body(response: httpx2.Response, limit: int) -> Body:
@@ -25,15 +26,15 @@ def read_body(response: httpx2.Response, limit: int) -> Body:
     length = response.headers.get("Content-Length", "")
     if length.isdecimal() and float(length) > limit:
         raise too_large(limit)
-    data = bytearray()
+    data = io.BytesIO()  # which gives its bytes up without a copy
     for chunk in response.iter_raw():
-        data += chunk
-        if len(data) > limit:
+        data.write(chunk)
+        if data.tell() > limit:
             raise too_large(limit)
-    encoding = response.headers.get("Content-Encoding", "identity").lower()
-    if encoding not in ("gzip", "identity"):
+    encoding = response.headers.get("Content-Encoding", "").lower().removeprefix("x-")
+    if encoding not in ("gzip", "identity", ""):
         raise GarbledError("The answer has an encoding other than gzip. Check any proxy between.")
-    return Body(bytes(data), encoding == "gzip", limit)
+    return Body(data.getvalue(), encoding == "gzip", limit)
 
 
 def is_html(response: httpx2.Response, body: Body) -> bool:
@@ -44,7 +45,7 @@ def is_html(response: httpx2.Response, body: Body) -> bool:
 
 def retry_after(response: httpx2.Response) -> float | None:
     text = response.headers.get("Retry-After", "").strip()
-    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", text):
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
         return float(text)
     until = _http_date(text)
     # Against the host's own clock, which may differ from ours.
@@ -70,14 +71,14 @@ def _not_found(reason: str) -> str:
         return "it has no such repository. Check the URL; a private one needs credentials."
     if reason == NOT_A_COMMIT:
         return "the revision is not a commit. Give a commit's ID."
-    if reason == "OBJECT_NOT_FOUND":
+    if reason == NO_SUCH_OBJECT:
         return "the repository has no such revision. Check the ID, and that it was pushed."
     return "no such revision or repository. Check the URL, and that the host is Gitiles."
 
 
 def _http_date(text: str) -> float | None:
     try:
-        parts = email.utils.parsedate_tz(text)
+        parts = email.utils.parsedate_tz(text)  # with no zone it gives UTC, as HTTP means it
         return None if parts is None else email.utils.mktime_tz(parts)
     except (ValueError, OverflowError):
         return None
