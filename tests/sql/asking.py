@@ -1,0 +1,38 @@
+"""Queries on an open connection, whose errors leave its transaction usable."""
+
+import re
+
+import psycopg
+import pytest
+
+BETWEEN = "SELECT sha FROM git.commits_between(%s, %s, %s)"
+IS_ANCESTOR = "SELECT git.is_ancestor(%s, %s)"
+CONTAINING = "SELECT name FROM git.refs_containing(%s, %s)"
+HISTORY = "SELECT sha FROM git.file_history(%s, %s, %s)"
+RESOLVE = "SELECT git.resolve(%s, %s)"
+
+
+def ask(connection, query, *parameters) -> list:
+    with connection.transaction():
+        return [row[0] for row in connection.execute(query, parameters or None)]
+
+
+def refusal(connection, sqlstate, query, *parameters) -> str:
+    with pytest.raises(psycopg.errors.lookup(sqlstate)) as raised:
+        ask(connection, query, *parameters)
+    return raised.value.diag.message_primary
+
+
+def named_commit(message: str) -> str:
+    return re.search("[0-9a-f]{40}", message)[0]
+
+
+def forget(connection, shas) -> None:
+    """As if a crawl had never got these commits."""
+    connection.execute(
+        """WITH gone AS (DELETE FROM ingest.commits WHERE sha = ANY (%s) RETURNING id)
+           DELETE FROM ingest.commit_parents WHERE commit_id IN (TABLE gone)""",
+        [list(shas)],
+    )
+    connection.execute("DELETE FROM ingest.mainline")
+    connection.execute("UPDATE ingest.refs SET history_complete = false")
