@@ -3,14 +3,11 @@
 import re
 
 import redis
-import structlog
 from celery import Celery
 from kombu.exceptions import OperationalError
 
 from worker.ledger.job import Stage
 from worker.settings import Settings
-
-log = structlog.get_logger()
 
 
 def task_name(stage: Stage) -> str:
@@ -19,11 +16,10 @@ def task_name(stage: Stage) -> str:
 
 def create_app(settings: Settings) -> Celery:
     assert settings.redis_url is not None
-    app = Celery("gitiles_ingest")
+    # `worker.enqueue` may be called in a program that has a Celery app, or Django, of its own.
+    app = Celery("gitiles_ingest", set_as_current=False, fixups=[])
     app.conf.update(
-        # These two outrank CELERY_BROKER_URL, which may be set for another program.
-        broker_read_url=_broker_url(settings.redis_url),
-        broker_write_url=_broker_url(settings.redis_url),
+        broker_url=_broker_url(settings.redis_url),
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,  # Redis's "READONLY" after a failover is one
@@ -56,9 +52,10 @@ class Doorbell:
         """One unread message is as good as many, so Redis stays small. False if Redis is down."""
         try:
             if not self._redis.llen(stage):
-                self._app.send_task(task_name(stage), queue=stage, ignore_result=True)
-        except (redis.RedisError, OperationalError, OSError) as error:
-            log.debug("cannot ring", stage=stage, error=str(error))
+                self._app.send_task(
+                    task_name(stage), queue=stage, ignore_result=True, add_to_parent=False
+                )
+        except (redis.RedisError, OperationalError, OSError):
             return False
         return True
 

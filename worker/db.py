@@ -19,6 +19,7 @@ OUTAGES = (
     psycopg.InterfaceError,
     psycopg.errors.IdleInTransactionSessionTimeout,
     psycopg.errors.ReadOnlySqlTransaction,
+    sqlalchemy.exc.TimeoutError,
     ServiceError,
 )
 
@@ -71,7 +72,9 @@ class Transaction:
         with self.driver.cursor(row_factory=psycopg.rows.dict_row) as cursor:
             return cursor.execute(query.encode(), parameters).fetchall()
 
-    def execute(self, statement: sqlalchemy.Executable) -> sqlalchemy.CursorResult[*tuple[Any, ...]]:
+    def execute(
+        self, statement: sqlalchemy.Executable
+    ) -> sqlalchemy.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement)
 
     def copy(self, columns: Sequence[Any], rows: Iterable[Sequence[object]]) -> None:
@@ -122,6 +125,10 @@ class Database:
             connection.execute(self._session.encode())
         except psycopg.OperationalError as error:
             raise ServiceError(describe_outage(error)) from None
+        except psycopg.ProgrammingError:
+            raise UsageError(
+                f"{PREFIX}DATABASE_URL has an option with a wrong value. Check what follows its ?."
+            ) from None
         connection.autocommit = False
         return connection
 

@@ -1,12 +1,15 @@
 """This process's row in the ledger, renewed by a thread for as long as the process lives."""
 
 import os
+import signal
 import socket
 import threading
 import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+
+import psycopg
 
 from worker.db import OUTAGES, Database
 from worker.ledger import leases
@@ -54,12 +57,14 @@ class Lease:
         self.database.close()
 
     def _keep_renewing(self) -> None:
+        # A signal that this thread took would not wake the main one.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         pause = 0.0
         while not self._released.wait(pause):
             try:
                 self._renew()
                 pause = self._seconds / _RENEWALS
-            except OUTAGES:
+            except (*OUTAGES, psycopg.Error):  # whatever it is, this thread must outlive it
                 pause = min(self._seconds / _RENEWALS, 1)
 
     def _renew(self) -> None:

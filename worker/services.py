@@ -3,15 +3,19 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from worker import intake, ratelimit, schema
+from worker import schema
 from worker.db import OUTAGES, Database, describe_outage
 from worker.embedded import Servers
+from worker.environment import foreign_celery_variables
 from worker.errors import ServiceError, UsageError
 from worker.ledger import claims
 from worker.ledger.job import Options
 from worker.settings import PREFIX, Settings
-from worker.targets import Target
+
+if TYPE_CHECKING:
+    from worker.targets import Target
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,9 @@ class Services:
     database: Database
     servers: Servers
 
-    def enqueue(self, targets: Sequence[Target], options: Options) -> list[int]:
+    def enqueue(self, targets: Sequence["Target"], options: Options) -> list[int]:
+        from worker import intake
+
         with self.database.transaction() as tx:
             ids = intake.submit(tx, targets, options)
         self.ring()
@@ -28,9 +34,10 @@ class Services:
 
     def ring(self) -> None:
         """Only a short cut: if Redis is down, the scheduler rings once it is back."""
+        from worker import ratelimit
         from worker.app import Doorbell, create_app
 
-        if self.settings.redis_url is None:
+        if self.settings.redis_url is None or foreign_celery_variables():
             return
         with self.database.transaction() as tx:
             stages = claims.stages_with_work(tx)
@@ -69,6 +76,8 @@ def connect(
             if not any_schema:
                 schema.require_current(database, create=create or embedded)
             if redis:
+                from worker import ratelimit
+
                 with ratelimit.connect(settings) as client:
                     ratelimit.require_redis(client)
             yield Services(settings, database, servers)

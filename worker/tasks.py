@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
@@ -15,7 +15,7 @@ from celery import Celery, signals
 
 from worker import ratelimit
 from worker.app import Doorbell, create_app, task_name
-from worker.gitiles import Client
+from worker.gitiles import Client, check_network_settings
 from worker.lease import Lease
 from worker.ledger.job import STAGES, Stage
 from worker.settings import Settings
@@ -47,10 +47,11 @@ class PoolProcess:
             self._settings, self._lease, self._gate, self._client, self._doorbell.ring
         )
         self._lease.start()
-        signal.signal(signal.SIGTERM, self._retire)
-        signal.signal(signal.SIGUSR2, self._interrupt)
 
     def work(self, stage: Stage) -> None:
+        # Not in `start`: after that, billiard puts in handlers of its own, which end in `exit`.
+        signal.signal(signal.SIGTERM, self._retire)
+        signal.signal(signal.SIGUSR2, self._interrupt)
         with suppress(Overdue):
             self._busy = True
             try:
@@ -58,14 +59,14 @@ class PoolProcess:
             finally:
                 self._busy = False
         if self._runner.stopping:
-            self._exit()
+            self.exit()
 
     def _retire(self, *_: object) -> None:
         if self._runner.stopping:
             return
         self._runner.stopping = True
         if not self._busy:
-            self._exit()
+            self.exit()
         main = threading.main_thread().ident
         threading.Timer(FINISH_SECONDS, signal.pthread_kill, [main, signal.SIGUSR2]).start()
 
@@ -73,27 +74,32 @@ class PoolProcess:
         if self._busy:
             raise Overdue
 
-    def _exit(self) -> NoReturn:
+    def exit(self, **_: Any) -> NoReturn:
         self._lease.release()
         os._exit(0)
 
 
-def default_concurrency(settings: Settings, stages: Sequence[Stage]) -> int:
-    """Enough to keep one host's requests in flight while parsing and storing go on."""
-    return settings.in_flight * ("fetch" in stages) + 2 * (set(stages) != {"fetch"})
+def worker_part(
+    settings: Settings, stages: Sequence[Stage] = STAGES, concurrency: int | None = None
+) -> Callable[[], None]:
+    """For a supervisor. A wrong setting is refused here, where it cannot cause endless restarts."""
+    check_network_settings()
+    # Enough to keep one host's requests in flight while parsing and storing go on.
+    enough = settings.in_flight * ("fetch" in stages) + 2 * (set(stages) != {"fetch"})
+    return partial(_run_worker, settings, stages, concurrency or enough)
 
 
-def run_worker(settings: Settings, stages: Sequence[Stage], concurrency: int) -> None:
+def _run_worker(settings: Settings, stages: Sequence[Stage], concurrency: int) -> None:
     app = create_app(settings)
+    app.set_current()
     process = PoolProcess(app, settings, stages)
     for stage in stages:
         app.task(name=task_name(stage), typing=False)(_task(process, stage))
     signals.worker_process_init.connect(process.start, weak=False)
+    signals.worker_process_shutdown.connect(process.exit, weak=False)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery's hands off
     signal.signal(signal.SIGTERM, partial(_shut_down, os.getpid()))
-    # Records hold no cycles, and a page makes so many that collecting often is pure cost.
-    gc.freeze()
-    gc.set_threshold(50_000)
+    gc.freeze()  # so that a collection does not unshare the pool's memory
     app.WorkController(
         queues=[stage for stage in reversed(STAGES) if stage in stages],
         concurrency=concurrency,

@@ -95,6 +95,12 @@ def test_an_unreachable_server_is_one_clear_line(cluster, url, setting, server):
     assert f"Cannot use {server}" in line and setting in line and "hunter2" not in line
 
 
+def test_celery_variables_meant_for_another_program_are_ignored(cluster, repo, url):
+    elsewhere = f"redis+socket://{cluster.home}/nowhere"
+    cluster.env |= {"CELERY_BROKER_WRITE_URL": elsewhere, "CELERY_CONFIG_MODULE": "no_such_module"}
+    assert "1 new" in cluster.run("ingest", f"{url}/+/{repo.commit()}").stdout
+
+
 def test_a_terminal_gets_a_progress_bar(pipeline, host, repo, url):
     repo.commits(7)
     host.inject(Stall(1.5), lambda request: "name-status" in request.query)
@@ -105,7 +111,7 @@ def test_a_terminal_gets_a_progress_bar(pipeline, host, repo, url):
     )
     os.close(terminal)
     shown = b""
-    with suppress(OSError), open(screen, "rb", buffering=0) as stream:
+    with suppress(OSError), os.fdopen(screen, "rb", buffering=0) as stream:
         while chunk := stream.read(4096):
             shown += chunk
     assert "━" in shown.decode() and b"of 7 commits" in shown

@@ -93,6 +93,16 @@ def test_a_stopped_worker_hands_back_its_work_at_no_cost(cluster, host, repo, ur
     assert not any(process.is_running() for process in family)
 
 
+def test_a_stopped_worker_finishes_a_short_request_and_signs_off(cluster, host, repo, url):
+    worker, _ = cluster.start_pipeline()
+    host.inject(Stall(1))
+    cluster.enqueue(repo.commit(), repo=url)
+    eventually(lambda: host.requests)
+    worker.stop()
+    assert cluster.rows("SELECT stage, state FROM ingest.jobs") == [("parse", "queued")]
+    assert cluster.column("SELECT roles FROM ingest.processes") == [["scheduler"]]
+
+
 def test_after_ingest_is_killed_the_next_one_cleans_up_and_goes_on(cluster, host, repo, url):
     cluster.set(DATABASE_URL=None, REDIS_URL=None, LEASE_SECONDS=2)
     repo.commits(5)
@@ -101,7 +111,8 @@ def test_after_ingest_is_killed_the_next_one_cleans_up_and_goes_on(cluster, host
     eventually(lambda: any("name-status" in request.query for request in host.requests))
     killed.kill()
     assert "5 new" in cluster.run("ingest", url).stdout
-    left = [p for p in psutil.process_iter(["cmdline"]) if str(cluster.home) in str(p.info)]
+    cluster.redis.kill()
+    left = [p for p in psutil.process_iter(["cwd"]) if str(cluster.home) in str(p.info)]
     assert left == []
 
 

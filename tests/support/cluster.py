@@ -19,7 +19,9 @@ from worker.embedded import programs
 from worker.settings import PREFIX, Settings
 
 COMMAND = [sys.executable, "-m", "worker"]
-PATIENCE = 120  # only ends a test that hangs; no test measures time by it
+PATIENCE = int(
+    os.environ.get("TEST_PATIENCE", "120")
+)  # only ends a test that hangs; no test measures time by it
 OPEN = "state IN ('queued', 'running', 'delayed', 'waiting')"
 
 

@@ -1,6 +1,8 @@
 """The command line. Its modules import the rest inside each command, to keep `--help` quick."""
 
+import gc
 import io
+import os
 import signal
 import sys
 from typing import NoReturn
@@ -9,6 +11,7 @@ import click
 
 from worker.cli import db, feed, ingest, processes, serving, show, sql, status, verify, watch
 from worker.cli.output import say
+from worker.environment import foreign_celery_variables
 from worker.errors import IngestError, UsageError
 
 INTERRUPTED = 130
@@ -49,6 +52,10 @@ for command in (
 
 
 def main() -> NoReturn:
+    # Imports and pages of records make many objects and few cycles, so collecting often is waste.
+    gc.set_threshold(50_000)
+    for name in foreign_celery_variables():
+        del os.environ[name]
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` has it ignored
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -63,3 +70,5 @@ def main() -> NoReturn:
     except IngestError as error:
         say(f"Error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        gc.freeze()  # spares the collection at exit

@@ -32,7 +32,7 @@ def worker(queues: str, concurrency: int | None) -> None:
     """
     from worker import logs, services
     from worker.ledger.job import STAGES
-    from worker.tasks import default_concurrency, run_worker
+    from worker.tasks import worker_part
 
     names = set(queues.lower().replace(",", " ").split())
     if not names or not names.issubset(STAGES):
@@ -40,8 +40,7 @@ def worker(queues: str, concurrency: int | None) -> None:
     stages = [stage for stage in STAGES if stage in names]
     logs.configure()
     with services.connect(redis=True) as running:
-        processes = concurrency or default_concurrency(running.settings, stages)
-        supervise(running, {"worker": partial(run_worker, running.settings, stages, processes)})
+        supervise(running, {"worker": worker_part(running.settings, stages, concurrency)})
 
 
 @click.command()

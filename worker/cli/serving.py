@@ -62,8 +62,7 @@ def up(host: str, port: int) -> None:
     """
     from worker import logs, services
     from worker.dispatch import run_scheduler
-    from worker.ledger.job import STAGES
-    from worker.tasks import default_concurrency, run_worker
+    from worker.tasks import worker_part
     from worker.web import server
 
     logs.configure()
@@ -74,7 +73,7 @@ def up(host: str, port: int) -> None:
         settings = running.settings
         _announce(settings, listener)
         parts = {
-            "worker": partial(run_worker, settings, STAGES, default_concurrency(settings, STAGES)),
+            "worker": worker_part(settings),
             "scheduler": partial(run_scheduler, settings),
             "serve": partial(server.run, settings, listener),
         }

@@ -4,7 +4,6 @@ import math
 import time
 import uuid
 from collections.abc import Callable
-from functools import partial
 
 from worker import logs
 from worker.cli.output import say
@@ -12,10 +11,9 @@ from worker.cli.progress import Meter
 from worker.db import OUTAGES, Transaction, describe_outage
 from worker.dispatch import TICK_SECONDS, Dispatcher
 from worker.ledger import submissions
-from worker.ledger.job import STAGES
 from worker.services import Services
 from worker.supervisor import Supervisor
-from worker.tasks import default_concurrency, run_worker
+from worker.tasks import worker_part
 
 _LOOK_SECONDS = 0.03
 
@@ -26,13 +24,12 @@ def run(
     """`submit` queues the jobs, under the mark that it is given."""
     logs.configure("error")  # the summary tells of failures
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    settings, mark = services.settings, uuid.uuid4()
+    worker, mark = worker_part(services.settings), uuid.uuid4()
     with services.database.transaction() as tx:
         submit(tx, mark)
         has_work = submissions.is_open(tx, mark)
     if has_work:
         services.database.close()  # a fork must not share its connections
-        worker = partial(run_worker, settings, STAGES, default_concurrency(settings, STAGES))
         try:
             with Supervisor({"worker": worker}) as supervisor:
                 _dispatch(services, supervisor, mark, deadline)
