@@ -5,6 +5,7 @@ from worker.ledger import changes
 from worker.ledger.job import NO_REPOSITORY, OPEN, Job, NewJob, Options, Priority
 
 _BURST_HINTS = 4  # Gerrit announces one merge up to three times
+_VAIN_HINTS = 8
 _QUIET = "interval '0.5 seconds'"
 _LONGEST_HOLD = "interval '4 seconds'"
 
@@ -19,15 +20,27 @@ LIMIT 1
 
 _COMMITS = "SELECT commits FROM ingest.repository_tallies WHERE repository_id = %(repository)s"
 
-_LOCK_HINTS = "SELECT pg_advisory_xact_lock(2, %(repository)s)"
+# A plan that was cached while the ledger was small must not scan it once it is large.
+_LOCK_HINTS = """
+SELECT pg_advisory_xact_lock(2, %(repository)s), set_config('enable_seqscan', 'off', true)
+"""
+
+_HINTS = """
+SELECT coalesce(sum((progress ->> 'hints')::int), 0) FROM ingest.jobs
+WHERE repository_id = %(repository)s AND kind = 'crawl'
+"""
+
+# Events come faster than crawls end, or they keep starting crawls that find nothing new.
+_IN_BURST = f"""(
+    ({_HINTS} AND {OPEN}) + %(events)s > {_BURST_HINTS}
+    OR ({_HINTS} AND state = 'done' AND finished_at > now() - interval '1 second'
+                 AND NOT progress ? 'walked') > {_VAIN_HINTS})
+"""
 
 # In a burst, the crawl holds back until the events pause, so that one crawl serves them all.
-# The events behind the crawl under way count too, or each new crawl would start unheld.
 _HINT = f"""
 WITH job AS (
-    SELECT id, attempts = 0 AND created_at + {_LONGEST_HOLD} > now() AND {_BURST_HINTS} < (
-        SELECT coalesce(sum((progress ->> 'hints')::int), 0) + %(events)s FROM ingest.jobs
-        WHERE {OPEN} AND repository_id = %(repository)s AND kind = 'crawl') AS held
+    SELECT id, attempts = 0 AND created_at + {_LONGEST_HOLD} > now() AND {_IN_BURST} AS held
     FROM ingest.jobs WHERE id = %(id)s AND state IN ('queued', 'waiting', 'delayed')
     FOR UPDATE SKIP LOCKED
 )

@@ -1,0 +1,20 @@
+import pytest
+
+from tests.web.client import Server
+
+
+@pytest.fixture(scope="session")
+def shared_server(postgres):
+    with postgres.cluster() as cluster:
+        cluster.set(ALLOWED_HOSTS="allowed.example")
+        yield Server(cluster)
+
+
+@pytest.fixture
+def server(shared_server):
+    """`serve` on an empty ledger. No worker runs, so jobs stay as queued and no host is asked."""
+    shared_server.cluster.rows(
+        "DELETE FROM ingest.jobs; DELETE FROM ingest.watches; DELETE FROM ingest.repositories"
+    )
+    yield shared_server
+    assert "Traceback" not in shared_server.process.log()
