@@ -69,11 +69,11 @@ class RedisServer:
 class Process:
     """A command in the background, in a process group of its own."""
 
-    def __init__(self, arguments, env, stem: Path):
+    def __init__(self, command, env, stem: Path):
         self._stdout, self._stderr = stem.with_suffix(".out"), stem.with_suffix(".err")
         with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
             self.popen = subprocess.Popen(
-                [*COMMAND, *map(str, arguments)],
+                list(map(str, command)),
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
@@ -114,6 +114,7 @@ class Cluster:
 
     def __init__(self, folder: Path, database_url: str):
         self.home = folder
+        self.command = COMMAND
         self.database_url = database_url
         self.redis = RedisServer(folder)
         self.env = bare_environment(folder)
@@ -144,7 +145,7 @@ class Cluster:
     def run(self, *arguments, status=0, input="") -> subprocess.CompletedProcess:
         """Checks the exit status unless that is None, and that nothing unforeseen was raised."""
         result = subprocess.run(
-            [*COMMAND, *map(str, arguments)],
+            [*self.command, *map(str, arguments)],
             env=self.env,
             input=input if isinstance(input, bytes) else input.encode(),
             capture_output=True,
@@ -159,7 +160,8 @@ class Cluster:
         return json.loads(self.run(*arguments).stdout)
 
     def start(self, *arguments) -> Process:
-        process = Process(arguments, self.env, self.home / f"{arguments[0]}-{next(self._numbers)}")
+        stem = self.home / f"{arguments[0]}-{next(self._numbers)}"
+        process = Process([*self.command, *arguments], self.env, stem)
         self.processes.append(process)
         return process
 

@@ -17,6 +17,8 @@ def fetch(remote: Remote, covered: Coverage, known: Collection[str]) -> Fetched:
     prefixes = covered.prefixes()
     fetched = Fetched(listings=[(prefix, remote.refs(prefix)) for prefix in prefixes])
     fetched.raws = _head(remote)
+    if not (fetched.raws or known) and read(fetched):  # no later crawl may come to mend a fluke
+        fetched.raws = _head(remote)
     if expected := {name for name in known if name in covered}:
         missing = sorted(expected - read(fetched).keys())
         again = missing if len(missing) <= _MOST_ASKED_BY_NAME else prefixes

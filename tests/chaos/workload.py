@@ -1,0 +1,28 @@
+"""What a chaos run ingests: one crawl, and waves of single IDs."""
+
+import random
+
+from tests.support.gitiles import Generated, Gitiles
+from tests.support.gitiles.source import OneBranch
+
+
+class Workload:
+    def __init__(self, host: Gitiles, crawled: OneBranch, ids: int):
+        other = Generated(4 * ids, files=3, seed=1)
+        self.crawled, url = host.add("crawled", crawled), host.add("other", other)
+        fork = host.add("fork", crawled)
+        host.prerender()
+        # Neighbours share requests, distant IDs go alone, and the rest race the crawl.
+        quarter = ids // 4
+        self.ids = [
+            *(f"{url}/+/{sha}" for sha in other.shas[:quarter] + other.shas[ids::12][:quarter]),
+            *(f"{self.crawled}/+/{sha}" for sha in crawled.shas[-quarter:]),
+            *(f"{fork}/+/{sha}" for sha in crawled.shas[:: len(crawled.shas) // quarter]),
+        ]
+
+    def waves(self, count: int, chance: random.Random) -> list[list[str]]:
+        """Each ID is asked for once, and some a second time."""
+        ids = self.ids + chance.sample(self.ids, len(self.ids) // 20)
+        runs = [ids[start : start + 25] for start in range(0, len(ids), 25)]
+        chance.shuffle(runs)
+        return [[id_ for run in runs[n::count] for id_ in run] for n in range(count)]
