@@ -80,8 +80,8 @@ class Reader(threading.Thread):
     def _look(self, connection) -> bool:
         before = self.seen
         for query, after in self._after.items():
-            for self._after[query], sha, files in connection.execute(query, [after]).fetchall():
-                self.seen += 1
+            for place, sha, files in connection.execute(query, [after]).fetchall():
+                self._after[query], self.seen = place, self.seen + 1
                 if files != self._files[sha]:
                     self.partial.add(sha)
         return self.seen > before + 1000
