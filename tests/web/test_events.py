@@ -1,5 +1,6 @@
 """What each event leaves in the ledger."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -61,6 +62,13 @@ def test_a_project_is_matched_by_the_name_that_gerrit_gives_it(server, url, proj
     watch(server.cluster, url)
     server.event(ref_updated(project))
     assert queued(server.cluster) == [("crawl", url)]
+
+
+def test_a_name_in_latin_1_elsewhere_in_the_event_does_not_lose_it(server):
+    watch(server.cluster, APP)
+    event = ref_updated("team/app") | {"submitter": {"name": "Zoë"}}
+    server.event(json.dumps(event, ensure_ascii=False).encode("latin-1"))
+    assert queued(server.cluster) == [("crawl", APP)]
 
 
 def test_a_name_on_two_hosts_needs_the_host(server):

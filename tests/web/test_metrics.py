@@ -82,9 +82,10 @@ def test_a_cron_watch_is_overdue_from_its_first_missed_time(server):
 def test_a_repository_that_left_a_watched_index_is_not_overdue(server):
     cluster, gone = server.cluster, "https://git.example/gone"
     index = watch(cluster, "https://git.example", all_repos=True)
-    cluster.enqueue(APP, gone)
+    cluster.enqueue(APP, gone, failing := "https://git.example/failing")
     cluster.rows(
-        "DELETE FROM ingest.jobs;"
+        "UPDATE ingest.jobs SET state = 'failed', error = 'No.', finished_at = now() - "
+        "CASE id WHEN (SELECT max(id) FROM ingest.jobs) THEN interval '1h' ELSE '8 days' END;"
         "UPDATE ingest.watches SET created_at = 'epoch', last_success_at = now() - interval '27h';"
         "UPDATE ingest.repositories SET last_crawled_at = now() - "
         "CASE name WHEN 'app' THEN interval '26h' ELSE interval '9 days' END"
@@ -92,6 +93,7 @@ def test_a_repository_that_left_a_watched_index_is_not_overdue(server):
     metrics = server.metrics()
     assert hours(metrics["index_overdue_seconds", index]) == 3
     assert hours(metrics["repository_overdue_seconds", APP]) == 2
+    assert hours(metrics["repository_overdue_seconds", failing]) == 8 * 24
     assert ("repository_overdue_seconds", gone) not in metrics
 
 

@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +14,7 @@ from tests.support.gitiles import GitRepository
 from tests.support.gitiles.faults import Fault
 from tests.support.histories import git_facts
 from tests.web.client import ZERO, Server, ref_updated, settle, stored_refs, watch
+from worker.embedded import Servers, programs
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +96,27 @@ def test_dropped_output_finds_what_no_event_announced(up, url, repo):
     assert_current(up.cluster, url, repo)
 
 
+def test_a_dump_taken_during_a_crawl_restores_and_finishes_it(
+    postgres, up, url, repo, host, tmp_path
+):
+    """With the commands of docs/operations.md."""
+    held, dump = HeldAnswer(), tmp_path / "gitiles.dump"
+    host.inject(held, when=lambda request: "+log" in request.path)
+    up.event(ref_updated("app", new=repo.commit("During the dump")))
+    assert held.made.wait(PATIENCE)
+    backup = ["--format=custom", f"--file={dump}", up.cluster.database_url]
+    subprocess.run([programs() / "pg_dump", *backup], check=True)
+    held.released.set()
+    with postgres.cluster(template="template0") as restored:
+        restore = ["--no-owner", "--single-transaction", f"--dbname={restored.database_url}", dump]
+        subprocess.run([programs() / "pg_restore", *restore], check=True)
+        assert restored.value("SELECT count(*) FROM ingest.jobs WHERE state = 'running'") == 1
+        restored.rows("UPDATE ingest.processes SET expires_at = now()")  # as time would
+        restored.set(LEASE_SECONDS=10)
+        restored.start_pipeline(concurrency=1)
+        assert_current(restored, url, repo)
+
+
 def test_each_part_that_dies_is_restarted(up, url, repo):
     parent = psutil.Process(up.process.pid)
     parts = parent.children()
@@ -106,11 +129,20 @@ def test_each_part_that_dies_is_restarted(up, url, repo):
     eventually(lambda: up.process.log().count('"restarting"') == 3)
 
 
-def test_ctrl_c_stops_every_process_and_the_embedded_servers(cluster, host, repo):
+@pytest.fixture
+def embedded(cluster):
+    cluster.set(DATABASE_URL=None, REDIS_URL=None, IN_FLIGHT=1)
+    yield cluster
+    for process in cluster.processes:
+        process.kill()
+    Servers(cluster.settings.home).stop()
+
+
+def test_ctrl_c_stops_every_process_and_the_embedded_servers(embedded, host, repo):
     sha = repo.commit()
     url = host.add("app", GitRepository(repo))
-    cluster.set(DATABASE_URL=None, REDIS_URL=None, IN_FLIGHT=1, ALLOWED_HOSTS=host.origin)
-    up = Server(cluster, "up")
+    embedded.set(ALLOWED_HOSTS=host.origin)
+    up = Server(embedded, "up")
     assert up.post("/enqueue", {"targets": [sha], "repo": url}).status == 202
     eventually(lambda: up.metrics()["commits_stored_total",] == 1)
     family = up.process.family()

@@ -1,5 +1,6 @@
 """The commands that answer over HTTP."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -72,7 +73,7 @@ def up(host: str, port: int) -> None:
     ):
         settings = running.settings
         _announce(settings, listener)
-        parts = {
+        parts: dict[str, Callable[[], None]] = {
             "worker": worker_part(settings),
             "scheduler": partial(run_scheduler, settings),
             "serve": partial(server.run, settings, listener),

@@ -11,6 +11,8 @@ from worker.text import count
 if TYPE_CHECKING:
     from worker.health.backlog import Backlog
     from worker.health.failures import Failure
+    from worker.health.hosts import Host
+    from worker.settings import Settings
 
 _SHOWN = 50
 
@@ -26,18 +28,18 @@ def status(as_json: bool) -> None:
     Example:
       gitiles-ingest status --json | jq .queued
     """
-    from worker import ratelimit, services
-    from worker.health import backlog, hosts, problems
+    from concurrent.futures import ThreadPoolExecutor
+
+    from worker import services
+    from worker.health import backlog, problems
     from worker.health.snapshot import snapshot
 
-    with services.connect() as running:
+    with services.connect() as running, ThreadPoolExecutor(1) as beside:
+        # Loading Redis's client takes about as long as Postgres takes to count a million jobs.
+        hosts = beside.submit(_hosts, running.settings)
         with snapshot(running.database) as (tx, _):
             work = backlog.read(tx)
-        asked: list[hosts.Host] | None = []
-        if running.settings.redis_url:  # or else it is embedded, and starts with the next worker
-            with ratelimit.connect(running.settings) as client:
-                asked = hosts.read(client, running.settings)
-    found = problems.find(work, asked)
+    found = problems.find(work, hosts.result())
     if as_json:
         print_json(_summary(work) | {"problems": found})
     else:
@@ -75,6 +77,16 @@ def failures(as_json: bool, limit: int | None) -> None:
     if len(newest) < total:
         say(f"These are the newest {len(newest):,} of {total:,}. See more with --limit or --json.")
     say("Replay them with: gitiles-ingest retry ID... | --all" if total else "Nothing has failed.")
+
+
+def _hosts(settings: "Settings") -> "list[Host] | None":
+    if settings.redis_url is None:  # it is embedded, and starts with the next worker
+        return []
+    from worker import ratelimit
+    from worker.health import hosts
+
+    with ratelimit.connect(settings) as client:
+        return hosts.read(client, settings)
 
 
 def _summary(work: "Backlog") -> dict[str, object]:

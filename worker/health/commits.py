@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from worker.db import Transaction
 
-# The length of a bucket and their number: an hour, six hours, or a day.
-_WINDOWS = ((timedelta(minutes=1), 60), (timedelta(minutes=5), 72), (timedelta(minutes=15), 96))
+# The length of a bucket and their number: half an hour, two hours, six hours, or a day.
+_WINDOWS = [(timedelta(minutes=step), n) for step, n in ((1, 30), (2, 60), (5, 72), (15, 96))]
 
 # A commit from a clock that is years ahead would otherwise head the list for ever.
 _NEWEST = """

@@ -1,12 +1,17 @@
 """Says in plain words why work is not moving, and what to do."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from worker.health.backlog import Backlog
-from worker.health.hosts import Host
 from worker.health.spans import span
 from worker.settings import PREFIX
 from worker.text import count
+
+if TYPE_CHECKING:
+    from worker.health.hosts import Host
 
 _NOTABLE_WAIT_SECONDS = 5
 

@@ -19,7 +19,7 @@ SELECT url, all_repos, every, cron, created_at, last_success_at FROM ingest.watc
 _REPOSITORIES = f"""
 SELECT r.url, coalesce(t.commits, 0) AS commits, r.last_crawled_at AS crawled_at,
        crawl.jobs > 0 AS crawling, crawl.done AS crawl_done, crawl.found AS crawl_found,
-       failed.jobs AS failures, failed.crawls > 0 AS crawl_failed
+       failed.jobs AS failures, failed.crawl_failed_at
 FROM ingest.repositories r
 LEFT JOIN ingest.repository_tallies t ON t.repository_id = r.id,
 LATERAL (
@@ -31,7 +31,7 @@ LATERAL (
              FROM ingest.jobs WHERE parent_id = parent.id AND state <> 'replaced') children
 ) crawl,
 LATERAL (
-    SELECT count(*) AS jobs, count(*) FILTER (WHERE kind = 'crawl') AS crawls
+    SELECT count(*) AS jobs, max(finished_at) FILTER (WHERE kind = 'crawl') AS crawl_failed_at
     FROM ingest.jobs WHERE state = 'failed' AND repository_id = r.id
 ) failed
 """
@@ -69,7 +69,7 @@ class Repository:
     crawl_done: int = 0
     crawl_found: int = 0
     failures: int = 0
-    crawl_failed: bool = False
+    crawl_failed_at: datetime | None = None
     age_seconds: float | None = None  # since its last good crawl, or else since it is watched
     overdue_seconds: float | None = None  # None unless it is watched
 
@@ -80,6 +80,14 @@ class Repository:
     @property
     def name(self) -> str:
         return project_name(self.url)
+
+    @property
+    def tried_at(self) -> datetime | None:
+        return max(filter(None, (self.crawled_at, self.crawl_failed_at)), default=None)
+
+    @property
+    def crawl_failed(self) -> bool:
+        return self.tried_at != self.crawled_at
 
     @property
     def stale(self) -> bool:
@@ -108,13 +116,13 @@ def read(tx: Transaction, now: datetime) -> Freshness:
 
 
 def _lists(index: Watch, repository: Repository) -> bool:
-    """One that the last reading of the index led to no crawl of has left it, and is not stale."""
+    """If the index's last reading led to no crawl of it, it has left, and cannot go stale."""
     if not repository.url.startswith(f"{index.url}/"):
         return False
-    if repository.crawling or repository.crawl_failed:
+    if repository.crawling:
         return True
-    read_at, crawled_at = index.last_success_at, repository.crawled_at
-    return crawled_at is not None and (read_at is None or crawled_at >= read_at)
+    read_at, tried_at = index.last_success_at, repository.tried_at
+    return tried_at is not None and (read_at is None or tried_at >= read_at)
 
 
 def _date(repository: Repository, watches: list[Watch], now: datetime) -> None:

@@ -19,7 +19,7 @@ from worker.text import count, printable
 from worker.web import plot
 
 REFRESH_SECONDS = 5
-_REPOSITORIES, _FAILURES, _COMMITS = 40, 10, 15
+_REPOSITORIES, _FAILURES, _COMMITS = 40, 10, 10
 
 # Should markup ever slip through the escaping, the browser will neither run nor fetch anything.
 HEADERS = {

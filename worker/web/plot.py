@@ -26,7 +26,7 @@ class Plot:
     top: int
     times: list[tuple[float, datetime]]
     minutes_per_bar: int
-    hours: int
+    seconds: int
     total: int
 
 
@@ -48,7 +48,7 @@ def draw(arrivals: Arrivals) -> Plot:
             if start.timestamp() % label_seconds == 0
         ],
         minutes_per_bar=seconds // 60,
-        hours=seconds * len(buckets) // 3600,
+        seconds=seconds * len(buckets),
         total=sum(commits for _, commits in buckets),
     )
 
