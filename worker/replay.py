@@ -24,7 +24,9 @@ UPDATE ingest.jobs SET
     state = 'queued', attempts = 0, error = NULL, note = NULL, finished_at = NULL, added = 0,
     submission = %(submission)s, patient = %(submission)s::uuid IS NULL,
     size = CASE WHEN kind IN ('crawl', 'range') THEN 0 ELSE size END,
-    commits = CASE WHEN kind = 'range' THEN 0 ELSE commits END,
+    commits = CASE kind WHEN 'range' THEN 0 WHEN 'crawl' THEN coalesce((
+        SELECT commits FROM ingest.repository_tallies t WHERE t.repository_id = jobs.repository_id
+    ), 0) ELSE commits END,
     stage = CASE WHEN kind IN ('crawl', 'range') OR size = 0 THEN 'fetch' ELSE stage END,
     progress = CASE WHEN kind IN ('crawl', 'range') THEN '{}' ELSE
         progress - '{throttles,server_errors,misses,missed_for}'::text[] END
