@@ -6,7 +6,9 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from tests.support.gitiles import Gitiles, GitRepository
 from tests.support.histories import Repo, git_facts
@@ -15,7 +17,7 @@ from tests.web.client import Server, ref_updated, settle, stored_refs, watch
 
 PROJECT = "project"
 PUSHES, BURST = 100, 1000
-POLL_SECONDS, GIVE_UP_SECONDS = 0.003, 60
+POLL_SECONDS, REPEAT_SECONDS, GIVE_UP_SECONDS = 0.003, 0.01, 60
 ROW = "SELECT FROM git.commits WHERE sha = %s"
 
 
@@ -49,27 +51,37 @@ def latency(server: Server, repo: Repo, pause: float) -> bool:
     return median < 0.5 and p99 < 1
 
 
-def burst(server: Server, repo: Repo, host: Gitiles, url: str, senders: int) -> bool:
-    """The branch moves all through the burst, so no crawl but the last can leave it current."""
+def pushes(server: Server, repo: Repo, senders: int) -> Iterator[float]:
+    """The branch moves all through the burst, so only the last crawl can leave it current."""
     repo.branch("refs/unseen/burst", repo.git("rev-parse", "main"))
     shas = repo.commits(BURST, branch="refs/unseen/burst")
-    before, began = len(host.requests), time.perf_counter()
     with ThreadPoolExecutor(senders) as pool:
-        seconds = []
         for start in range(0, BURST, senders):
             wave = shas[start : start + senders]
             repo.branch("main", wave[-1])
-            seconds += pool.map(lambda sha: announce(server, sha), wave)
-    sent = time.perf_counter() - began
+            yield from pool.map(partial(announce, server), wave)
+
+
+def repeats(server: Server, repo: Repo) -> Iterator[float]:
+    """One push, announced so slowly that a crawl could keep up."""
+    sha = repo.commit()
+    for _ in range(BURST):
+        yield announce(server, sha)
+        time.sleep(REPEAT_SECONDS)
+
+
+def burst(name: str, answers: Iterator[float], server: Server, repo: Repo, host: Gitiles) -> bool:
+    before = len(host.requests)
+    slowest = max(answers)
+    answered = time.perf_counter()
     server.cluster.wait_until_idle()
-    requests = len(host.requests) - before
-    current = stored_refs(server.cluster, url) == git_facts(repo).refs
+    settled, requests = time.perf_counter() - answered, len(host.requests) - before
+    current = stored_refs(server.cluster, f"{host.url}/{PROJECT}") == git_facts(repo).refs
     print(
-        f"{BURST} events, {senders} at a time, in {sent:.1f} s: slowest answer "
-        f"{max(seconds):.3f} s, {requests} requests, refs {'current' if current else 'STALE'} "
-        f"after {time.perf_counter() - began:.1f} s"
+        f"{BURST} {name}: slowest answer {slowest:.3f} s, {requests} requests, "
+        f"refs {'current' if current else 'STALE'} {settled:.1f} s after the last answer"
     )
-    return max(seconds) < 5 and requests <= 50 and current
+    return slowest < 5 and requests <= 50 and current
 
 
 def main() -> None:
@@ -84,7 +96,7 @@ def main() -> None:
     ):
         repo = Repo(folder)
         repo.commits(100)
-        url = watch(cluster, host.add(PROJECT, GitRepository(repo)))
+        watch(cluster, host.add(PROJECT, GitRepository(repo)))
         cluster.set(RETRY_SECONDS=None)
         server = Server(cluster, "up")
         settle(cluster)
@@ -92,7 +104,9 @@ def main() -> None:
         if only != "burst":
             met += [latency(server, repo, pause) for pause in (0.3, 0)]
         if only != "latency":
-            met += [burst(server, repo, host, url, senders) for senders in (1, 20, 250)]
+            bursts = {f"pushes, {n} at a time": pushes(server, repo, n) for n in (1, 20, 250)}
+            bursts[f"repeats, {REPEAT_SECONDS} s apart"] = repeats(server, repo)
+            met += [burst(name, answers, server, repo, host) for name, answers in bursts.items()]
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
     sys.exit(0 if all(met) else "A target was missed.")
 

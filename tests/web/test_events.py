@@ -138,6 +138,17 @@ def test_a_crawl_holds_back_after_many_events_only_if_they_brought_nothing(serve
     assert server.cluster.column("SELECT state FROM ingest.jobs ORDER BY id") == ["done", state]
 
 
+def test_a_flood_that_never_pauses_cannot_hold_a_crawl_for_ever(server):
+    watch(server.cluster, APP)
+    server.event(ref_updated("team/app"))
+    server.cluster.rows(
+        "UPDATE ingest.jobs SET created_at = now() - interval '30s', progress = %s",
+        '{"hints": 100000}',
+    )
+    server.event(ref_updated("team/app"))
+    assert server.cluster.column("SELECT state FROM ingest.jobs") == ["queued"]
+
+
 def test_an_event_is_not_acknowledged_until_its_job_is_committed(server):
     cluster = server.cluster
     watch(cluster, APP)

@@ -7,7 +7,9 @@ from worker.ledger.job import NO_REPOSITORY, OPEN, Job, NewJob, Options, Priorit
 _BURST_HINTS = 4  # Gerrit announces one merge up to three times
 _VAIN_HINTS = 8
 _QUIET = "interval '0.5 seconds'"
-_LONGEST_HOLD = "interval '4 seconds'"
+_OWN_HINTS = "coalesce((progress ->> 'hints')::int, 0)"
+# A flood is waited out for longer than a trickle.
+_HOLD_ENDS = f"created_at + make_interval(secs => least(4 + {_OWN_HINTS} / 10.0, 30))"
 
 # A crawl that has yet to ask for the refs will see all that a new one would.
 _UNSTARTED = f"""
@@ -40,17 +42,15 @@ _IN_BURST = f"""(
 # In a burst, the crawl holds back until the events pause, so that one crawl serves them all.
 _HINT = f"""
 WITH job AS (
-    SELECT id, attempts = 0 AND created_at + {_LONGEST_HOLD} > now() AND {_IN_BURST} AS held
+    SELECT id, attempts = 0 AND {_HOLD_ENDS} > now() AND {_IN_BURST} AS held
     FROM ingest.jobs WHERE id = %(id)s AND state IN ('queued', 'waiting', 'delayed')
     FOR UPDATE SKIP LOCKED
 )
 UPDATE ingest.jobs j SET
     priority = {Priority.URGENT},
-    progress = progress || jsonb_build_object(
-        'hints', coalesce((progress ->> 'hints')::int, 0) + %(events)s),
+    progress = progress || jsonb_build_object('hints', {_OWN_HINTS} + %(events)s),
     state = CASE WHEN held THEN 'delayed' ELSE state END,
-    run_at = CASE WHEN held THEN least(now() + {_QUIET}, created_at + {_LONGEST_HOLD})
-                  ELSE run_at END
+    run_at = CASE WHEN held THEN least(now() + {_QUIET}, {_HOLD_ENDS}) ELSE run_at END
 FROM job WHERE j.id = job.id
 """
 
