@@ -4,8 +4,6 @@ import hashlib
 import resource
 import zlib
 
-import pytest
-
 from tests.support.gitiles import Generated, GitRepository, faults
 from tests.support.gitiles.messages import Answer
 from worker import limits

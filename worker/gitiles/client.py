@@ -86,7 +86,7 @@ class Client:
             raise ThrottledError(f"{redirected}. {error}") from None
         except (PassingError, PermanentError) as error:
             advice = credentials.advice(_host(home), sent=bool(self._secrets(home)))
-            cause = str(error).partition(". ")[0]
+            cause = str(error).partition(". ")[0].rstrip(".")
             if isinstance(error, DeniedError):
                 cause = "It wants credentials, which never follow a redirect"
             error.args = (
