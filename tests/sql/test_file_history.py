@@ -9,7 +9,7 @@ def lines(word, count=30):
     return "".join(f"{word} {n}\n" for n in range(count))
 
 
-def test_a_files_history_is_that_of_git_log_follow(cluster, host, repo):
+def test_a_files_history_is_that_of_git_log_follow(pipeline, host, repo):
     repo.commit(files={"a": lines("a"), "gone": lines("gone"), "link": "text\n"})
     fork = repo.commit(files={"a": lines("a", 31)})
     side = repo.commit(files={"a": lines("a", 32)}, parents=[fork], branch="side")
@@ -24,9 +24,9 @@ def test_a_files_history_is_that_of_git_log_follow(cluster, host, repo):
     repo.commit(files={"c": lines("a", 36)}, branch="release")
     repo.commit(files={"a": lines("unmerged")}, branch="side")
     url = host.add("files", GitRepository(repo))
-    cluster.run("ingest", url)
+    pipeline.ingest(url)
 
-    with cluster.connect() as connection:
+    with pipeline.connect() as connection:
         for revision in (None, "release", "side", "main~4"):
             for path in ("a", "b", "c", "d", "gone", "link", "never"):
                 log = ("log", "--follow", "--format=%H", revision or "HEAD", "--", path)

@@ -96,12 +96,12 @@ def test_an_answer_is_gits_or_else_names_a_missing_commit(tangle, connection, lo
 
 
 @pytest.mark.parametrize("branch", ["main", "release"])
-def test_a_short_range_does_not_read_the_whole_history(cluster, host, repo, branch):
+def test_a_short_range_does_not_read_the_whole_history(pipeline, host, repo, branch):
     repo.branch("release", repo.commit())
     shas = [repo.commit(files={}, branch=branch) for _ in range(3000)]
     url = host.add("long", GitRepository(repo))
-    cluster.run("ingest", url)
-    with cluster.connect(autocommit=False) as connection:
+    pipeline.ingest(url)
+    with pipeline.connect(autocommit=False) as connection:
         connection.execute("SELECT")  # begins the transaction whose reads are counted
         assert ask(connection, BETWEEN, url, shas[-21], branch) == shas[:-21:-1]
         assert ask(connection, IS_ANCESTOR, shas[-1], shas[-21]) == [False]
@@ -156,15 +156,15 @@ def releases(repo):
     return early
 
 
-def test_an_ingested_range_answers_by_its_names_with_no_more_history(cluster, host, repo):
+def test_an_ingested_range_answers_by_its_names_with_no_more_history(pipeline, host, repo):
     early = releases(repo)
     url = host.add("releases", GitRepository(repo))
-    cluster.run("ingest", f"{url}/+log/TAG1..TAG2", f"{url}/+log/TAG2..{early[2]}")
+    pipeline.ingest(f"{url}/+log/TAG1..TAG2", f"{url}/+log/TAG2..{early[2]}")
     expected = repo.git("rev-list", "TAG1..TAG2").split()
     old, new = repo.git("rev-parse", "TAG1^{}", "TAG2^{}").split()
 
-    assert set(cluster.column("SELECT sha FROM git.commits")) == {*expected, old}
-    with cluster.connect() as connection:
+    assert set(pipeline.column("SELECT sha FROM git.commits")) == {*expected, old}
+    with pipeline.connect() as connection:
         for names in [("TAG1", "TAG2"), ("refs/tags/TAG1", "refs/tags/TAG2"), (old, new[:9])]:
             assert ask(connection, BETWEEN, url, *names) == expected
         assert ask(connection, BETWEEN, url, "TAG2", early[2]) == []
@@ -173,20 +173,20 @@ def test_an_ingested_range_answers_by_its_names_with_no_more_history(cluster, ho
         assert named_commit(message) == repo.git("rev-parse", "TAG1^")
 
 
-def test_a_crawl_corrects_what_the_host_listed_and_moves_its_names(cluster, host, repo):
+def test_a_crawl_corrects_what_the_host_listed_and_moves_its_names(pipeline, host, repo):
     base = repo.commits(3)[-1]
     repo.branch("slow", base)
     for number in range(12):
         repo.commit(branch="slow", time=START - 9000 + number)
     first = repo.commit()
     url = host.add("skewed", GitRepository(repo))
-    cluster.run("ingest", f"{url}/+log/slow..main")
-    assert base in cluster.column("SELECT sha FROM git.commits")  # the host listed too much
+    pipeline.ingest(f"{url}/+log/slow..main")
+    assert base in pipeline.column("SELECT sha FROM git.commits")  # the host listed too much
 
     second = repo.commit()
-    cluster.run("ingest", url)
-    assert cluster.column(BETWEEN, url, "slow", "main") == [second, first]
+    pipeline.ingest(url)
+    assert pipeline.column(BETWEEN, url, "slow", "main") == [second, first]
 
     third = repo.commit()
-    cluster.run("ingest", f"{url}/+log/slow..main")
-    assert cluster.column(BETWEEN, url, "slow", "main") == [third, second, first]
+    pipeline.ingest(f"{url}/+log/slow..main")
+    assert pipeline.column(BETWEEN, url, "slow", "main") == [third, second, first]

@@ -46,6 +46,8 @@ BEGIN
     scheme := coalesce(scheme, CASE WHEN host ~ '^(localhost|127(\.[0-9]+){3}|\[::1\])$'
                                     THEN 'http' ELSE 'https' END);
     host := concat_ws(':', host, nullif(port, CASE scheme WHEN 'http' THEN 80 ELSE 443 END));
+EXCEPTION WHEN invalid_text_representation THEN
+    PERFORM ingest.refuse_url('its IPv6 address is not valid');
 END $$;
 
 CREATE FUNCTION ingest.canonical(given text, OUT url text, OUT host text, OUT name text)

@@ -10,21 +10,24 @@ DECLARE
          WHERE c.sha = sought), ingest.summit());
     tips CONSTANT text[] :=
         ARRAY(SELECT f.sha FROM ingest.refs f WHERE f.repository_id = repository);
-    budget bigint := 512;
+    -- The climb is at least as long as the first-parent line above the commit.
+    budget bigint := greatest(512, (
+        SELECT (max(m.place) - floor) >> 32 FROM ingest.mainline m
+        WHERE m.repository_id = repository));
     walked text[];
     above text[];
 BEGIN
     LOOP
-        walked := ARRAY(SELECT ingest.climb(ARRAY[sought], NULL, budget));
-        IF cardinality(walked) < budget THEN
-            RETURN walked;
-        END IF;
         SELECT array_agg(w.sha), array_agg(w.sha) FILTER (WHERE w.edge AND w.place > floor)
         INTO walked, above FROM ingest.walk(tips, '{}', budget, repository, floor, true) w;
         IF coalesce(cardinality(walked), 0) < budget THEN
             RETURN ARRAY(SELECT ingest.climb(above || sought, coalesce(walked, '{}'), NULL));
         END IF;
         budget := budget * 4;
+        walked := ARRAY(SELECT ingest.climb(ARRAY[sought], NULL, budget));
+        IF cardinality(walked) < budget THEN
+            RETURN walked;
+        END IF;
     END LOOP;
 END $$;
 

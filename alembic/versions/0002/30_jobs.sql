@@ -29,6 +29,12 @@ BEGIN
     IF NOT FOUND THEN
         named := ingest.canonical(coalesce(given, ''));
         given := named.url;
+        IF given ~ ('://(www\.)?((github|gitlab|crrev|crbug|crosreview|r\.android|cs\.android)\.com'
+                    '|(bitbucket|codeberg|source\.chromium)\.org|cs\.opensource\.google|goo\.gl'
+                    '|bit\.ly|[^/]*-review\.googlesource\.com)/') AND given !~ '/plugins/gitiles/'
+        THEN
+            PERFORM ingest.refuse_url('that site is not a Gitiles host');
+        END IF;
         INSERT INTO ingest.repositories (url, host, name)
         SELECT given, named.host, named.name
         WHERE NOT EXISTS (SELECT FROM ingest.repositories WHERE url = given)

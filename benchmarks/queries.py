@@ -1,0 +1,166 @@
+"""Times consumers' queries on a large synthetic repository. Exits with 1 if one is too slow.
+
+python -m benchmarks.queries [--commits 1000000] [--home FOLDER]
+"""
+
+import hashlib
+import random
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+import psycopg
+
+from tests.support.gitiles.vocabulary import path
+from worker import schema
+from worker.db import Database
+from worker.embedded import Servers
+from worker.settings import PREFIX, Settings
+
+URL = "https://example.org/src"
+PATHS = 200_000
+RUNS = 30
+POINT, RANGE, HISTORY = 10, 100, 200  # milliseconds
+
+Connection = psycopg.Connection[Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    limit: int | None
+    query: str
+    arguments: Callable[[], tuple[object, ...]]
+
+
+def sha(number: int) -> str:
+    return hashlib.sha256(number.to_bytes(8, signed=True)).hexdigest()[:40]
+
+
+def look_ups(size: int, pick: random.Random) -> Iterator[Case]:
+    def number() -> int:
+        return pick.randrange(size // 50) * 50 + 1
+
+    def by(name: str, source: str, value: Callable[[], object]) -> Case:
+        return Case(name, POINT, f"SELECT * FROM {source}", lambda: (value(),))
+
+    yield by("commit by ID", "git.commits WHERE sha = %s", lambda: sha(number()))
+    yield by("by short ID", "git.commits WHERE sha LIKE %s", lambda: f"{sha(number())[:8]}%")
+    yield by("resolve a short ID", f"git.resolve('{URL}', %s)", lambda: sha(number())[:12])
+    yield by("resolve a position", f"git.resolve('{URL}', %s)", lambda: f"#{number()}")
+    yield by("a commit's files", "git.file_changes WHERE sha = %s", lambda: sha(number()))
+    yield by("by path", "git.file_changes WHERE path = %s", lambda: path(pick.randrange(PATHS)))
+    yield by(
+        "by directory",
+        "git.file_changes WHERE path LIKE %s",
+        lambda: f"{path(pick.randrange(PATHS)).rpartition('/')[0]}/%",
+    )
+    yield by(
+        "by author",
+        "git.commits WHERE author_email = %s",
+        lambda: f"a{pick.randrange(5000)}@example.org",
+    )
+    yield by(
+        "by hour",
+        "git.commits, to_timestamp(%s) t WHERE committed_at BETWEEN t AND t + interval '1 hour'",
+        lambda: 1_420_070_400 + 300 * number(),
+    )
+    yield by(
+        "by trailer",
+        "git.trailers WHERE key = 'change-id' AND value = %s",
+        lambda: f"I{sha(-number())}",
+    )
+    yield by("by bug", "git.commit_bugs WHERE bug = %s", lambda: str(100_000 + number() // 3))
+    yield by("by position", "git.commit_positions WHERE number = %s", number)
+    yield by("100 feed entries", "git.feed(%s, 100)", number)
+
+
+def walks(size: int, pick: random.Random) -> Iterator[Case]:
+    def span(top: int) -> tuple[str, str]:
+        new = top - pick.randrange(500)
+        return sha(new - 200), sha(new)
+
+    def releases() -> tuple[str, str]:
+        branch = pick.randrange(100)
+        return f"v{branch * 10 + 1}", f"v{branch * 10 + 10}"
+
+    def anywhere() -> str:
+        return sha(pick.randrange(1, size))
+
+    between = f"SELECT * FROM git.commits_between('{URL}', %s, %s)"
+    history = f"SELECT * FROM git.file_history('{URL}', %s)"
+    yield Case("range of 200 near the tip", RANGE, between, lambda: span(size))
+    yield Case("range of 200 half-way down", None, between, lambda: span(size // 2))
+    yield Case("range on a release branch", None, between, releases)
+    yield Case("history of any file", HISTORY, history, lambda: (path(pick.randrange(PATHS)),))
+    yield Case("history of a busy file", HISTORY, history, lambda: (path(pick.randrange(50, 500)),))
+    yield Case("history of the busiest", None, history, lambda: (path(3),))
+    yield Case(
+        "is_ancestor, any two",
+        None,
+        "SELECT git.is_ancestor(%s, %s)",
+        lambda: (anywhere(), anywhere()),
+    )
+    yield Case(
+        "refs_containing, any commit",
+        None,
+        f"SELECT * FROM git.refs_containing('{URL}', %s)",
+        lambda: (anywhere(),),
+    )
+
+
+def load(connection: Connection, size: int) -> None:
+    with connection.transaction():
+        connection.execute("SELECT set_config('benchmark.commits', %s, true)", [str(size)])
+        connection.execute("CREATE TEMP TABLE paths (number int, path text)")
+        with connection.cursor().copy("COPY paths FROM STDIN") as copy:
+            for number in range(PATHS):
+                copy.write_row((number, path(number)))
+        connection.execute(Path(__file__).with_suffix(".sql").read_bytes())
+    connection.execute("VACUUM ANALYZE")
+
+
+def measure(connection: Connection, case: Case) -> bool:
+    """Each run has other arguments, and is timed until the client has every row."""
+    times, rows = [], []
+    for _ in range(RUNS):
+        arguments, start = case.arguments(), time.perf_counter()
+        rows.append(len(connection.execute(case.query.encode(), arguments).fetchall()))
+        times.append((time.perf_counter() - start) * 1000)
+    median, typical_rows = statistics.median(times), statistics.median_low(rows)
+    good = typical_rows > 0 and (case.limit is None or median < case.limit)
+    print(
+        f"{case.name:<28}{typical_rows:>7,}{median:>9.1f}{max(times):>9.1f}{case.limit or '':>7}"
+        f"{'' if good else '  FAILED'}"
+    )
+    return good
+
+
+@click.command(help=__doc__)
+@click.option("--commits", type=click.IntRange(min=100_000), default=1_000_000)
+@click.option("--home", type=Path, help="Keep the database here, to load it only once.")
+def main(commits: int, home: Path | None) -> None:
+    with tempfile.TemporaryDirectory() as scratch, Servers(home or Path(scratch)).use() as servers:
+        url = str(servers.database_url)
+        settings = Settings.from_environment({f"{PREFIX}DATABASE_URL": url})
+        with closing(Database(settings)) as database:
+            schema.migrate(database)
+        with psycopg.connect(url, autocommit=True, prepare_threshold=None) as connection:
+            if not connection.execute("SELECT 1 FROM git.repositories").fetchone():
+                load(connection, commits // 5000 * 5000)
+            [(size,)] = connection.execute("SELECT max(number) FROM git.commit_positions")
+            print(f"{f'{size:,} commits':<28}   rows   median  slowest  limit (ms)")
+            pick = random.Random(0)
+            results = [measure(connection, c) for c in (*look_ups(size, pick), *walks(size, pick))]
+    sys.exit(not all(results))
+
+
+if __name__ == "__main__":
+    main()
