@@ -1,6 +1,5 @@
 """Each limit at its real size, through `ingest`, with a cap on every process's memory."""
 
-import hashlib
 import resource
 import zlib
 
@@ -112,18 +111,15 @@ def test_a_line_past_the_limit_is_reported_and_the_rest_go_in(cluster, host, tmp
     assert cluster.value("SELECT count(*) FROM git.commits") == 2
 
 
-def test_a_message_of_5_mb_is_stored_whole(cluster, host, repo):
-    message = long_message()
+def test_200_000_files_and_a_5_mb_message_are_stored_whole(cluster, host, repo):
+    """In crawls, so the wide commit first overflows its page."""
+    wide, message = wide_commit(200_000), long_message()
     assert len(message.encode()) > 5_000_000
-    repo.commit(message)
-    ingest_capped(cluster, host.add("long", GitRepository(repo)), status=0)
-    digest = cluster.value("SELECT sha256(convert_to(message, 'UTF8')) FROM git.commits")
-    assert digest == hashlib.sha256(message.encode()).digest()
-
-
-def test_200_000_files_are_stored_whole_though_no_page_can_hold_them(cluster, host):
-    wide = wide_commit(200_000)
-    changes = wide.changes(wide.commits()[0])
-    ingest_capped(cluster, host.add("wide", wide), status=0)
-    expected = [c["old_path" if c["type"] == "delete" else "new_path"] for c in changes]
-    assert cluster.column("SELECT path FROM git.file_changes ORDER BY position") == expected
+    wide_id, long_id = wide.commits()[0], repo.commit(message)
+    ingest_capped(cluster, host.add("wide", wide), host.add("long", GitRepository(repo)), status=0)
+    assert cluster.value("SELECT message = %s FROM git.commits WHERE sha = %s", message, long_id)
+    paths = "SELECT path FROM git.file_changes WHERE sha = %s ORDER BY position"
+    assert cluster.column(paths, wide_id) == [
+        change["old_path" if change["type"] == "delete" else "new_path"]
+        for change in wide.changes(wide_id)
+    ]

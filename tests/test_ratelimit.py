@@ -51,6 +51,12 @@ def stored(cluster, host) -> int:
     return cluster.value(query, f"{host.url}/")
 
 
+def refusals_heard(cluster) -> int:
+    """A worker counts one just after it has shared the pause."""
+    counts = ratelimit.request_counts(cluster.redis.client)
+    return sum(number for (_, status), number in counts.items() if status != "200")
+
+
 def gate_of(cluster, **settings) -> ratelimit.Gate:
     return ratelimit.Gate(cluster.redis.client, replace(cluster.settings, **settings))
 
@@ -58,7 +64,7 @@ def gate_of(cluster, **settings) -> ratelimit.Gate:
 def test_four_processes_share_each_hosts_rate(cluster, host):
     with Gitiles() as fragile:
         cluster.set(RATE=10, HOST_RATES=f"{name_of(fragile)}=2")
-        start_fetchers(cluster, 2, 1, 1)
+        start_fetchers(cluster, 2, 2)
         enqueue(cluster, host, 50)
         enqueue(cluster, fragile, 10)
         cluster.wait_until_idle()
@@ -85,8 +91,7 @@ def test_the_cap_on_requests_in_flight_holds_across_processes(cluster, host):
 
 def test_no_request_starts_during_a_pause_and_it_costs_no_attempt(cluster, host):
     cluster.set(RATE=10, RETRY_SECONDS=1)
-    start_fetchers(cluster, 2, 1, 1)
-    pause = f"gitiles-ingest:pause:{name_of(host)}"
+    start_fetchers(cluster, 2, 2)
     dated = {"Date": formatdate(1e9, usegmt=True), "Retry-After": formatdate(1e9 + 2, usegmt=True)}
     for number, (fault, seconds) in enumerate(
         [
@@ -108,7 +113,7 @@ def test_no_request_starts_during_a_pause_and_it_costs_no_attempt(cluster, host)
 
         host.before = refuse_one
         enqueue(cluster, host, 8, f"project{number}")
-        eventually(lambda: cluster.redis.client.exists(pause))
+        eventually(lambda earlier=number: refusals_heard(cluster) > earlier)
         shared.set()
         cluster.wait_until_idle()
         (refused,) = [request for request in host.requests if request.status != 200]

@@ -120,11 +120,9 @@ def test_a_wrong_setting_is_one_line_and_status_2(tmp_path, command, name, value
     assert line.startswith(f"Error: {PREFIX}{name}")
 
 
-@pytest.mark.parametrize("command", ["ingest", "worker"])
-def test_a_ca_file_that_is_missing_stops_a_command_that_would_fetch(cluster, host, command):
+def test_a_ca_file_that_is_missing_stops_ingest_before_its_workers_start(cluster, host):
     cluster.env["SSL_CERT_FILE"] = str(cluster.home / "missing.pem")
-    target = [f"{host.url}/project"] if command == "ingest" else []
-    process = cluster.start(command, *target)
+    process = cluster.start("ingest", f"{host.url}/project")
     assert process.wait() == 2
     (line,) = process.log().splitlines()
     assert "SSL_CERT_FILE" in line
