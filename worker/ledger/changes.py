@@ -90,7 +90,7 @@ WITH changed AS (
       AND (SELECT {OPEN} FROM ingest.jobs WHERE id = w.blocked_by) IS NOT TRUE
     ORDER BY w.id FOR UPDATE
 )
-UPDATE ingest.jobs SET state = 'queued', blocked_by = NULL
+UPDATE ingest.jobs SET state = 'queued', blocked_by = NULL, run_at = now()
 WHERE id = ANY (ARRAY(SELECT id FROM ready))
 """
 
