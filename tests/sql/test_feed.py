@@ -29,8 +29,8 @@ def test_a_reader_that_is_killed_misses_nothing_of_four_writers(cluster, host):
     sources = {f"repo{seed}": Generated(500, files=1, seed=seed) for seed in range(40)}
     urls = {host.add(name, source): source for name, source in sources.items()}
     expected = {(url, sha) for url, source in urls.items() for sha in source.shas}
-    for queues in ["fetch,parse"] + ["store"] * 4:
-        cluster.start("worker", "--queues", queues, "--concurrency", 1)
+    writers = [cluster.start("worker", "--queues", "store", "--concurrency", 1) for _ in range(4)]
+    cluster.start("worker", "--queues", "fetch,parse", "--concurrency", 2)
     cluster.start("scheduler")
     eventually(lambda: cluster.value("SELECT count(*) FROM ingest.processes") == 6)
 
@@ -48,7 +48,7 @@ def test_a_reader_that_is_killed_misses_nothing_of_four_writers(cluster, host):
 
     runs = [entries(reader.output()) for reader in readers]
     assert {(e["repository"], e["sha"]) for run in runs for e in run} == expected
-    assert len(expected) == 20_000
+    assert len(expected) == 20_000 and sum('"page"' in writer.log() for writer in writers) > 1
     for run in filter(None, runs):
         assert [e["cursor"] for e in run] == list(range(run[0]["cursor"], run[-1]["cursor"] + 1))
 

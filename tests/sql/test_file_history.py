@@ -44,6 +44,13 @@ def test_its_rows_are_those_of_file_changes(project, draft):
     ]
 
 
+def test_it_finds_the_path_by_index_whatever_the_callers_collation(project, draft):
+    scans = "SELECT pg_stat_get_xact_numscans('ingest.file_changes_path'::regclass)"
+    (before,) = ask(draft, scans)
+    query = "SELECT f.sha FROM git.refs r, git.file_history(r.repository, 'ui/view.cc', r.sha) f"
+    assert ask(draft, query) and ask(draft, scans) > [before]
+
+
 @pytest.mark.parametrize("lacking", ["the commit", "its files"])
 def test_it_names_a_commit_that_may_have_changed_the_file(project, draft, lacking):
     sha = project.repo.cases["roll"]

@@ -173,6 +173,13 @@ def test_an_ingested_range_answers_by_its_names_with_no_more_history(pipeline, h
         assert named_commit(message) == repo.git("rev-parse", "TAG1^")
 
 
+def test_an_ingested_range_may_span_unrelated_histories(pipeline, host, repo):
+    shas, url = repo.commits(3), host.add("apart", GitRepository(repo))
+    repo.commits(3, "other")
+    pipeline.ingest(f"{url}/+log/other..main")
+    assert pipeline.column(BETWEEN, url, "other", "main") == shas[::-1]
+
+
 def test_a_crawl_corrects_what_the_host_listed_and_moves_its_names(pipeline, host, repo):
     base = repo.commits(3)[-1]
     repo.branch("slow", base)
@@ -182,6 +189,10 @@ def test_a_crawl_corrects_what_the_host_listed_and_moves_its_names(pipeline, hos
     url = host.add("skewed", GitRepository(repo))
     pipeline.ingest(f"{url}/+log/slow..main")
     assert base in pipeline.column("SELECT sha FROM git.commits")  # the host listed too much
+    with pipeline.connect() as connection:
+        assert repo.git("rev-parse", "slow^") in refusal(
+            connection, "P0002", BETWEEN, url, "slow", "main"
+        )
 
     second = repo.commit()
     pipeline.ingest(url)

@@ -49,18 +49,25 @@ BEGIN
 END $$;
 
 -- The commits just outside an ingested range, which by the host's word `old` reaches.
--- NULL if no such range has been listed to its end.
+-- NULL if no such range has been listed to its end, or if that word is worthless: a host lists by
+-- date, so it lists all of `new`, shared or not, when `old` is dated before all of it.
 CREATE FUNCTION ingest.range_boundary(repository int, old text, new text) RETURNS text[]
 LANGUAGE sql STABLE AS $$
-    SELECT ARRAY(
-        SELECT r.new_sha
-        UNION SELECT unnest((SELECT c.parents FROM ingest.commits c WHERE c.sha = m.sha))
-              FROM ingest.range_commits m WHERE m.job_id = r.job_id
-        EXCEPT SELECT m.sha FROM ingest.range_commits m WHERE m.job_id = r.job_id)
-    FROM ingest.ranges r
-    WHERE r.new_sha = new COLLATE "C" AND r.old_sha = old COLLATE "C"
-      AND r.repository_id + 0 = repository AND r.listed
-    LIMIT 1
+    WITH range AS (
+        SELECT * FROM ingest.ranges
+        WHERE new_sha = new COLLATE "C" AND old_sha = old COLLATE "C"
+          AND repository_id + 0 = repository AND listed LIMIT 1
+    ), members AS (
+        SELECT m.sha, c.parents, c.committed_at
+        FROM ingest.range_commits m LEFT JOIN ingest.commits c USING (sha)
+        WHERE m.job_id = (SELECT job_id FROM range)
+    ), boundary AS (
+        SELECT new_sha FROM range UNION SELECT unnest(parents) FROM members
+        EXCEPT SELECT sha FROM members
+    )
+    SELECT ARRAY(TABLE boundary) FROM range
+    WHERE EXISTS (TABLE boundary) OR (SELECT min(committed_at) FROM members)
+        <= (SELECT committed_at FROM ingest.commits WHERE sha = range.old_sha)
 $$;
 
 -- A range that was ingested under these two names keeps them until a crawl sees one of them move.
