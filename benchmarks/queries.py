@@ -127,6 +127,15 @@ def load(connection: Connection, size: int) -> None:
     connection.execute("VACUUM ANALYZE")
 
 
+def warm(connection: Connection) -> None:
+    """Reads everything into the system's cache, or the figures would be those of the disk."""
+    connection.execute("CREATE EXTENSION IF NOT EXISTS pg_prewarm")
+    connection.execute(
+        """SELECT pg_prewarm(oid, 'read') FROM pg_class
+           WHERE relnamespace = 'ingest'::regnamespace AND relkind IN ('r', 'i')"""
+    )
+
+
 def measure(connection: Connection, case: Case) -> bool:
     """Each run has other arguments, and is timed until the client has every row."""
     times, rows = [], []
@@ -157,7 +166,8 @@ def main(commits: int, home: Path | None) -> None:
                 load(connection, commits // 5000 * 5000)
             [(size,)] = connection.execute("SELECT max(number) FROM git.commit_positions")
             print(f"{f'{size:,} commits':<28}   rows   median  slowest  limit (ms)")
-            pick = random.Random(0)
+            warm(connection)
+            pick = random.Random(1)
             results = [measure(connection, c) for c in (*look_ups(size, pick), *walks(size, pick))]
     sys.exit(not all(results))
 
