@@ -55,8 +55,9 @@ def record_database(cluster: Cluster, released: Path) -> Path:
         cluster.run("watch", "add", url)
     jobs = cluster.enqueue(ROOT / "examples" / "log.json", repo=url)
     command = [programs() / "pg_dump", "--no-owner", cluster.database_url]
+    dump = subprocess.run(command, capture_output=True, check=True).stdout.decode()
     release = {
-        "dump": subprocess.run(command, capture_output=True, check=True).stdout.decode(),
+        "dump": dump.replace(f"{ROOT}/", ""),  # the queued job is named after its file
         "answers": _answers(cluster),
         "watched": url,
         "queued": jobs,
