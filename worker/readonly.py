@@ -65,7 +65,10 @@ def run(database: Database, query: str, *, as_json: bool) -> Iterator[Result]:
         text = (_AS_JSON.format(query) if as_json else query).encode(errors="replace")
         try:
             with cursor:
-                cursor.execute(text, **{"prepare": True} if verb in _DESCRIBES else {})
+                if verb in _DESCRIBES:
+                    cursor.execute(text, prepare=True)
+                else:
+                    cursor.execute(text)
                 columns = cursor.description or []
                 yield Result(
                     [column.name for column in columns],
