@@ -180,7 +180,7 @@ def test_an_ingested_range_may_span_unrelated_histories(pipeline, host, repo):
     assert pipeline.column(BETWEEN, url, "other", "main") == shas[::-1]
 
 
-def test_a_crawl_corrects_what_the_host_listed_and_moves_its_names(pipeline, host, repo):
+def test_what_a_host_lists_wrongly_is_left_out_and_a_crawl_moves_the_names(pipeline, host, repo):
     base = repo.commits(3)[-1]
     repo.branch("slow", base)
     for number in range(12):
@@ -189,10 +189,7 @@ def test_a_crawl_corrects_what_the_host_listed_and_moves_its_names(pipeline, hos
     url = host.add("skewed", GitRepository(repo))
     pipeline.ingest(f"{url}/+log/slow..main")
     assert base in pipeline.column("SELECT sha FROM git.commits")  # the host listed too much
-    with pipeline.connect() as connection:
-        assert repo.git("rev-parse", "slow^") in refusal(
-            connection, "P0002", BETWEEN, url, "slow", "main"
-        )
+    assert pipeline.column(BETWEEN, url, "slow", "main") == [first]
 
     second = repo.commit()
     pipeline.ingest(url)

@@ -17,6 +17,8 @@ INSERT INTO ingest.range_commits SELECT %(job)s, unnest(%(shas)s::text[])
 ON CONFLICT DO NOTHING RETURNING sha
 """
 
+_REMOVE = "DELETE FROM ingest.range_commits WHERE job_id = %(job)s AND sha = ANY (%(shas)s::text[])"
+
 _MEMBERS = """
 SELECT sha FROM ingest.range_commits WHERE job_id = %(job)s AND sha = ANY (%(shas)s::text[])
 """
@@ -66,6 +68,10 @@ def names(job: Job) -> tuple[str, str]:
 def add(tx: Transaction, job: Job, shas: Collection[str]) -> list[str]:
     """Returns those that were not members yet."""
     return tx.column(_ADD, job=job.id, shas=as_array(shas))
+
+
+def remove(tx: Transaction, job: Job, shas: Collection[str]) -> None:
+    tx.run(_REMOVE, job=job.id, shas=as_array(shas))
 
 
 def members_among(tx: Transaction, job: Job, shas: Collection[str]) -> set[str]:

@@ -34,6 +34,8 @@ class RangeKind(Kind):
             changes.replace_failed_children(tx, job)
             changes.add(tx, [job.child("commit", revision=old, commits=1)])
             progress.pending = [new]
+        elif parsed.walk and progress.sifting:
+            ranges.remove(tx, job, [node.sha for node in parsed.walk.nodes])
         elif parsed.walk and progress.log_refused:
             _follow_parents(job, old, new, batch)
         elif parsed.walk:
@@ -42,6 +44,10 @@ class RangeKind(Kind):
         if progress.pending:
             size = walking.MEDIUM if progress.step == "start" else walking.LONG
             return walking.aim(job, progress.pending[0], size, old)
+        if progress.doubtful and not progress.sifting:
+            # With skewed clocks a host lists commits that OLD reaches. OLD's own log shows them.
+            progress.sifting = True
+            return walking.aim(job, old, walking.MEDIUM, None)
         progress.step = "advance"
         if changes.has_open_children(tx, job):
             return job.wait("store")
@@ -60,10 +66,13 @@ def _absorb(job: Job, walk: Walk, batch: Batch) -> None:
     held = walking.request_files(job, walk, found, batch)
     job.commits += held
     pending = job.progress.pending[1:]
+    listed = {node.sha for node in walk.nodes}
+    parents = [p for node in walk.nodes for p in node.parents if p not in listed]
     if walk.next:  # else every parent that is not listed is outside the range
-        listed = {node.sha for node in walk.nodes}
-        parents = [p for node in walk.nodes for p in node.parents if p not in listed]
         pending = [walk.next, *parents, *pending]
+    # If every line of history ends at OLD, it can reach none of them.
+    if set(parents) - {job.progress.base} or not all(node.parents for node in walk.nodes):
+        job.progress.doubtful = True
     members = ranges.members_among(batch.tx, job, pending)
     job.progress.pending = [sha for sha in dict.fromkeys(pending) if sha not in members]
 

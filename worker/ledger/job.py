@@ -71,6 +71,8 @@ class Progress(Struct, omit_defaults=True):
     default_branch: str | None = None
     walked: bool = False
     restarted: bool = False
+    doubtful: bool = False  # a range's listing may hold too much
+    sifting: bool = False
 
 
 class NewJob(Struct, kw_only=True):
