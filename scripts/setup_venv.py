@@ -39,6 +39,8 @@ def main(extras: set[str]) -> None:
     if moved or not has_pip():
         create()
     install(extras)
+    # pip compiles all but an editable project, and with PYTHONDONTWRITEBYTECODE no run would.
+    subprocess.run([PYTHON, "-m", "compileall", "-qq", "worker", "models"], cwd=ROOT)
     STAMP.write_text(json.dumps(stamp))  # Last, so that an interrupted set-up is done again.
 
 

@@ -1,7 +1,11 @@
 """What `ingest` and `retry` print at the end."""
 
+import os
+import shlex
+
 from worker.cli.output import print_lines
 from worker.ledger.submissions import SHOWN, Outcome
+from worker.settings import PREFIX
 from worker.text import count
 
 _QUERY = "SELECT left(sha, 10) AS sha, subject FROM git.commits ORDER BY committed_at DESC LIMIT 10"
@@ -31,5 +35,6 @@ def report(outcome: Outcome, bad_lines: int = 0) -> int:
         if outcome.setback:
             print_lines(f"  Last setback: {outcome.setback}")
     if outcome.new or outcome.known:
-        print_lines(f'Try: gitiles-ingest sql "{_QUERY}"')
+        command = shlex.quote(os.environ.get(f"{PREFIX}COMMAND", "gitiles-ingest"))  # set by ./run
+        print_lines(f'Try: {command} sql "{_QUERY}"')
     return int(bool(outcome.failed or outcome.open_jobs or bad_lines))

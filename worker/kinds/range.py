@@ -17,7 +17,7 @@ class RangeKind(Kind):
             return walking.fetch(job, fetching.remote)
         # Pinned to IDs, so that a ref which moves meanwhile changes nothing.
         old, new = (revisions.resolve(fetching.remote, name) for name in ranges.names(job))
-        job.progress.base, job.progress.tip = old, new
+        job.progress.old, job.progress.tip = old, new
         job.go_to("store")
         return None
 
@@ -26,7 +26,7 @@ class RangeKind(Kind):
 
     def store(self, job: Job, parsed: Parsed, batch: Batch) -> None:
         tx, progress = batch.tx, job.progress
-        old, new = progress.base, progress.tip
+        old, new = progress.old, progress.tip
         assert old is not None and new is not None
         job.made_progress()
         if progress.step == "start":
@@ -71,7 +71,7 @@ def _absorb(job: Job, walk: Walk, batch: Batch) -> None:
     if walk.next:  # else every parent that is not listed is outside the range
         pending = [walk.next, *parents, *pending]
     # If every line of history ends at OLD, it can reach none of them.
-    if set(parents) - {job.progress.base} or not all(node.parents for node in walk.nodes):
+    if set(parents) - {job.progress.old} or not all(node.parents for node in walk.nodes):
         job.progress.doubtful = True
     members = ranges.members_among(batch.tx, job, pending)
     job.progress.pending = [sha for sha in dict.fromkeys(pending) if sha not in members]

@@ -67,6 +67,7 @@ class Progress(Struct, omit_defaults=True):
     tag: str | None = None
     suspects: int = 0  # a corrupt commit is among the next so many
     pending: list[str] = []
+    old: str | None = None
     tip: str | None = None
     default_branch: str | None = None
     walked: bool = False
