@@ -20,11 +20,12 @@ def perceval(program: str, clone: Path, tip: str, commits: int) -> Figures:
     """Reads a view of the clone that has only the corpus's branch, so the work is the same."""
     with tempfile.TemporaryDirectory() as folder:
         view, output = Path(folder, "iree.git"), Path(folder, "commits.jsonl")
-        git = ["git", "-C", view]
-        subprocess.run(["git", "clone", "-q", "--bare", "--shared", clone, view], check=True)
-        refs = subprocess.check_output([*git, "for-each-ref", "--format=delete %(refname)"])
-        subprocess.run([*git, "update-ref", "--stdin"], input=refs, check=True)
-        subprocess.run([*git, "update-ref", "HEAD", tip], check=True)
+        # Not with alternates, since Perceval would then read all of the clone's refs too.
+        where = ["git", "-C", clone, "rev-parse", "--path-format=absolute", "--git-path", "objects"]
+        (view / "refs" / "heads").mkdir(parents=True)
+        (view / "objects").symlink_to(subprocess.check_output(where, text=True).strip())
+        (view / "refs" / "heads" / "main").write_text(f"{tip}\n")
+        (view / "HEAD").write_text("ref: refs/heads/main\n")
         command = [program, "git", "iree", "--git-path", view, "--no-update", "--json-line"]
         with measured() as figures:
             subprocess.run([*command, "-o", output], check=True, capture_output=True)

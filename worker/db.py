@@ -1,7 +1,7 @@
 """Connections to Postgres, and the few ways in which queries use them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import msgspec
@@ -40,10 +40,11 @@ SET default_transaction_isolation = 'read committed'
 
 # The ledger grows from empty to millions of rows faster than statistics follow it,
 # so a plan is made afresh each time, and with the indexes that the query was written for.
+# Most steps are simply done again if a crash undoes them, so they do not wait for the disk.
 _PIPELINE_SESSION = """
 SET plan_cache_mode = force_custom_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;
 SET enable_mergejoin = off; SET enable_hashjoin = off; SET enable_material = off;
-SET max_parallel_workers_per_gather = 0
+SET max_parallel_workers_per_gather = 0; SET synchronous_commit = off
 """
 
 
@@ -108,6 +109,7 @@ class Database:
         self._parameters = _CONNECTION_DEFAULTS | _parse(settings.database_url)
         self._parameters["application_name"] = f"gitiles-ingest {name}".strip()
         self._session = f"{_SESSION};{_PIPELINE_SESSION}" if pipeline else _SESSION
+        self._pipeline = pipeline
         self._engine = sqlalchemy.create_engine(
             "postgresql+psycopg://",
             creator=self.connect,
@@ -134,13 +136,24 @@ class Database:
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[Transaction]:
-        """`durable=False` is for a step that is simply done again if a crash undoes it."""
+        """With `durable=False`, a crash of Postgres may undo it after it has returned."""
+        with self._begin(autocommit=False) as tx:
+            if durable and self._pipeline:
+                tx.run("SET LOCAL synchronous_commit TO DEFAULT")
+            yield tx
+
+    def statements(self) -> AbstractContextManager[Transaction]:
+        """Each commits by itself, and not durably, which saves two round trips."""
+        return self._begin(autocommit=True)
+
+    @contextmanager
+    def _begin(self, *, autocommit: bool) -> Iterator[Transaction]:
         try:
             with self._engine.begin() as connection:
                 tx = Transaction(connection)
                 try:
-                    if not durable:
-                        tx.run("SET LOCAL synchronous_commit = off")
+                    if tx.driver.autocommit != autocommit:
+                        tx.driver.autocommit = autocommit
                     yield tx
                 except BaseException:
                     # A broken connection cannot roll back, and trying would hide the cause.

@@ -55,9 +55,8 @@ class Dispatcher:
                 with database.transaction() as tx:
                     more = chore(tx)
                 self._due[chore] = 0 if more else time.monotonic() + period
-        with database.transaction(durable=False) as tx:
+        with database.statements() as tx:
             upkeep.promote_due(tx)
-        with database.transaction(durable=False) as tx:
             changes.wake(tx)
             stages = claims.stages_with_work(tx)
         for stage in stages:

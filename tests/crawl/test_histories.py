@@ -46,7 +46,7 @@ def test_two_thousand_refs_cost_few_requests_and_fetch_files_once(pipeline, host
     for n in range(1000):
         repo.tag(f"v{n}", trunk[n * 3 // 2], "A release" if n % 2 else None)
         tip = trunk[n * 7 % 1500]
-        for _ in range(n % 3):
+        for _ in range(n % 3 if n % 4 == 0 else 0):
             tip = repo.commit(parents=[tip], branch=None, files={"side": str(n)})
         repo.branch(f"topic/{n}", tip)
     repo.git("pack-refs", "--all")

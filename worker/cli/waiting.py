@@ -50,7 +50,7 @@ def _dispatch(services: Services, supervisor: Supervisor, mark: uuid.UUID, deadl
                     services.servers.revive()
                     dispatcher.tick()
                     next_tick = time.monotonic() + TICK_SECONDS
-                with dispatcher.lease.database.transaction() as tx:
+                with dispatcher.lease.database.statements() as tx:
                     if not submissions.is_open(tx, mark):
                         return
                     meter.update(tx)

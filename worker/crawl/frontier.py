@@ -119,6 +119,8 @@ UPDATE ingest.frontier SET crawl_job_id = %(job)s, base = NULL
 WHERE {_HERE} AND {_DORMANT} AND (sha IN (SELECT sha FROM reached)) IS TRUE
 """
 
+_ANY_GAP = f"SELECT true FROM ingest.frontier WHERE {_HERE} LIMIT 1"
+
 _WHOLE = f"""
 WITH RECURSIVE {_ABOVE.format("true")}
 SELECT tip FROM unnest(%(shas)s::text[]) tip
@@ -200,7 +202,8 @@ class Frontier:
 
     def whole(self, tips: Collection[str]) -> set[str]:
         """Those with no gap anywhere below them."""
-        return set(self._column(_WHOLE, tips))
+        gaps = self._tx.value(_ANY_GAP, **self._scope)
+        return set(self._column(_WHOLE if gaps else _ALREADY_WALKED, tips))
 
     def _run(self, query: str, **parameters: object) -> int:
         return self._tx.run(query, **self._scope, **parameters)

@@ -12,7 +12,7 @@ from worker.targets import is_full_id
 class CommitKind(Kind):
     def fetch(self, job: Job, fetching: Fetching) -> Fetched | None:
         if is_full_id(job.revision):
-            with fetching.database.transaction(durable=False) as tx:
+            with fetching.database.statements() as tx:
                 row = lookup.stored(tx, job.repository_id, [job.revision]).get(job.revision)
                 held = row if row and row.held else None
                 size = 0 if held else sharing.take_turn(tx, job)

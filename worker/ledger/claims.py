@@ -58,8 +58,19 @@ WITH best AS (
             AND repository_id > (%(served)s::int[])[best.priority + 1] {_FIRST}),
         (SELECT id {_QUEUED} AND priority >= best.priority {_FIRST}))
     FROM best
-    WHERE %(slots)s > (SELECT count(*) FROM ingest.jobs
+    WHERE %(slots)s > (SELECT count(DISTINCT worker_id) FROM ingest.jobs
                        WHERE state = 'running' AND stage = 'fetch' AND host = %(host)s))
+RETURNING {JOB_COLUMNS}
+"""
+
+# Its neighbours in the queue, for the same process to fetch one after another.
+_CLAIM_COMPANIONS = f"""
+{_TAKE} WHERE j.id = ANY (ARRAY(
+    SELECT id FROM (
+        SELECT id, kind, attempts {_QUEUED}
+          AND priority = %(priority)s AND repository_id = %(repository)s
+        ORDER BY id LIMIT %(most)s FOR UPDATE SKIP LOCKED) queue
+    WHERE kind = %(kind)s AND attempts = 0))
 RETURNING {JOB_COLUMNS}
 """
 
@@ -131,6 +142,24 @@ class Rota:
             self._host, served[job.priority] = host, job.repository_id
             return job
         return None
+
+
+def claim_companions(tx: Transaction, claim: Claim, job: Job, most: int) -> list[Job]:
+    """Only for small requests that no one is in a hurry for, and that have not gone wrong."""
+    small = job.kind in ("commit", "patch") and job.priority != Priority.URGENT
+    if not (most and small) or job.attempts:
+        return []
+    rows = tx.records(
+        _CLAIM_COMPANIONS,
+        worker=claim.worker,
+        claim=claim.number,
+        host=job.host,
+        priority=job.priority,
+        repository=job.repository_id,
+        kind=job.kind,
+        most=most,
+    )
+    return sorted(as_jobs(rows), key=lambda job: job.id)
 
 
 def hosts_with_work(tx: Transaction) -> list[str]:

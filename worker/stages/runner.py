@@ -24,6 +24,7 @@ log = structlog.get_logger()
 
 _TURN_SECONDS = 0.5  # then the process goes back to its queues, so that every stage gets a turn
 _NAP_SECONDS = 0.02
+_MOST_COMPANIONS = 31
 
 
 class Runner:
@@ -42,6 +43,7 @@ class Runner:
         self._gate = gate
         self._ring = ring
         self._rota = claims.Rota()
+        self._companions: dict[str, int] = {}  # for the next job fetched from each host
         self._steps = steps.Steps(settings, lease.database, client)
 
     def work(self, stage: Stage) -> None:
@@ -62,9 +64,9 @@ class Runner:
         with self._lease.claim() as claim:
             if not (jobs := self._claim(stage, claim)):
                 return False
-            if call_for_help:
+            if call_for_help and stage in self._stages_with_work():
                 self._ring(stage)
-            contexts = [setbacks.job_context(job) for job in jobs]
+            began, contexts = time.monotonic(), [setbacks.job_context(job) for job in jobs]
             with bound_contextvars(**(contexts[0] if len(jobs) == 1 else {"stage": stage})):
                 try:
                     getattr(self._steps, stage)(jobs)
@@ -74,6 +76,8 @@ class Runner:
                     log.exception("unforeseen error")
                     self._charge(claim, error)
                     return True
+        if stage == "fetch":
+            self._companions[jobs[0].host] = _companions_after(jobs, time.monotonic() - began)
         for job, context in zip(jobs, contexts, strict=True):
             report = log.info if job.state == "done" else log.debug
             report(job.state, revision=job.revision, added=job.added, note=job.note, **context)
@@ -81,7 +85,7 @@ class Runner:
         return True
 
     def _claim(self, stage: Stage, claim: Claim) -> list[Job]:
-        with self._database.transaction(durable=False) as tx:
+        with self._database.statements() as tx:
             if stage != "fetch":
                 return claims.claim_batch(tx, claim, stage)
             hosts = self._rota.order(claims.hosts_with_work(tx))
@@ -89,8 +93,13 @@ class Runner:
             if self._gate.wait_for(host) <= PATIENCE:
                 with self._database.transaction(durable=False) as tx:
                     if job := self._rota.claim(tx, claim, host, self._settings.in_flight):
-                        return [job]
+                        most = self._companions.get(host, 0)
+                        return [job, *claims.claim_companions(tx, claim, job, most)]
         return []
+
+    def _stages_with_work(self) -> list[Stage]:
+        with self._database.statements() as tx:
+            return claims.stages_with_work(tx)
 
     def _charge(self, claim: Claim, error: Exception) -> None:
         """Each job then runs alone, so one bad commit in a batch fails by itself."""
@@ -108,7 +117,7 @@ class Runner:
         """Rings only after the commit, or the next worker could look before there is work."""
         ready: set[Stage] = {job.stage for job in jobs if job.state == "queued"}
         if stage == "store" or any(job.state in ("done", "failed", "waiting") for job in jobs):
-            with self._database.transaction(durable=False) as tx:
+            with self._database.statements() as tx:
                 changes.wake(tx)
                 ready.update(claims.stages_with_work(tx))
         elif ready == {"fetch"} == {stage}:  # put back untried, so do not spin on it
@@ -116,6 +125,13 @@ class Runner:
             return
         for following in ready - {"store"} if stage == "store" else ready:
             self._ring(following)
+
+
+def _companions_after(jobs: Sequence[Job], seconds: float) -> int:
+    """On a fast host the ledger costs more than a request, so claims grow while they are quick."""
+    fetched = sum(map(steps.got_on, jobs))
+    in_time = int(fetched * 0.75 * steps.FETCH_SECONDS / seconds)
+    return max(0, min(2 * fetched, in_time, _MOST_COMPANIONS + 1) - 1)
 
 
 def _is_not_the_jobs_fault(error: Exception) -> bool:

@@ -1,7 +1,10 @@
 """The three stages. Each takes claimed jobs, and ends in one transaction that moves them on."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+from structlog.contextvars import bound_contextvars
 
 from worker import bodies
 from worker.db import Database, Transaction
@@ -14,6 +17,7 @@ from worker.settings import Settings
 from worker.stages import setbacks
 from worker.store.batch import Batch
 
+FETCH_SECONDS = 0.3  # of one claim's requests, unless the first alone takes longer
 _JOB_ERRORS = (HostBusyError, PassingError, PermanentError)
 
 
@@ -24,20 +28,31 @@ class Steps:
     client: Client
 
     def fetch(self, jobs: Sequence[Job]) -> None:
+        """Once time is up, or a job does not get on, the rest go back untried."""
         staged: dict[int, bytes] = {}
+        deadline, going = time.monotonic() + FETCH_SECONDS, True
         for job in jobs:
-            fetching = Fetching(self.database, Remote(self.client, job.url))
-            try:
-                if fetched := KINDS[job.kind].fetch(job, fetching):
-                    _stage(job, "parse", bodies.pack_fetched(fetched), staged)
-            except _JOB_ERRORS as error:
-                setbacks.apply(job, error, self.settings.retry_seconds)
+            if going:
+                self._fetch_one(job, staged)
+                going = got_on(job) and time.monotonic() < deadline
+            else:
+                job.go_to("fetch")
         with self.database.transaction(durable=False) as tx:
             changes.save(tx, jobs)
             staging.put(tx, staged)
 
+    def _fetch_one(self, job: Job, staged: dict[int, bytes]) -> None:
+        fetching = Fetching(self.database, Remote(self.client, job.url))
+        try:
+            with bound_contextvars(**setbacks.job_context(job)):
+                fetched = KINDS[job.kind].fetch(job, fetching)
+            if fetched:
+                _stage(job, "parse", bodies.pack_fetched(fetched), staged)
+        except _JOB_ERRORS as error:
+            setbacks.apply(job, error, self.settings.retry_seconds)
+
     def parse(self, jobs: Sequence[Job]) -> None:
-        with self.database.transaction() as tx:
+        with self.database.statements() as tx:
             found = _read(tx, jobs)
         staged: dict[int, bytes] = {}
         for job in jobs:
@@ -66,6 +81,10 @@ class Steps:
             batch.link()
             save(tx, jobs, {})
             batch.news.publish(tx)
+
+
+def got_on(job: Job) -> bool:
+    return job.stage != "fetch" or job.state == "done"
 
 
 def save(tx: Transaction, jobs: Sequence[Job], staged: dict[int, bytes]) -> None:
