@@ -44,7 +44,7 @@ x-timing: &timing
 services:
   postgres:
     image: postgres:18
-    command: [postgres, -c, max_connections=200, -c, shared_buffers=256MB, -c, max_wal_size=2GB]
+    command: [postgres, -c, max_connections=200, -c, shared_buffers=1GB, -c, max_wal_size=8GB]
     environment:
       POSTGRES_USER: gitiles
       POSTGRES_DB: gitiles

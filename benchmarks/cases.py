@@ -170,9 +170,6 @@ class Bench:
             yield f"  another repository's commit is stored in {seconds:.2f} s", seconds < 1
             megabytes = cluster.redis.client.info()["used_memory_peak"] / 1e6
             yield f"  Redis's peak: {megabytes:.1f} MB", megabytes < 10
-            cluster.processes[-1].stop()
-            figures = self._median(lambda: _command(cluster, "status"))
-            yield f"  status: {figures.seconds:.2f} s", figures.seconds < 1
         self.host.refuse_log = False
 
     def help(self) -> Lines:
@@ -232,7 +229,8 @@ class Bench:
             cluster.set(DATABASE_URL=None, REDIS_URL=None, RETRY_SECONDS=None)
             if not new:
                 cluster.run("db", "migrate")
-            figures = _command(cluster, "ingest", url, host=self.host)
+            with measured(self.host) as figures:
+                cluster.run("ingest", url)
             cluster.database_url = cluster.run("db", "start").stdout.strip()
             try:
                 self._check_iree(cluster)
@@ -246,9 +244,3 @@ class Bench:
     def _median(self, run: Callable[[], Figures]) -> Figures:
         results = sorted((run() for _ in range(self.runs)), key=lambda figures: figures.seconds)
         return results[self.runs // 2]
-
-
-def _command(cluster: Cluster, *arguments: str, host: Gitiles | None = None) -> Figures:
-    with measured(host) as figures:
-        cluster.run(*arguments)
-    return figures

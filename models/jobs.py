@@ -78,7 +78,7 @@ class Job(Base):
     finished_at: Mapped[datetime | None]
 
 
-class Body(Base):
+class StagedBody(Base):
     """What one stage left for the next. A failed job keeps it, to be replayed."""
 
     __tablename__ = "staging"

@@ -41,10 +41,12 @@ SET default_transaction_isolation = 'read committed'
 # The ledger grows from empty to millions of rows faster than statistics follow it,
 # so a plan is made afresh each time, and with the indexes that the query was written for.
 # Most steps are simply done again if a crash undoes them, so they do not wait for the disk.
+# A server's time limits would cancel a large commit again and again; leases bound a frozen worker.
 _PIPELINE_SESSION = """
 SET plan_cache_mode = force_custom_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;
 SET enable_mergejoin = off; SET enable_hashjoin = off; SET enable_material = off;
-SET max_parallel_workers_per_gather = 0; SET synchronous_commit = off
+SET max_parallel_workers_per_gather = 0; SET synchronous_commit = off;
+SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET lock_timeout = '{}s'
 """
 
 
@@ -105,10 +107,12 @@ _WIRE_TYPES: dict[type, str] = {
 class Database:
     """Opens no connection until one is needed. Make one in each process, after any fork."""
 
-    def __init__(self, settings: Settings, *, name: str = "", pipeline: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, *, name: str = "", pipeline: bool = False, lock_seconds: int = 0
+    ) -> None:
         self._parameters = _CONNECTION_DEFAULTS | _parse(settings.database_url)
         self._parameters["application_name"] = f"gitiles-ingest {name}".strip()
-        self._session = f"{_SESSION};{_PIPELINE_SESSION}" if pipeline else _SESSION
+        self._session = _SESSION + f";{_PIPELINE_SESSION.format(lock_seconds)}" * pipeline
         self._pipeline = pipeline
         self._engine = sqlalchemy.create_engine(
             "postgresql+psycopg://",
@@ -190,6 +194,10 @@ def as_json(value: object) -> str:
 def as_array(shas: Iterable[str]) -> str:
     """Hex IDs as an array literal, which is many times cheaper than adapting a list."""
     return "{" + ",".join(shas) + "}"
+
+
+def id_array(ids: Iterable[int]) -> str:
+    return as_array(map(str, ids))
 
 
 def describe_outage(error: Exception) -> str:

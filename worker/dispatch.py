@@ -11,9 +11,9 @@ from worker.app import Doorbell, create_app
 from worker.db import OUTAGES, Transaction, wait_for_notice
 from worker.errors import CrashError
 from worker.lease import Lease
-from worker.ledger import changes, claims, leases, mending, upkeep
+from worker.ledger import changes, claims, leases, mending, staging, upkeep
 from worker.settings import Settings
-from worker.stages import setbacks, steps
+from worker.stages import setbacks
 from worker.text import brief
 
 log = structlog.get_logger()
@@ -28,7 +28,9 @@ _DIED = CrashError(
 class Dispatcher:
     def __init__(self, settings: Settings, *, run_watches: bool) -> None:
         self._settings = settings
-        self.lease = Lease(settings, ["scheduler" if run_watches else "dispatcher"])
+        role = "scheduler" if run_watches else "dispatcher"
+        # It must not wait for ever on a frozen worker's lock, since it is what ends that worker.
+        self.lease = Lease(settings, [role], lock_seconds=2)
         self._doorbell = Doorbell(create_app(settings), ratelimit.connect(settings))
         self.redis_is_up = True
         # Each chore with its period in seconds. One that returns True has more to do at once.
@@ -70,7 +72,7 @@ class Dispatcher:
         if jobs := leases.orphans(tx):
             for job in jobs:
                 setbacks.apply(job, _DIED, self._settings.retry_seconds)
-            steps.save(tx, jobs, {})
+            staging.save_with_jobs(tx, jobs, {})
 
 
 def run_scheduler(settings: Settings) -> None:

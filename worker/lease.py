@@ -20,10 +20,12 @@ _RENEWALS = 6  # in the time of one lease
 
 
 class Lease:
-    def __init__(self, settings: Settings, roles: Sequence[str]) -> None:
+    def __init__(self, settings: Settings, roles: Sequence[str], *, lock_seconds: int = 0) -> None:
         self._id = uuid.uuid4()
         # Its sessions carry its ID, so that they can be ended if it freezes.
-        self.database = Database(settings, name=str(self._id), pipeline=True)
+        self.database = Database(
+            settings, name=str(self._id), pipeline=True, lock_seconds=lock_seconds
+        )
         self._roles = roles
         self._seconds = settings.lease_seconds
         self._renewed = -float("inf")
@@ -51,7 +53,7 @@ class Lease:
     def release(self) -> None:
         self._released.set()
         self._renewer.join(1)
-        with suppress(*OUTAGES), self.database.transaction() as tx:
+        with suppress(*OUTAGES), self.database.statements() as tx:
             leases.hand_back(tx, Claim(self._id, self._ended + 1))
             leases.leave(tx, self._id)
         self.database.close()
@@ -69,7 +71,8 @@ class Lease:
 
     def _renew(self) -> None:
         began, name = time.monotonic(), f"{socket.gethostname()}:{os.getpid()}"
-        with self.database.transaction(durable=False) as tx:
+        # Frozen inside a transaction, it would keep its row locked, and so never expire.
+        with self.database.statements() as tx:
             leases.hand_back(tx, Claim(self._id, self._ended))
             leases.renew(tx, self._id, name, self._roles, self._seconds)
         self._renewed = began

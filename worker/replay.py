@@ -7,7 +7,7 @@ from uuid import UUID
 import msgspec
 
 from worker import intake
-from worker.db import Transaction
+from worker.db import Transaction, id_array
 from worker.errors import IngestError
 from worker.ledger import changes, staging
 from worker.ledger.job import NewJob
@@ -42,11 +42,11 @@ _RESTAGE = "UPDATE ingest.jobs SET stage = 'parse', size = %(size)s WHERE id = %
 
 def failed(tx: Transaction, ids: Sequence[int] | None) -> list[int]:
     """Those that are failures; with None, every failure."""
-    return tx.column(_FAILED, ids=None if ids is None else changes.id_array(ids))
+    return tx.column(_FAILED, ids=None if ids is None else id_array(ids))
 
 
 def requeue(tx: Transaction, ids: Sequence[int], submission: UUID | None) -> None:
-    rows = tx.records(_REQUEUE, ids=changes.id_array(ids), submission=submission)
+    rows = tx.records(_REQUEUE, ids=id_array(ids), submission=submission)
     jobs = {row["id"]: msgspec.convert(row, NewJob) for row in rows}
     staging.drop(tx, [id_ for id_, job in jobs.items() if not job.size])
     for id_, job in jobs.items():

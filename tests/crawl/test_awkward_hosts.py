@@ -1,10 +1,12 @@
 """Hosts that hide offsets, refuse logs or old IDs, or hold a corrupt commit."""
 
+import base64
+
 import pytest
 
 from tests.support import oracle
 from tests.support.gitiles import Generated, GitRepository
-from tests.support.gitiles.faults import Status
+from tests.support.gitiles.faults import Body, Status
 from tests.support.histories import corrupt_repository, git_facts, odd_repository
 
 INSTANTS = """
@@ -62,6 +64,15 @@ def test_a_commit_that_no_listing_can_show_is_walked_past(pipeline, host, tmp_pa
     assert pipeline.column(WITHOUT_FILES) == [repo.cases["corrupt"]]
     assert pipeline.rows("SELECT history_complete FROM git.refs") == [(True,)]
     assert len(host.requests) < 60
+
+
+def test_a_corrupt_commits_raw_object_is_checked_against_its_id(pipeline, host, tmp_path):
+    repo = corrupt_repository(tmp_path / "corrupt.git")
+    source, sha = GitRepository(repo), repo.cases["corrupt"]
+    cut_off = Body(base64.b64encode(source.raw(sha)[:-6]))
+    host.inject(cut_off, lambda request: request.target.endswith(f"{sha}?format=TEXT"))
+    pipeline.ingest(url := host.add("repo", source))
+    assert oracle.held(pipeline, url) == git_facts(repo).commits.keys()
 
 
 def test_a_host_that_is_ill_is_not_mistaken_for_corrupt_commits(pipeline, host):

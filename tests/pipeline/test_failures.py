@@ -97,10 +97,30 @@ def test_a_failure_disappears_once_any_route_stores_its_commit(pipeline, host, r
     shas = repo.commits(2)
     host.before = lambda request: Status(400)
     pipeline.ingest(shas[0], shas[1][:9], url, repo=url)
-    assert len(pipeline.failures()) == 3
+    pipeline.ingest(url, refs=("main",), since=0)
+    assert len(pipeline.failures()) == 4
     host.before = None
     pipeline.ingest(url)
     eventually(lambda: pipeline.failures() == [])
+
+
+def test_a_failed_range_is_mended_with_its_commit(pipeline, host, repo, url):
+    shas = repo.commits(3)
+    host.inject(Status(400), lambda request: request.path.endswith(f"/+/{shas[0]}"))
+    pipeline.ingest(f"{url}/+log/{shas[0]}..main")
+    assert len(pipeline.failures()) == 2
+    pipeline.ingest(shas[0], repo=url)
+    eventually(lambda: pipeline.failures() == [])
+
+
+def test_a_servers_time_limit_does_not_cancel_a_slow_store_for_ever(cluster, repo, url):
+    cluster.rows("""
+        CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_sleep(2.5); RETURN NULL; END';
+        CREATE TRIGGER slow AFTER INSERT ON ingest.commits EXECUTE FUNCTION slow();
+    """)
+    cluster.env["PGOPTIONS"] = "-c statement_timeout=2s"
+    assert "1 new" in cluster.run("ingest", f"{url}/+/{repo.commit()}").stdout
 
 
 def test_a_bad_file_in_a_folder_fails_alone_and_is_read_again_by_retry(

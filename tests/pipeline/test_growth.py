@@ -16,7 +16,7 @@ def rings(cluster) -> int:
 
 
 def test_with_the_store_stage_stopped_fetching_stops_at_a_cap(cluster, host):
-    source = Generated(STAGED_JOBS + 100, files=1)
+    source = Generated(STAGED_JOBS + 300, files=1)
     url, host.refuse_log = host.add("repo", source), True
     cluster.start("scheduler")
     cluster.start("worker", "--queues", "fetch,parse", "--concurrency", 2)
@@ -26,7 +26,9 @@ def test_with_the_store_stage_stopped_fetching_stops_at_a_cap(cluster, host):
     # The scheduler rings again and again, and the worker finds nothing that it may do.
     rung = rings(cluster)
     eventually(lambda: rings(cluster) > rung + 8)
-    assert cluster.value("SELECT count(*) FROM ingest.staging") <= STAGED_JOBS + 4
+    assert (
+        cluster.value("SELECT count(*) FROM ingest.staging") <= STAGED_JOBS + 4 * 32
+    )  # claims in hand
     cluster.start("worker", "--queues", "store", "--concurrency", 1)
     cluster.wait_until_idle()
     assert oracle.held(cluster, url) == set(source.shas)
@@ -66,6 +68,25 @@ def test_neighbouring_ids_share_requests_and_each_ends_by_itself(pipeline, host)
     assert oracle.held(pipeline, url) == set(wanted)
     assert [f["target"] for f in pipeline.json("failures", "--json")] == [f"{url}/+/{UNKNOWN}"]
     assert len(host.requests) < 60
+
+
+def test_short_ids_share_requests_too_and_get_their_patches(pipeline, host, repo):
+    shas, url = repo.commits(60)[::-1], host.add("repo", GitRepository(repo))
+    pipeline.ingest(*(sha[:9] for sha in shas[:50]), repo=url, patches=True)
+    assert set(pipeline.rows("SELECT sha, lines_added FROM git.file_changes")) == {
+        (sha, 1) for sha in shas[:50]
+    }
+    assert sum(request.query["format"] == "JSON" for request in host.requests) < 12
+
+
+def test_wanting_patches_for_many_held_commits_does_not_stop_fetching(cluster, host):
+    source = Generated(STAGED_JOBS + 50, files=1)
+    url = host.add("repo", source)
+    cluster.run("ingest", f"{url}/+log/{source.shas[1]}")
+    cluster.enqueue(*source.shas[1:], repo=url, patches=True)
+    cluster.enqueue(source.tip, repo=url)
+    cluster.start("scheduler"), cluster.start("worker", "--queues", "fetch", "--concurrency", 1)
+    eventually(lambda: host.requests[-1].path.endswith(source.tip))
 
 
 def test_distant_ids_waste_few_requests_on_trying_to_share(pipeline, host):

@@ -50,6 +50,21 @@ def test_a_frozen_worker_loses_its_job_and_then_changes_nothing(cluster, host, r
     assert cluster.rows("TABLE ingest.staging") == []
 
 
+def test_a_lock_that_is_never_released_does_not_keep_the_scheduler_from_recovering(
+    cluster, repo, url
+):
+    waiting, lost = cluster.enqueue(*repo.commits(2), repo=url)
+    cluster.rows("UPDATE ingest.jobs SET state = 'waiting' WHERE id = %s", waiting)
+    cluster.rows("INSERT INTO ingest.wakeups (job_id) VALUES (%s)", waiting)
+    with cluster.connect(autocommit=False) as frozen:
+        frozen.execute("SELECT FROM ingest.jobs WHERE id = %s FOR UPDATE", [waiting])
+        cluster.start("scheduler")
+        eventually(lambda: cluster.value("SELECT true FROM pg_locks WHERE NOT granted"))
+        take = "SET state = 'running', worker_id = gen_random_uuid(), claim = 1"
+        cluster.rows(f"UPDATE ingest.jobs {take} WHERE id = %s", lost)
+        eventually(lambda: ("queued", 1) in cluster.rows(JOBS))
+
+
 def test_a_job_that_kills_its_worker_every_time_ends_as_a_failure(cluster, host, repo, url):
     cluster.set(LEASE_SECONDS=0.8)
     deadly, harmless = repo.commits(2)

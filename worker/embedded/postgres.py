@@ -3,8 +3,11 @@
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from io import FileIO
 from pathlib import Path
+
+import psutil
 
 from worker.embedded.folders import make_folders, sync
 from worker.embedded.install import POSTGRES_MAJOR
@@ -23,13 +26,13 @@ SETTINGS = {
     "max_connections": 200,
     "timezone": "UTC",
     "fsync": "on",
-    "shared_buffers": "256MB",
     "work_mem": "16MB",
     "maintenance_work_mem": "128MB",
     "wal_level": "minimal",
     "max_wal_senders": 0,
     "wal_buffers": "16MB",
-    "max_wal_size": "2GB",
+    # After a checkpoint each index page is logged whole, and IDs touch them all: keep it rare.
+    "max_wal_size": "8GB",
     "checkpoint_timeout": "15min",
     "random_page_cost": 1.1,
     "jit": "off",
@@ -74,7 +77,7 @@ class Postgres(Server):
         return ready and is_listening(short_path / self.folder.name / SOCKET)
 
     def _arguments(self, tag: str) -> list[str]:
-        settings = {"cluster_name": tag, **SETTINGS}
+        settings = {"cluster_name": tag, "shared_buffers": f"{_buffer_megabytes()}MB", **SETTINGS}
         options = [f"--{name}={value}" for name, value in settings.items()]
         return ["-D", self._seen_from_inside(self.folder), *options]
 
@@ -118,3 +121,11 @@ class Postgres(Server):
         # Postgres would refuse to start if the pids in these now belonged to other processes.
         for name in ("postmaster.pid", SOCKET, f"{SOCKET}.lock"):
             (self.folder / name).unlink(missing_ok=True)
+
+
+def _buffer_megabytes() -> int:
+    """An eighth of the memory, up to what the indexes of a million commits need."""
+    memory = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # a container's limit, which may also read "max"
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return max(128, min(memory // 8 >> 20, 2048))

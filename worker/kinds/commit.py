@@ -6,12 +6,12 @@ from worker.kinds.base import Fetching, Kind
 from worker.ledger.job import Job
 from worker.store import lookup
 from worker.store.batch import Batch
-from worker.targets import is_full_id
+from worker.targets import is_id
 
 
 class CommitKind(Kind):
     def fetch(self, job: Job, fetching: Fetching) -> Fetched | None:
-        if is_full_id(job.revision):
+        if is_id(job.revision):
             with fetching.database.statements() as tx:
                 row = lookup.stored(tx, job.repository_id, [job.revision]).get(job.revision)
                 held = row if row and row.held else None
@@ -26,10 +26,7 @@ class CommitKind(Kind):
         return revisions.fetch(job, fetching.remote, job.revision)
 
     def parse(self, job: Job, fetched: Fetched) -> Parsed:
-        commit = revisions.read(fetched)
-        if fetched.main is None and is_full_id(job.revision):
-            revisions.require_same(commit, job.revision)
-        return Parsed([commit])
+        return Parsed([revisions.read(fetched, job.revision)])
 
     def store(self, job: Job, parsed: Parsed, batch: Batch) -> None:
         job.progress.stored = [commit.sha for commit in parsed.commits]

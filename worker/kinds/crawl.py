@@ -71,6 +71,7 @@ def _fetch_refs(job: Job, fetching: Fetching) -> Fetched | None:
     with fetching.database.transaction(durable=False) as tx:
         if holder := requests.take_turn(tx, job):
             job.progress.follows = holder
+            job.note = f"An earlier crawl of {job.url} had not ended, so that goes first."
             job.wait("fetch", blocked_by=holder)
             return None
         known = refs.known(tx, job.repository_id)

@@ -12,11 +12,9 @@ from worker.errors import (
     HostError,
     IngestError,
     NotFoundError,
-    PassingError,
     PermanentError,
     TooSlowError,
 )
-from worker.gitiles import Remote
 from worker.kinds import revisions
 from worker.kinds.base import Fetching, Kind
 from worker.ledger import changes
@@ -37,7 +35,7 @@ class PageKind(Kind):
                 page.revision, page.size, base=page.base, start=page.start, files=True
             )
         except HostError as error:
-            raise blame(remote, error) from None
+            raise revisions.blame(remote, error) from None
         if revisions.shows_offsets(body):
             return Fetched(body)
         probes = parse.zone_probes(parse.commits(body.read()).commits)
@@ -83,11 +81,6 @@ class PageKind(Kind):
             return False
         job.go_to("store")
         return True
-
-
-def blame(remote: Remote, error: HostError) -> IngestError:
-    """Splitting a page finds a corrupt commit, but would only hammer a host that is ill."""
-    return error if remote.is_well() else PassingError(str(error))
 
 
 def plan(job: Job, order: Sequence[str], wanted: Container[str], walk: Progress) -> list[NewJob]:

@@ -12,7 +12,7 @@ from worker.errors import (
     PermanentError,
     TooSlowError,
 )
-from worker.kinds import page
+from worker.kinds import revisions
 from worker.kinds.base import Fetching, Kind
 from worker.ledger.job import OPEN, Job, Priority
 from worker.store import patches
@@ -20,7 +20,9 @@ from worker.store.batch import Batch
 from worker.targets import is_full_id
 from worker.text import brief
 
-_SOURCE = "SELECT kind, progress -> 'stored', progress ->> 'tip' FROM ingest.jobs WHERE id = %(id)s"
+_SOURCE = """
+SELECT kind, revision, progress -> 'stored', progress ->> 'tip' FROM ingest.jobs WHERE id = %(id)s
+"""
 
 _QUEUE = f"""
 INSERT INTO ingest.jobs (kind, repository_id, host, revision, priority, parent_id, submission)
@@ -61,10 +63,10 @@ _MAY_PASS = GarbledError | HostError | NotFoundError | TooSlowError
 
 class PatchPlanKind(Kind):
     def store(self, job: Job, parsed: Parsed, batch: Batch) -> None:
-        for kind, stored, tip in batch.tx.rows(_SOURCE, id=job.progress.follows):
+        for kind, revision, stored, tip in batch.tx.rows(_SOURCE, id=job.progress.follows):
             query, shas = _QUEUE_NAMED, stored or []
             if kind == "commit" and not stored:  # it shared a page, or was held already
-                shas = [job.revision] if is_full_id(job.revision) else []
+                shas = [revision] if is_full_id(revision) else []
             elif kind == "range":
                 query = _QUEUE_RANGE
             elif kind == "crawl" and (job.revision or job.options.refs):
@@ -95,17 +97,17 @@ class PatchKind(Kind):
         if expected is None:
             job.finish()
             return None
-        job.progress.size = expected
+        job.progress.paths = expected
         try:
             return Fetched(fetching.remote.patch(job.revision))
         except HostError as error:
-            raise page.blame(fetching.remote, error) from None
+            raise revisions.blame(fetching.remote, error) from None
 
     def parse(self, job: Job, fetched: Fetched) -> Parsed:
         assert fetched.main is not None
         files = parse.patch(fetched.main.read())
         # Cut between two files, it is still a well-formed patch.
-        if patches.count_paths(files) < job.progress.size:
+        if patches.count_paths(files) < job.progress.paths:
             raise GarbledError("The patch lacks some of the commit's files: it is cut off.")
         return Parsed(patch=files)
 

@@ -4,10 +4,18 @@ from contextlib import suppress
 
 from worker import parse
 from worker.bodies import Body, Fetched
-from worker.errors import DeniedError, GarbledError, HostError, PermanentError
+from worker.errors import (
+    DeniedError,
+    GarbledError,
+    HostError,
+    IngestError,
+    PassingError,
+    PermanentError,
+)
 from worker.gitiles import Remote
 from worker.ledger.job import Job
 from worker.records import Commit
+from worker.targets import is_id
 
 CORRUPT_AFTER = 3  # spaced answers of 500
 _HEAD_BYTES = 16 * 1024
@@ -15,6 +23,11 @@ _HEAD_BYTES = 16 * 1024
 
 def shows_offsets(body: Body) -> bool:
     return parse.shows_offsets(body.head(_HEAD_BYTES))
+
+
+def blame(remote: Remote, error: HostError) -> IngestError:
+    """Splitting a page finds a corrupt commit, but would only hammer a host that is ill."""
+    return error if remote.is_well() else PassingError(str(error))
 
 
 def fetch(job: Job, remote: Remote, revision: str) -> Fetched:
@@ -39,19 +52,18 @@ def fetch(job: Job, remote: Remote, revision: str) -> Fetched:
     return Fetched(body)
 
 
-def read(fetched: Fetched) -> Commit:
+def read(fetched: Fetched, revision: str) -> Commit:
     raws = [parse.raw_commit(raw.read()) for raw in fetched.raws]
     if fetched.main is None:
+        if is_id(revision) and not raws[0].sha.startswith(revision):
+            raise GarbledError(
+                f"The raw commit does not hash to {revision}: it is cut off. Try again."
+            )
         return raws[0]
     commit = parse.commit(fetched.main.read())
     for raw in raws:
         commit = parse.with_exact_times(commit, raw)
     return commit
-
-
-def require_same(raw: Commit, sha: str) -> None:
-    if raw.sha != sha:
-        raise GarbledError(f"The raw commit does not hash to {sha}: it is cut off. Try again.")
 
 
 def resolve(remote: Remote, revision: str) -> str:

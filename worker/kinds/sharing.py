@@ -5,7 +5,7 @@ files, which is cheap, and pages are then cut to fit the waiting IDs in that lis
 """
 
 from worker import parse
-from worker.db import Transaction, as_array
+from worker.db import Transaction, as_array, as_json
 from worker.errors import HostBusyError, PassingError, PermanentError
 from worker.kinds import page
 from worker.kinds.base import Fetching
@@ -37,18 +37,21 @@ WHERE s.job_id = excluded.job_id
 RETURNING size
 """
 
+# A short ID that fits two listed commits goes alone, for the host to refuse.
 _LISTED = f"""
-SELECT revision, id FROM unnest(%(shas)s::text[]) listed, LATERAL (
-    SELECT revision, id FROM ingest.jobs
-    WHERE {OPEN} AND {_HERE} AND kind = 'commit' AND revision = listed
+SELECT min(listed), id FROM unnest(%(shas)s::text[]) listed, LATERAL (
+    SELECT id FROM ingest.jobs
+    WHERE {OPEN} AND {_HERE} AND kind = 'commit'
+      AND revision BETWEEN left(listed, 7) AND listed AND starts_with(listed, revision)
       AND state || stage = 'queuedfetch' AND parent_id IS NULL AND NOT progress ? 'alone'
     FOR UPDATE SKIP LOCKED) job
+GROUP BY id HAVING count(*) = 1
 """
 
 _BOARD = """
-UPDATE ingest.jobs
-SET state = 'waiting', blocked_by = %(page)s, progress = progress || '{"alone": true}'
-WHERE id = ANY (%(ids)s::bigint[])
+UPDATE ingest.jobs j SET revision = rider.value,
+    state = 'waiting', blocked_by = %(page)s, progress = progress || '{"alone": true}'
+FROM json_each_text(%(riders)s) rider WHERE j.id = rider.key::bigint
 """
 
 _HIT = f"UPDATE ingest.scouting SET job_id = NULL, size = %(size)s, misses = 0 WHERE {_HERE}"
@@ -95,15 +98,17 @@ def share(job: Job, fetching: Fetching, size: int) -> bool:
 
 def _board(tx: Transaction, job: Job, order: list[str]) -> int:
     """Makes the listed jobs wait on pages, and returns how many."""
+    if not order:
+        return 0
     waiting: dict[str, list[int]] = {job.revision: []}
     for sha, id_ in tx.rows(_LISTED, repository=job.repository_id, shas=as_array(order)):
         waiting.setdefault(sha, []).append(id_)
-    planned = page.plan(job, order, waiting, Progress(revision=job.revision))
+    planned = page.plan(job, order, waiting, Progress(revision=order[0]))
     pages = [(new, new.wanted) for new in planned if new.wanted and len(new.wanted) > 1]
     for new, wanted in pages:
         new.parent_id, new.commits, new.progress.shared = None, 0, True
         (id_,) = changes.add(tx, [new])
-        tx.run(_BOARD, page=id_, ids=changes.id_array([i for sha in wanted for i in waiting[sha]]))
+        tx.run(_BOARD, page=id_, riders=as_json({i: sha for sha in wanted for i in waiting[sha]}))
         if job.revision in wanted:
             job.wait("fetch", blocked_by=id_)
     return sum(len(wanted) for _, wanted in pages)

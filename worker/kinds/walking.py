@@ -38,13 +38,14 @@ def fetch(job: Job, remote: Remote, since: int | None = None) -> Fetched:
     try:
         body = remote.log(walk.revision, walk.size, base=walk.base, start=walk.start)
     except HostError as error:
-        raise page.blame(remote, error) from None
+        raise revisions.blame(remote, error) from None
     return Fetched(body, [] if since is None else _probe_zone(remote, body, since))
 
 
 def read(job: Job, fetched: Fetched) -> Parsed:
     if job.progress.step == "single":
-        commit = revisions.read(fetched)
+        assert job.progress.sha is not None
+        commit = revisions.read(fetched, job.progress.sha)
         node = Node(commit.sha, commit.parents, commit.committer.time if commit.committer else None)
         return Parsed([commit], walk=Walk([node], next(iter(commit.parents), None)))
     assert fetched.main is not None

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from worker.db import Transaction, as_array, as_json
+from worker.db import Transaction, as_json, id_array
 from worker.ledger.job import OPEN, Job, NewJob, Priority, Progress
 from worker.text import brief
 
@@ -50,6 +50,7 @@ WHERE j.id = new.id AND j.worker_id = new.worker_id AND j.claim = new.claim
 """
 
 # When a job ends, earlier failures of the same target are mended by it or replaced by it.
+# A full crawl also mends those of some of its branches and tags.
 _RETIRE_TWINS = """
 WITH twins AS (
     SELECT twin.id, ended.state, ended.progress FROM ingest.jobs ended, LATERAL (
@@ -57,7 +58,9 @@ WITH twins AS (
         WHERE j.state = 'failed' AND j.repository_id = ended.repository_id
           AND j.kind = ended.kind AND j.revision = ended.revision AND j.id <> ended.id
           AND j.target IS NOT DISTINCT FROM ended.target
-          AND (j.kind <> 'crawl' OR j.options - 'patches' = ended.options - 'patches')
+          AND (j.kind <> 'crawl' OR j.options - 'patches' = ended.options - 'patches'
+               OR ended.state = 'done' AND ended.options - 'patches' = '{}'
+                  AND j.options::text !~ '"refs/(?!heads/|tags/)')
         FOR UPDATE SKIP LOCKED) twin
     WHERE ended.id = ANY (%(ids)s::bigint[])
 )
@@ -106,10 +109,6 @@ UPDATE ingest.jobs SET state = 'replaced' WHERE id = ANY (ARRAY(
 """
 
 _HAS_CHILD = "SELECT true FROM ingest.jobs WHERE parent_id = %(id)s AND {} LIMIT 1"
-
-
-def id_array(ids: Collection[int]) -> str:
-    return as_array(map(str, ids))
 
 
 def add(tx: Transaction, jobs: Sequence[NewJob]) -> list[int]:
@@ -184,7 +183,7 @@ def plan_patches(tx: Transaction, targets: Mapping[int, NewJob]) -> None:
         replace(
             job,
             kind="patches",
-            stage="store",
+            stage="fetch",  # or a long list of them would count as staged, and stop all fetching
             state="queued" if job.state == "done" else "waiting",
             blocked_by=None if job.state == "done" else id_,
             priority=Priority.PATCH,

@@ -50,6 +50,7 @@ class Progress(Struct, omit_defaults=True):
     hints: int = 0  # events that asked for this crawl
     alone: bool = False  # a commit that has had its chance to share a request
     stored: list[str] = []
+    paths: int = 0  # that a whole patch names
     follows: int | None = None  # the job that had to end first
 
     # The next log request: +log/BASE..REVISION?s=START&n=SIZE

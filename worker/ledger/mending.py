@@ -60,6 +60,8 @@ UPDATE ingest.jobs SET {_END} WHERE id = ANY (ARRAY(
             AND {_HELD.format("c.sha BETWEEN j.revision AND j.revision || 'g'")}
         WHEN 'page' THEN NOT EXISTS (
             SELECT FROM unnest(j.wanted) wanted WHERE {_HELD.format("c.sha = wanted")} IS NULL)
+        WHEN 'range' THEN (SELECT listed FROM ingest.ranges WHERE job_id = j.id)
+            AND (SELECT bool_and(state = 'done') FROM ingest.jobs WHERE parent_id = j.id)
         END
     FOR UPDATE SKIP LOCKED))
 """
@@ -83,5 +85,5 @@ def commits_stored(
 
 
 def end_mended_failures(tx: Transaction) -> None:
-    """The slow and thorough form, which also sees short IDs and pages."""
+    """The slow and thorough form, which also sees short IDs, pages and ranges."""
     tx.run(_END_ALL_MENDED)

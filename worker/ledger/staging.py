@@ -2,18 +2,25 @@
 
 from collections.abc import Sequence
 
-from models.jobs import Body
-from worker.db import Transaction
-from worker.ledger.changes import id_array
+from models.jobs import StagedBody
+from worker.db import Transaction, id_array
+from worker.ledger import changes
 from worker.ledger.job import Job
 
 _READ = "SELECT job_id, data FROM ingest.staging WHERE job_id = ANY (%(ids)s::bigint[])"
 _DROP = "DELETE FROM ingest.staging WHERE job_id = ANY (%(ids)s::bigint[])"
 
 
+def save_with_jobs(tx: Transaction, jobs: Sequence[Job], bodies: dict[int, bytes]) -> None:
+    """A job keeps its old body, unless it has a new one or its size has been set to 0."""
+    changes.save(tx, jobs)
+    drop(tx, [job.id for job in jobs if job.id in bodies or not job.size])
+    put(tx, bodies)
+
+
 def put(tx: Transaction, bodies: dict[int, bytes]) -> None:
     if bodies:
-        tx.copy([Body.job_id, Body.data], bodies.items())
+        tx.copy([StagedBody.job_id, StagedBody.data], bodies.items())
 
 
 def read(tx: Transaction, jobs: Sequence[Job]) -> dict[int, bytes]:

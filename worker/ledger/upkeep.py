@@ -26,6 +26,8 @@ DELETE FROM ingest.staging WHERE job_id = ANY (ARRAY(
     FOR UPDATE SKIP LOCKED))
 """
 
+_DROP_OLD_TALLIES = "DELETE FROM ingest.minute_tallies WHERE minute < now() - interval '7 days'"
+
 
 def promote_due(tx: Transaction) -> None:
     tx.run(_PROMOTE)
@@ -34,4 +36,5 @@ def promote_due(tx: Transaction) -> None:
 def prune(tx: Transaction) -> bool:
     """True if there may be more."""
     tx.run(_DROP_SPENT_BODIES)
+    tx.run(_DROP_OLD_TALLIES)
     return tx.run(_PRUNE) == CHUNK

@@ -12,7 +12,7 @@ from worker.db import OUTAGES
 from worker.errors import CrashError
 from worker.gitiles import Client
 from worker.lease import Lease
-from worker.ledger import changes, claims
+from worker.ledger import changes, claims, staging
 from worker.ledger.claims import Claim
 from worker.ledger.job import Job, Stage
 from worker.ratelimit import PATIENCE, Gate
@@ -111,7 +111,7 @@ class Runner:
             jobs = claims.held(tx, claim)
             for job in jobs:
                 setbacks.apply(job, cause, self._settings.retry_seconds)
-            steps.save(tx, jobs, {})
+            staging.save_with_jobs(tx, jobs, {})
 
     def _hand_on(self, stage: Stage, jobs: Sequence[Job]) -> None:
         """Rings only after the commit, or the next worker could look before there is work."""
@@ -135,6 +135,7 @@ def _companions_after(jobs: Sequence[Job], seconds: float) -> int:
 
 
 def _is_not_the_jobs_fault(error: Exception) -> bool:
-    # Class 54 is a value too big for Postgres, which psycopg files with the outages.
-    too_big = isinstance(error, psycopg.Error) and (error.sqlstate or "").startswith("54")
+    # A value too big for Postgres or for its memory, which psycopg files with the outages.
+    state = (error.sqlstate or "") if isinstance(error, psycopg.Error) else ""
+    too_big = state.startswith(("54", "53200"))
     return not too_big and isinstance(error, (*OUTAGES, redis.RedisError, changes.LeaseLostError))

@@ -62,7 +62,7 @@ class Steps:
             except _JOB_ERRORS as error:
                 setbacks.apply(job, error, self.settings.retry_seconds)
         with self.database.transaction(durable=False) as tx:
-            save(tx, jobs, staged)
+            staging.save_with_jobs(tx, jobs, staged)
 
     def store(self, jobs: Sequence[Job]) -> None:
         """The rows, the crawl's progress, the next jobs and the end of these are one fact."""
@@ -79,18 +79,12 @@ class Steps:
                 if job.state != "failed" or job.kind != "document":
                     job.size = 0
             batch.link()
-            save(tx, jobs, {})
+            staging.save_with_jobs(tx, jobs, {})
             batch.news.publish(tx)
 
 
 def got_on(job: Job) -> bool:
     return job.stage != "fetch" or job.state == "done"
-
-
-def save(tx: Transaction, jobs: Sequence[Job], staged: dict[int, bytes]) -> None:
-    changes.save(tx, jobs)
-    staging.drop(tx, [job.id for job in jobs if job.id in staged or not job.size])
-    staging.put(tx, staged)
 
 
 def _read(tx: Transaction, jobs: Sequence[Job]) -> dict[int, bytes]:

@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 
 from models.git import CommitParent, FileChange
 from worker import records
-from worker.db import Transaction, as_array, as_json
+from worker.db import Transaction, as_array, as_json, id_array
 from worker.records import Commit, Person
 from worker.store import meanings
 from worker.store.feed import News
@@ -86,9 +86,7 @@ def upsert(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, 
 def link(tx: Transaction, pairs: set[tuple[int, int]], news: News) -> None:
     """Records (commit, repository) pairs. Call it once in a transaction, after `upsert`."""
     if pairs:
-        commits, repositories = (
-            as_array(map(str, ids)) for ids in zip(*sorted(pairs), strict=True)
-        )
+        commits, repositories = map(id_array, zip(*sorted(pairs), strict=True))
         news.pairs.update(tx.rows(_LINK, commits=commits, repositories=repositories))
 
 

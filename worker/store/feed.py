@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from worker.db import Transaction, as_array
+from worker.db import Transaction, id_array
 
 CHANNEL = "git_feed"
 
@@ -61,9 +61,9 @@ class News:
         if self.commits or self.pairs or self.changed:
             tx.run(
                 _APPEND,
-                commits=as_array(str(commit) for commit, _ in self.pairs),
-                repositories=as_array(str(repository) for _, repository in self.pairs),
-                changed=as_array(map(str, self.changed)),
+                commits=id_array(commit for commit, _ in self.pairs),
+                repositories=id_array(repository for _, repository in self.pairs),
+                changed=id_array(self.changed),
                 new=len(self.commits),
                 cursor=tx.value(_LOCK),
             )

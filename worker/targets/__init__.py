@@ -14,7 +14,7 @@ from worker.targets.kinds import (
 from worker.targets.lists import read_list
 from worker.targets.parse import parse_target
 from worker.targets.repositories import authenticated_url, child_repository, host_of, project_name
-from worker.targets.revisions import is_full_id
+from worker.targets.revisions import is_full_id, is_id
 from worker.targets.urls import canonical_repository
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "child_repository",
     "host_of",
     "is_full_id",
+    "is_id",
     "parse_target",
     "project_name",
     "read_document",

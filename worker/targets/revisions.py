@@ -31,6 +31,11 @@ def is_full_id(text: str) -> bool:
     return _FULL_ID.fullmatch(text) is not None
 
 
+def is_id(text: str) -> bool:
+    """Full, or short but too long to be a likely name."""
+    return _ID.fullmatch(text) is not None
+
+
 def split_path(text: str) -> tuple[str, str]:
     """Part `REVISION/PATH` or `A..B/PATH` into what names commits and the file's path."""
     old, dots, new = text.partition("..")
