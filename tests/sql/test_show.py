@@ -93,3 +93,8 @@ def test_it_says_when_the_list_of_refs_is_not_the_whole(cluster, host, repo):
     shown = cluster.run("show", shas[-1]).stdout
     assert "and 6 more refs" in shown and "Other refs may contain it" in shown
     assert cluster.run("show", shas[-1], "--all-refs").stdout.count("\nIn ref") == 26
+
+
+def test_a_saved_log_with_no_commit_gets_advice(cluster, tmp_path):
+    (tmp_path / "log.json").write_text(')]}\'\n{"log": []}\n')
+    assert "lists no commit" in cluster.run("show", tmp_path / "log.json", status=2).stderr

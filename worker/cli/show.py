@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 _POSITION = re.compile(r"(?:Cr-Commit-Position: *)?(\S+@\{#[0-9]+\}|[#r]?[0-9]+)")
 _ID = re.compile(r"[0-9a-fA-F]{4,40}(?:[~^][0-9]*)*")
 _NAME = re.compile(r"\w[\w.+/-]*(?:[~^][0-9]*)*")
-_STORED_BY = "SELECT progress -> 'stored' FROM ingest.jobs WHERE id = %(id)s"
 
 
 @dataclass(frozen=True)
@@ -87,6 +86,7 @@ def _fetch(wanted: _Wanted, timeout: float | None) -> str:
     from worker import intake, services
     from worker.cli import waiting
     from worker.ledger.job import Options
+    from worker.store import details
 
     if (target := wanted.target) is None:
         raise PermanentError(
@@ -101,8 +101,7 @@ def _fetch(wanted: _Wanted, timeout: float | None) -> str:
             timeout,
         )
         with running.database.transaction() as tx:
-            # A job lists nothing if another brought its commit, which only a full ID allows.
-            shas: list[str] = tx.value(_STORED_BY, id=ids[0]) or [str(wanted.revision)]
+            shas = details.stored_by(tx, ids[0])
     for note in outcome.notes:
         say(f"Note: {note}")
     if outcome.failures:
@@ -111,4 +110,7 @@ def _fetch(wanted: _Wanted, timeout: float | None) -> str:
         raise PermanentError(f"Timed out; the commit stays queued. {outcome.setback or ''}".strip())
     if len(shas) > 1:
         raise UsageError(f"That document's {len(shas):,} commits are stored. Show one by its ID.")
-    return shas[0]
+    # A job lists nothing if another brought its commit, which only a full ID allows.
+    if sha := shas[0] if shas else wanted.revision:
+        return sha
+    raise UsageError("That document lists no commit. Save one from REPO/+/ID?format=JSON.")

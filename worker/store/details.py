@@ -12,6 +12,7 @@ from worker.store import repositories
 Row = dict[str, Any]
 
 _RESOLVE = "SELECT sha FROM git.commits WHERE sha = (SELECT ingest.resolve(%(id)s, %(revision)s))"
+_STORED_BY = "SELECT progress -> 'stored' FROM ingest.jobs WHERE id = %(id)s"
 
 
 def _local_time(column: str, offset: str) -> str:
@@ -83,6 +84,11 @@ def find(tx: Transaction, url: str | None, revision: str) -> str | None:
         advice = "Give one of those" if url else "Give one of those, or add --repo URL"
         raise UsageError(f"The {error.diag.message_primary}. {advice}.") from None
     return sha
+
+
+def stored_by(tx: Transaction, job_id: int) -> list[str]:
+    """The commits that the job of one commit, or of one document, has itself brought."""
+    return tx.value(_STORED_BY, id=job_id) or []
 
 
 def read(tx: Transaction, url: str | None, sha: str) -> Details:
