@@ -122,3 +122,10 @@ def test_only_the_targets_commits_get_patches(pipeline, host, repo, target, refs
     pipeline.ingest(url)
     pipeline.ingest(url + target, patches=True, refs=refs)
     assert sorted(patched(host)) == sorted(repo.git("rev-list", *revisions).split())
+
+
+def test_a_patch_that_no_one_waits_for_outlasts_a_spell_of_error_pages(pipeline, host, repo):
+    sha = repo.commit(files={"a": "a\n"})
+    host.inject(faults.Html(), is_patch, times=5)
+    pipeline.ingest(host.add("repo", GitRepository(repo)), patches=True)
+    assert stored(pipeline, sha) == by_git(repo, sha)

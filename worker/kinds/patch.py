@@ -58,6 +58,7 @@ _QUEUE_ALL = _QUEUE.format(
 )
 
 _ATTEMPTS = 3
+_UNATTENDED_ATTEMPTS = 9  # about four minutes; one more would fail the job
 _MAY_PASS = GarbledError | HostError | NotFoundError | TooSlowError
 
 
@@ -92,7 +93,7 @@ class PatchPlanKind(Kind):
 
 class PatchKind(Kind):
     def fetch(self, job: Job, fetching: Fetching) -> Fetched | None:
-        with fetching.database.transaction() as tx:
+        with fetching.database.statements() as tx:
             expected = patches.awaited_paths(tx, job.revision)
         if expected is None:
             job.finish()
@@ -119,7 +120,10 @@ class PatchKind(Kind):
         job.finish()
 
     def recover(self, job: Job, error: IngestError) -> bool:
-        stubborn = isinstance(error, _MAY_PASS) and job.attempts >= _ATTEMPTS
+        # A watch never asks again, so a few seconds of error pages must not count as a refusal.
+        unattended = job.submission is None and isinstance(error, GarbledError)
+        allowed = _UNATTENDED_ATTEMPTS if unattended else _ATTEMPTS
+        stubborn = isinstance(error, _MAY_PASS) and job.attempts >= allowed
         if not (stubborn or isinstance(error, PermanentError)):
             return False
         job.note = brief(f"Commit {job.revision} has no line counts. {error}")
