@@ -67,6 +67,13 @@ def test_a_watched_host_picks_up_new_repositories(pipeline, host, repo, url):
     eventually(lambda: oracle.held(pipeline, newcomer))
 
 
+def test_a_url_that_can_only_be_a_repository_is_not_watched_as_an_index(pipeline, url):
+    pipeline.run("watch", "add", f"{url}.git", "--all-repos")
+    assert [watch["all_repos"] for watch in pipeline.json("watch", "list", "--json")] == [False]
+    eventually(lambda: pipeline.value(SUCCEEDED))
+    assert oracle.held(pipeline, url)
+
+
 def test_the_list_shows_the_last_error_until_a_run_succeeds(pipeline, host, url):
     host.before = lambda request: Status(400)
     pipeline.run("watch", "add", url, "--every", "1s")

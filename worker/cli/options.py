@@ -44,6 +44,7 @@ def ref_glob(text: str) -> str:
     return f"{glob}*" if glob.endswith("/") else glob
 
 
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 repo = click.option("--repo", metavar="URL", help="The repository of bare IDs and saved files.")
 timeout = click.option(
     "--timeout", type=seconds, metavar="SECONDS", help="Stop waiting; the work stays queued."

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from worker.cli import options
 from worker.cli.output import print_json, print_lines, print_table, say
 from worker.text import count
 
@@ -16,11 +17,9 @@ if TYPE_CHECKING:
 
 _SHOWN = 50
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
 
 @click.command()
-@as_json
+@options.as_json
 def status(as_json: bool) -> None:
     """Show what is queued, running, stored and failed, and why work is not moving.
 
@@ -48,7 +47,7 @@ def status(as_json: bool) -> None:
 
 
 @click.command()
-@as_json
+@options.as_json
 @click.option(
     "--limit",
     type=click.IntRange(1, 2**63 - 1),

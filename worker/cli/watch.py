@@ -48,7 +48,7 @@ def add(
 
     if every and cron is not None:
         raise UsageError("Give either --every or --cron, not both.")
-    url = _watched_url(url, all_repos)
+    url, all_repos = _watched(url, all_repos)
     schedule = every or _DEFAULT_INTERVAL if cron is None else cron
     with services.connect() as running, running.database.transaction() as tx:
         watches.add(tx, url, Options(refs, since, patches), all_repos=all_repos, schedule=schedule)
@@ -59,7 +59,7 @@ def add(
 
 
 @watch.command("list")
-@click.option("--json", "as_json", is_flag=True, help="A list of objects.")
+@options.as_json
 def list_(as_json: bool) -> None:
     """Show each watch's last success, next run and last error. Times are UTC.
 
@@ -101,19 +101,22 @@ def remove(url: str) -> None:
     """
     from worker import services, watches
 
-    url = _watched_url(url, all_repos=True)
+    url, _ = _watched(url, all_repos=True)
     with services.connect() as running, running.database.transaction() as tx:
         if not watches.remove(tx, url):
             raise UsageError(f"{url} is not watched. See: gitiles-ingest watch list")
     print_lines(f"No longer watching {url}")
 
 
-def _watched_url(text: str, all_repos: bool) -> str:
+def _watched(text: str, all_repos: bool) -> tuple[str, bool]:
+    """The canonical URL, and whether it is an index, which one that ends in .git never is."""
     from worker.targets import IndexTarget, RepositoryTarget, parse_target
 
     match parse_target(text, all_repos=all_repos, allow_files=False):
-        case [IndexTarget(url) | RepositoryTarget(url)]:
-            return url
+        case [IndexTarget(url)]:
+            return url, True
+        case [RepositoryTarget(url)]:
+            return url, False
     raise UsageError("A watch takes a repository's URL. To follow one branch, add --ref NAME.")
 
 
