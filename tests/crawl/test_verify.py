@@ -4,6 +4,7 @@ import shlex
 
 from tests.support import oracle
 from tests.support.gitiles import GitRepository
+from tests.support.gitiles.faults import Status
 
 LOSE = """
 WITH gone AS (DELETE FROM ingest.commits WHERE sha = %s RETURNING id),
@@ -28,3 +29,18 @@ def test_gaps_are_reported_with_commands_that_mend_them(pipeline, host, repo):
         pipeline.run(*shlex.split(command)[1:])
     assert "no gap" in pipeline.run("verify", url).stdout
     oracle.assert_mirrors(pipeline, url, repo)
+
+
+def test_a_long_pause_or_the_loss_of_redis_is_one_line_with_a_next_step(cluster, host, repo):
+    repo.commit()
+    url = host.add("repo", GitRepository(repo))
+    cluster.run("ingest", url)
+
+    host.inject(Status(429, {"Retry-After": "3600"}))
+    (line,) = cluster.run("verify", url, status=1).stderr.splitlines()
+    assert "429" in line and "Verify again" in line
+
+    cluster.redis.client.flushall()
+    host.before = lambda request: cluster.redis.kill()
+    (line,) = cluster.run("verify", url, status=1).stderr.splitlines()
+    assert "Redis" in line and "Check that it runs" in line

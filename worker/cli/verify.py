@@ -8,10 +8,12 @@ import click
 
 from worker.cli import options
 from worker.cli.output import print_lines
-from worker.errors import PermanentError
+from worker.errors import HostBusyError, PermanentError, ServiceError
+from worker.settings import PREFIX, Settings
 from worker.text import count
 
 if TYPE_CHECKING:
+    from worker.crawl.globs import Coverage
     from worker.verification import Findings
 
 _SHOWN = 10
@@ -28,10 +30,9 @@ def verify(url: str, refs: tuple[str, ...], ids: bool) -> int:
     Example:
       gitiles-ingest verify https://go.googlesource.com/tools
     """
-    from worker import logs, ratelimit, services, verification
+    from worker import logs, services, verification
     from worker.crawl.globs import Coverage
     from worker.crawl.refs import known
-    from worker.gitiles import Client
     from worker.store import repositories
     from worker.targets import canonical_repository
 
@@ -43,8 +44,7 @@ def verify(url: str, refs: tuple[str, ...], ids: bool) -> int:
                 crawl = _command("ingest", url)
                 raise PermanentError(f"Nothing of {url} is stored. Crawl it with: {crawl}")
             names = list(known(tx, id_))
-        gate = ratelimit.Gate(ratelimit.connect(running.settings), running.settings)
-        listed = verification.host_refs(Client(running.settings, gate), gate, url, covered, names)
+        listed = _ask_host(running.settings, url, covered, names)
         with running.database.transaction() as tx:
             found = verification.compare(tx, id_, listed, covered)
     if ids:
@@ -52,6 +52,25 @@ def verify(url: str, refs: tuple[str, ...], ids: bool) -> int:
     else:
         _report(found, url, refs)
     return int(bool(_mends(found, url, refs)))
+
+
+def _ask_host(
+    settings: Settings, url: str, covered: "Coverage", known: Sequence[str]
+) -> dict[str, str | None]:
+    from redis import RedisError
+
+    from worker import ratelimit, verification
+    from worker.gitiles import Client
+
+    gate = ratelimit.Gate(ratelimit.connect(settings), settings)
+    try:
+        return verification.host_refs(Client(settings, gate), gate, url, covered, known)
+    except HostBusyError as error:
+        raise PermanentError(f"{error} Verify again once `status` shows no pause.") from None
+    except RedisError:
+        raise ServiceError(
+            f"Redis has stopped answering. Check that it runs, and {PREFIX}REDIS_URL."
+        ) from None
 
 
 def _report(found: "Findings", url: str, refs: Sequence[str]) -> None:
