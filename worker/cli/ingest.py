@@ -50,7 +50,7 @@ def enqueue(**arguments: Any) -> int:
 
     \b
     Example:
-      git log --oneline -500 | gitiles-ingest enqueue --repo https://host/repo --from-file -
+      git log --format=%H -500 | gitiles-ingest enqueue --repo https://host/repo --from-file -
     """
     from worker import services
     from worker.cli import asked

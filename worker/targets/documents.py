@@ -8,7 +8,7 @@ from pathlib import Path
 
 from worker import limits
 from worker.errors import TargetError, TooLargeError
-from worker.targets.refusals import printable
+from worker.targets.refusals import visible
 
 _HEAD_BYTES = 1024
 _DOCUMENT = re.compile(r"""\s*(?:\)\]\}'|\{\s*"(?:commit|log|tree)")""")
@@ -109,4 +109,4 @@ def _unreadable(path: Path, error: OSError | ValueError) -> TargetError:
 
 def _name(path: Path) -> str:
     # wget names a file after its URL, query and all.
-    return printable(str(path).partition("?")[0])
+    return visible(str(path).partition("?")[0])

@@ -23,9 +23,10 @@ def shown(text: str) -> str:
     start = user_info.end() if (user_info := _UP_TO_LAST_AT.match(text)) else 0
     marks = (_QUERY.search(text), _AFTER_COLON.search(text, start))
     end = min([len(text), start + _SHOWN_CHARACTERS, *(mark.start() for mark in marks if mark)])
-    kept = printable(text[start:end])
+    kept = visible(text[start:end])
     return f"'{'...' if start and kept else ''}{kept}{'...' if end < len(text) else ''}'"
 
 
-def printable(text: str) -> str:
+def visible(text: str) -> str:
+    """Unlike `text.printable`, it also spells out invisible characters, which may be the fault."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
