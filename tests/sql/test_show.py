@@ -98,3 +98,10 @@ def test_it_says_when_the_list_of_refs_is_not_the_whole(cluster, host, repo):
 def test_a_saved_log_with_no_commit_gets_advice(cluster, tmp_path):
     (tmp_path / "log.json").write_text(')]}\'\n{"log": []}\n')
     assert "lists no commit" in cluster.run("show", tmp_path / "log.json", status=2).stderr
+
+
+def test_it_shows_a_short_id_that_came_in_a_page_with_other_ids(cluster, host, repo):
+    wanted, *others = repo.commits(40)
+    url = host.add("repo", GitRepository(repo))
+    cluster.enqueue(*reversed(others), repo=url)
+    assert cluster.run("show", wanted[:10], "--repo", url).stdout.split()[1] == wanted

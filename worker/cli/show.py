@@ -102,6 +102,9 @@ def _fetch(wanted: _Wanted, timeout: float | None) -> str:
         )
         with running.database.transaction() as tx:
             shas = details.stored_by(tx, ids[0])
+            if wanted.revision and not shas:  # another job brought it, or it has not come
+                sha = details.find(tx, wanted.repository, wanted.revision)
+                shas = [sha] if sha else []
     for note in outcome.notes:
         say(f"Note: {note}")
     if outcome.failures:
@@ -110,7 +113,6 @@ def _fetch(wanted: _Wanted, timeout: float | None) -> str:
         raise PermanentError(f"Timed out; the commit stays queued. {outcome.setback or ''}".strip())
     if len(shas) > 1:
         raise UsageError(f"That document's {len(shas):,} commits are stored. Show one by its ID.")
-    # A job lists nothing if another brought its commit, which only a full ID allows.
-    if sha := shas[0] if shas else wanted.revision:
-        return sha
-    raise UsageError("That document lists no commit. Save one from REPO/+/ID?format=JSON.")
+    if not shas:
+        raise UsageError("That document lists no commit. Save one from REPO/+/ID?format=JSON.")
+    return shas[0]
