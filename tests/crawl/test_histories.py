@@ -24,6 +24,19 @@ def test_iree_has_the_figures_that_git_gives(iree_cluster):
     assert len(iree_cluster.requests) <= 40
 
 
+@needs_shared
+def test_iree_costs_three_requests_unchanged_and_five_after_ten_commits(pipeline, host):
+    source = iree()
+    source.set_main(source.shas[10])
+    pipeline.ingest(url := host.add("iree", source))
+    for tip, requests in ((source.shas[10], 3), (source.shas[0], 5)):
+        source.set_main(tip)
+        host.requests.clear()
+        pipeline.ingest(url)
+        assert len(host.requests) == requests
+    assert oracle.iree_figures(pipeline, url) == oracle.iree_facts()
+
+
 @pytest.mark.parametrize("zone", [None, "UTC"])
 def test_a_later_crawl_costs_three_requests_and_new_commits_two_more(pipeline, host, zone):
     source, host.time_zone = Generated(2520, files=1), zone
