@@ -182,6 +182,9 @@ def test_all_repos_makes_a_host_or_prefix_an_index(text: str, target: Target) ->
         ("missing.json", "a file that exists"),
         ("../missing/folder", "a file that exists"),
         ("", "not a Gitiles URL"),
+        ("main", "refs/heads/main"),
+        ("https:/git.example.org/build", "mistyped"),
+        ("https//git.example.org/build", "mistyped"),
     ],
     ids=lambda value: ascii(value[:70]),
 )

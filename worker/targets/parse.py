@@ -18,6 +18,7 @@ MANGLED = (
     "Export it again with the column formatted as text."
 )
 _BARE_ID = re.compile(r"[0-9a-fA-F]{4,}(?:[~^][0-9]*)*(?:\^!)?")
+_BROKEN_SCHEME = re.compile(r"https?(?::/|;?//|:\\)", re.IGNORECASE)
 _BARE_NAME = re.compile(r"refs/.+|HEAD(?:[~^][0-9]*)*|[^\s./:][^\s:]*?(?<!/)\.\.(?!/)[^\s:]*")
 
 
@@ -49,9 +50,12 @@ def remote_target(text: str, repo: str | None, all_repos: bool, files_too: bool 
         raise Refusal(MANGLED)
     if "@" not in text and _BARE_NAME.fullmatch(text):
         return _bare(text, repo)
+    if _BROKEN_SCHEME.match(text):
+        raise Refusal("the start of the URL is mistyped. Write it as https://HOST/REPO.")
     raise Refusal(
         f"not a Gitiles URL, a commit ID or {'a file that exists' if files_too else 'a ref'}. "
-        "Give a URL such as https://HOST/REPO/+/ID, or an ID or a refs/... name with --repo."
+        "Give a URL such as https://HOST/REPO/+/ID, or with --repo an ID "
+        "or a ref's full name, such as refs/heads/main."
     )
 
 
