@@ -35,6 +35,7 @@ def test_status_names_each_missing_process_until_it_runs(cluster, host, repo):
     assert "Jobs: 3 to do, 0 running, 0 failed" in said
     assert "No worker serves the fetch queue, which has 3 jobs waiting" in said
     assert "No scheduler runs" in said
+    assert said.count("Run: gitiles-ingest up\n") == 2
 
     cluster.start("scheduler")
     cluster.start("worker", "--queues", "fetch,parse", "--concurrency", 1)
@@ -55,7 +56,7 @@ def test_a_scheduler_whose_lease_has_lapsed_does_not_count(cluster):
         "INSERT INTO ingest.processes (id, name, roles, expires_at) "
         "VALUES (gen_random_uuid(), 'dead', '{scheduler}', now())"
     )
-    assert "No scheduler runs, so watches are not crawled" in cluster.run("status").stdout
+    assert "watches are not crawled. Run: gitiles-ingest up" in cluster.run("status").stdout
 
 
 def test_with_redis_down_status_says_so_and_still_counts_every_open_job(cluster):

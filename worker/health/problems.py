@@ -34,18 +34,25 @@ def _of_workers(backlog: Backlog) -> Iterator[str]:
         if (jobs := stage.pending + stage.jobs["running"]) and not stage.workers:
             yield (
                 f"No worker serves the {stage.name} queue, which has {count(jobs, 'job')} waiting. "
-                f"Run: gitiles-ingest worker --queues {stage.name}"
+                + _remedy(backlog, f"worker --queues {stage.name}")
             )
 
 
 def _of_scheduler(backlog: Backlog) -> Iterator[str]:
     if backlog.processes["scheduler"]:
         return
+    remedy = _remedy(backlog, "scheduler")
     # A running `ingest` hands out work as a scheduler does, but starts no watch.
     if (backlog.pending or backlog.running) and not backlog.processes["dispatcher"]:
-        yield "No scheduler runs, so waiting work is not handed out. Run: gitiles-ingest scheduler"
+        yield f"No scheduler runs, so waiting work is not handed out. {remedy}"
     elif backlog.watches:
-        yield "No scheduler runs, so watches are not crawled. Run: gitiles-ingest scheduler"
+        yield f"No scheduler runs, so watches are not crawled. {remedy}"
+
+
+def _remedy(backlog: Backlog, part: str) -> str:
+    """With nothing running, one part alone would only move the work to the next missing one."""
+    running = backlog.processes["scheduler"] or any(stage.workers for stage in backlog.stages)
+    return f"Run: gitiles-ingest {part if running else 'up'}"
 
 
 def _of_hosts(hosts: list[Host] | None) -> Iterator[str]:
