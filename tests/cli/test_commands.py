@@ -71,6 +71,29 @@ def test_a_wrong_argument_queues_nothing(pipeline, repo, url):
     assert pipeline.rows("TABLE ingest.jobs") == []
 
 
+@pytest.mark.parametrize("dash", [[], ["-"]])
+def test_a_pipe_without_from_file_is_told_the_option(cluster, url, dash):
+    result = cluster.run("enqueue", "--repo", url, *dash, input="0123abcd\n", status=2)
+    assert "--from-file -" in result.stderr
+
+
+def test_enqueue_says_that_no_worker_runs_until_one_does(cluster, repo, url):
+    target = f"{url}/+/{repo.commit()}"
+    assert "Run: gitiles-ingest up" in cluster.run("enqueue", target).stderr
+    cluster.start_pipeline(concurrency=1)
+    cluster.wait_until_idle()
+    assert "Follow the work" in cluster.run("enqueue", target).stderr
+
+
+def test_hints_call_the_program_as_the_user_did_and_leave_urls_alone(cluster, host):
+    url = f"{host.url}/gitiles-ingest"
+    cluster.set(COMMAND="my tools/run")
+    said = cluster.run("verify", url, status=1).stderr
+    assert f"Nothing of {url} is stored. Crawl it with: 'my tools/run' ingest {url}\n" in said
+    cluster.enqueue(url)
+    assert "Run: 'my tools/run' up" in cluster.run("status").stdout
+
+
 def test_enqueue_from_python_returns_a_job_for_each_target(pipeline, repo, url):
     shas = repo.commits(2)
     program = f"import worker; print(*worker.enqueue({shas!r}, repo={url!r}))"

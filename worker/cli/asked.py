@@ -42,7 +42,12 @@ def read(
     if not (texts or lists or repo):
         raise UsageError("Nothing to ingest. Give a URL, an ID with --repo, or --from-file FILE.")
     if not (texts or lists):
-        raise UsageError("--repo only says where IDs are. To crawl it, give its URL as the target.")
+        raise UsageError(
+            "--repo only says where IDs are. To crawl it, give its URL as the target; "
+            "to read IDs from a pipe, add --from-file -"
+        )
+    if "-" in texts:
+        raise UsageError("To read targets from standard input, write: --from-file -")
     targets = [t for text in texts for t in parse_target(text, repo=repo, all_repos=all_repos)]
     asked = Asked(targets, Options(refs, since, patches))
     for stream in lists:

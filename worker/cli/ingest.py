@@ -54,13 +54,21 @@ def enqueue(**arguments: Any) -> int:
     """
     from worker import services
     from worker.cli import asked
+    from worker.ledger import leases
 
     wanted = asked.read(**arguments)
     with services.connect(start=False) as running:
         ids = running.enqueue(wanted.targets, wanted.options)
+        with running.database.transaction() as tx:
+            served = leases.anyone_serves(tx, "store")  # every job ends there
     if len(ids) <= _IDS_ON_A_TERMINAL or not sys.stdout.isatty():
         sys.stdout.writelines(f"{id_}\n" for id_ in ids)
-    say(f"Queued {count(len(set(ids)), 'target')}. Follow the work with: gitiles-ingest status")
+    next_step = (
+        "Follow the work with: gitiles-ingest status"
+        if served
+        else "No worker is running to store them. Run: gitiles-ingest up"
+    )
+    say(f"Queued {count(len(set(ids)), 'target')}." + f" {next_step}" * bool(ids))
     return int(wanted.bad_lines > 0)
 
 

@@ -1,20 +1,27 @@
 """Results go to standard output, and everything else to standard error. Text stays text."""
 
 import json
+import os
+import re
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from worker.settings import PREFIX
 from worker.text import printable
+
+# The program's name where it starts a command, and not where it ends a URL or a path.
+_PROGRAM = re.compile(r"(?<![^ `])gitiles-ingest(?= [a-z])")
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    print(_for_the_user(message), file=sys.stderr)
 
 
 def print_lines(*lines: str) -> None:
     for line in lines:
-        print(printable(line))
+        print(_for_the_user(line))
 
 
 def print_json(value: object) -> None:
@@ -33,3 +40,10 @@ def print_table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in (head, ["-" * width for width in widths], *body):
         cells = zip(row, widths, strict=True)
         print("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in cells).rstrip())
+
+
+def _for_the_user(message: str) -> str:
+    """A hint must work as pasted, and `./run` puts no gitiles-ingest on the path."""
+    if command := os.environ.get(f"{PREFIX}COMMAND"):
+        message = _PROGRAM.sub(lambda _: shlex.quote(command), message)
+    return printable(message)

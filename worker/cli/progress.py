@@ -48,9 +48,8 @@ class Meter:
         done, left, noun = now.new + now.known, now.awaited, "commits"
         if now.awaited_patches and not now.awaited:
             done, left, noun = now.patches, now.awaited_patches, "patches"
-        text = f"{done:,} of {done + left:,} {noun}" + (
-            f", {now.failed:,} failed" * bool(now.failed)
-        )
+        text = f"{done:,} of {done + left:,} {noun}" if done + left else "no commits listed yet"
+        text += f", {now.failed:,} failed" * bool(now.failed)
         if self._bar:
             self._bar.update(
                 self._bar.task_ids[0], completed=done, total=done + left or None, text=text

@@ -1,11 +1,7 @@
 """What `ingest` and `retry` print at the end."""
 
-import os
-import shlex
-
 from worker.cli.output import print_lines
 from worker.ledger.submissions import SHOWN, Outcome
-from worker.settings import PREFIX
 from worker.text import count
 
 _QUERY = "SELECT left(sha, 10) AS sha, subject FROM git.commits ORDER BY committed_at DESC LIMIT 10"
@@ -35,6 +31,5 @@ def report(outcome: Outcome, bad_lines: int = 0) -> int:
         if outcome.setback:
             print_lines(f"  Last setback: {outcome.setback}")
     if outcome.new or outcome.known:
-        command = shlex.quote(os.environ.get(f"{PREFIX}COMMAND", "gitiles-ingest"))  # set by ./run
-        print_lines(f'Try: {command} sql "{_QUERY}"')
+        print_lines(f'Try: gitiles-ingest sql "{_QUERY}"')
     return int(bool(outcome.failed or outcome.open_jobs or bad_lines))
