@@ -73,6 +73,7 @@ def _hide_logins(_logger: object, _method: str, event: EventDict) -> EventDict:
 
 
 def _escape(_logger: object, _method: str, event: EventDict) -> EventDict:
+    event = {key: value for key, value in event.items() if value not in (None, "")}
     for key, value in event.items():
         if isinstance(value, str):
             event[key] = printable(value, keep="\n" if key == "exception" else "")

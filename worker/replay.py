@@ -1,4 +1,4 @@
-"""Puts failed jobs back in the queue."""
+"""Puts failed jobs back in the queue, or gives them up."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,10 +39,21 @@ RETURNING id, kind, repository_id, host, priority, revision, target, options, pa
 
 _RESTAGE = "UPDATE ingest.jobs SET stage = 'parse', size = %(size)s WHERE id = %(id)s"
 
+# Not a part of a crawl: that failure is how the next crawl knows of its gap.
+_FORGET = """
+UPDATE ingest.jobs SET state = 'replaced'
+WHERE state = 'failed' AND id = ANY (%(ids)s::bigint[]) AND parent_id IS NULL
+RETURNING id
+"""
+
 
 def failed(tx: Transaction, ids: Sequence[int] | None) -> list[int]:
     """Those that are failures; with None, every failure."""
     return tx.column(_FAILED, ids=None if ids is None else id_array(ids))
+
+
+def forget(tx: Transaction, ids: Sequence[int]) -> list[int]:
+    return tx.column(_FORGET, ids=id_array(ids))
 
 
 def requeue(tx: Transaction, ids: Sequence[int], submission: UUID | None) -> None:

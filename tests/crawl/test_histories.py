@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import oracle
 from tests.support.cluster import OPEN, eventually
-from tests.support.gitiles import Generated, GitRepository
+from tests.support.gitiles import Generated, GitRepository, iree
 from tests.support.gitiles.faults import Stall
 from tests.support.histories import Repo, git_facts
 from tests.support.shared import build_awkward, needs_shared
@@ -180,6 +180,14 @@ def test_a_range_brings_its_commits_and_its_start(pipeline, host, repo, refuse_l
     wanted = {*repo.git("rev-list", "v1..v2").split(), shas[4]}
     # Without a log, only the old side's own history can show where the range ends.
     assert wanted <= oracle.held(pipeline, url) <= wanted | set(shas[2:4] * refuse_log)
+
+
+def test_a_reversed_range_and_a_ref_that_matches_nothing_are_pointed_out(pipeline, host, repo):
+    (old, new), url = repo.commits(2), host.add("repo", GitRepository(repo))
+    pipeline.ingest(url)
+    summary = pipeline.run("ingest", url, f"{url}/+log/{new}..{old}", "--ref", "mian").stdout
+    assert "0 new, 1 already stored" in summary
+    assert "is empty" in summary and "matches mian" in summary
 
 
 def test_a_range_longer_than_one_listing_is_whole(pipeline, host):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import oracle
 from tests.support.cluster import eventually
-from tests.support.gitiles import GitRepository
+from tests.support.gitiles import Gitiles, GitRepository
 from tests.support.gitiles.faults import Body, CutOff, Html, Reset, Status, Truncated
 
 UNKNOWN = "0123456789" * 4
@@ -102,6 +102,16 @@ def test_a_failure_disappears_once_any_route_stores_its_commit(pipeline, host, r
     host.before = None
     pipeline.ingest(url)
     eventually(lambda: pipeline.failures() == [])
+
+
+def test_a_mistyped_host_can_be_forgotten_and_does_not_make_a_name_ambiguous(pipeline, repo, url):
+    sha = repo.commit()
+    with Gitiles() as other:
+        _, typo = pipeline.ingest(url, f"{other.url}/repo")
+    assert pipeline.value("SELECT git.resolve('repo', 'main')") == sha
+    assert "Not forgotten: 1234567" in pipeline.run("forget", typo, 1234567, status=1).stderr
+    assert pipeline.failures() == []
+    assert pipeline.value("SELECT state FROM git.job_status(%s)", typo) == "failed"
 
 
 def test_a_failed_range_is_mended_with_its_commit(pipeline, host, repo, url):

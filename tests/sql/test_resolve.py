@@ -59,4 +59,9 @@ def test_a_repository_goes_by_any_form_of_its_url_or_by_its_name(project, draft)
         assert ask(draft, RESOLVE, repository, "main") == [project.repo.tip()]
     assert "/nowhere" in refusal(draft, "P0002", RESOLVE, "https://example.org/nowhere", "main")
     draft.execute("SELECT git.enqueue('https://example.org/team/project', 'main')")
+    assert ask(draft, RESOLVE, "team/project", "main") == [project.repo.tip()]  # it holds nothing
+    draft.execute(
+        "INSERT INTO ingest.repository_tallies SELECT id, 1 FROM ingest.repositories"
+        " WHERE url = 'https://example.org/team/project'"
+    )
     assert "several" in refusal(draft, "P0003", RESOLVE, "team/project", "main")

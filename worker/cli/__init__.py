@@ -35,6 +35,7 @@ for command in (
     ingest.ingest,
     ingest.enqueue,
     ingest.retry,
+    ingest.forget,
     processes.worker,
     processes.scheduler,
     serving.serve,

@@ -106,3 +106,25 @@ def retry(ids: tuple[int, ...], every: bool, no_wait: bool, timeout: float | Non
         running.ring()
     print_lines(f"Queued {count(len(failed), 'failure')} again.")
     return int(bool(unknown))
+
+
+@click.command()
+@click.argument("ids", nargs=-1, required=True, type=click.IntRange(1, 2**63 - 1), metavar="ID...")
+def forget(ids: tuple[int, ...]) -> int:
+    """Take failures off the list without mending them, such as that of a mistyped URL.
+
+    \b
+    Example:
+      gitiles-ingest forget 17
+    """
+    from worker import replay, services
+
+    with services.connect() as running, running.database.transaction() as tx:
+        forgotten = replay.forget(tx, ids)
+    print_lines(f"Forgot {count(len(forgotten), 'failure')}.")
+    if rest := sorted(set(ids) - set(forgotten)):
+        say(
+            f"Not forgotten: {', '.join(map(str, rest))}. Give IDs from `gitiles-ingest failures`. "
+            "A failed part of a crawl or range stays until it is retried or crawled again."
+        )
+    return int(bool(rest))

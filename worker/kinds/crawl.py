@@ -113,6 +113,7 @@ def _begin(job: Job, parsed: Parsed, frontier: Frontier, batch: Batch) -> None:
     covered = refs.coverage(job) or ()
     if job.options.refs and not tip and not any(name in covered for name in parsed.refs):
         job.note = f"No ref of {job.url} matches {', '.join(job.options.refs)}. Check --ref."
+        job.commits = 0
 
 
 def _absorb(job: Job, walk: Walk, frontier: Frontier, batch: Batch) -> None:

@@ -62,6 +62,8 @@ class RangeKind(Kind):
 
 def _absorb(job: Job, walk: Walk, batch: Batch) -> None:
     """Each listing starts afresh from a parent that the last one did not reach."""
+    if not walk.nodes and job.progress.sha == job.progress.tip:
+        job.note = f"The range {job.revision} is empty. The older end goes first."
     found = ranges.add(batch.tx, job, [node.sha for node in walk.nodes])
     held = walking.request_files(job, walk, found, batch)
     job.commits += held

@@ -89,6 +89,11 @@ BEGIN
         given := (ingest.canonical(given)).url;
         ids := ARRAY(SELECT id FROM ingest.repositories WHERE url = given);
     END IF;
+    -- A mistyped host leaves a namesake that holds nothing.
+    IF cardinality(ids) > 1 THEN
+        ids := coalesce((SELECT array_agg(t.repository_id) FROM ingest.repository_tallies t
+                         WHERE t.repository_id = ANY (ids)), ids);
+    END IF;
     IF ids = '{}' THEN
         RAISE no_data_found USING MESSAGE = format('repository %s is not stored', given),
             HINT = 'Ingest it first, or take its URL from git.repositories.';
