@@ -22,9 +22,9 @@ def name_of(host) -> str:
 
 
 def enqueue(cluster, host, number: int, name="project") -> None:
-    """By short IDs, which cannot share a request."""
-    shas = [sha[:12] for sha in HISTORY.commits()[:number]]
-    cluster.enqueue(*shas, repo=host.add(name, HISTORY))
+    """By IDs that are too short to share a request."""
+    url = host.add(name, HISTORY)
+    cluster.enqueue(*(f"{url}/+/{sha[:6]}" for sha in HISTORY.commits()[:number]))
 
 
 def start_fetchers(cluster, *sizes: int) -> None:

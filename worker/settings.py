@@ -15,7 +15,7 @@ from worker.errors import UsageError
 PREFIX = "GITILES_INGEST_"
 _HOST = re.compile(r"(?:https?://)?((?:[a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::\d+)?)/?")
 _NAMES = (
-    *("DATABASE_URL", "REDIS_URL", "HOME", "CONDA_MIRROR", "LOG_LEVEL"),
+    *("DATABASE_URL", "REDIS_URL", "HOME", "CONDA_MIRROR", "LOG_LEVEL", "COMMAND"),
     *("RATE", "HOST_RATES", "HOST_TOKENS", "IN_FLIGHT", "API_TOKEN", "ALLOWED_HOSTS"),
     *("LEASE_SECONDS", "REQUEST_SECONDS", "RETRY_SECONDS"),
 )

@@ -32,7 +32,7 @@ def test_a_reader_that_is_killed_misses_nothing_of_four_writers(cluster, host):
     writers = [cluster.start("worker", "--queues", "store", "--concurrency", 1) for _ in range(4)]
     cluster.start("worker", "--queues", "fetch,parse", "--concurrency", 2)
     cluster.start("scheduler")
-    eventually(lambda: cluster.value("SELECT count(*) FROM ingest.processes") == 6)
+    eventually(lambda: cluster.value("SELECT count(*) FROM ingest.processes") == 7)
 
     readers, batches, after = [], list(urls), 0
     for _ in range(4):
