@@ -112,7 +112,9 @@ class Database:
     ) -> None:
         self._parameters = _CONNECTION_DEFAULTS | _parse(settings.database_url)
         self._parameters["application_name"] = f"gitiles-ingest {name}".strip()
-        self._session = _SESSION + f";{_PIPELINE_SESSION.format(lock_seconds)}" * pipeline
+        self._session = _SESSION
+        if pipeline:
+            self._session += f";{_PIPELINE_SESSION.format(lock_seconds)}"
         self._pipeline = pipeline
         self._engine = sqlalchemy.create_engine(
             "postgresql+psycopg://",

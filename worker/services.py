@@ -34,11 +34,11 @@ class Services:
 
     def ring(self) -> None:
         """Only a short cut: if Redis is down, the scheduler rings once it is back."""
+        if self.settings.redis_url is None or foreign_celery_variables():
+            return
         from worker import ratelimit
         from worker.app import Doorbell, create_app
 
-        if self.settings.redis_url is None or foreign_celery_variables():
-            return
         with self.database.transaction() as tx:
             stages = claims.stages_with_work(tx)
         with create_app(self.settings) as app, ratelimit.connect(self.settings) as client:

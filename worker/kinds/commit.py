@@ -6,14 +6,15 @@ from worker.kinds.base import Fetching, Kind
 from worker.ledger.job import Job
 from worker.store import lookup
 from worker.store.batch import Batch
-from worker.targets import is_id
+from worker.targets import is_full_id, is_id
 
 
 class CommitKind(Kind):
     def fetch(self, job: Job, fetching: Fetching) -> Fetched | None:
         if is_id(job.revision):
             with fetching.database.statements() as tx:
-                row = lookup.stored(tx, job.repository_id, [job.revision]).get(job.revision)
+                full = [job.revision] if is_full_id(job.revision) else []
+                row = lookup.stored(tx, job.repository_id, full).get(job.revision)
                 held = row if row and row.held else None
                 size = 0 if held else sharing.take_turn(tx, job)
             if held and held.whole:

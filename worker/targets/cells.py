@@ -8,8 +8,8 @@ from worker.targets.kinds import RepositoryTarget
 from worker.targets.parse import MANGLED_ID
 from worker.targets.pasted import unwrap
 from worker.targets.refusals import Refusal
+from worker.targets.revisions import is_id
 
-_ID = re.compile(r"[0-9a-fA-F]{7,40}")
 _DIGITS = re.compile(r"[0-9]{4}")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+s?(?![a-z])")
 _COMMIT_WORDS = {"commit", "sha", "hash", "hashe", "hexsha", "revision", "rev", "oid", "target"}
@@ -38,7 +38,7 @@ class Heading(Enum):
 
 def content_of(cell: str) -> Content:
     text = unwrap(cell)
-    if _ID.fullmatch(text):
+    if is_id(text):
         return Content.NUMBER if text.isdigit() and len(text) < 40 else Content.ID
     if MANGLED_ID.fullmatch(text):
         return Content.NUMBER
