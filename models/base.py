@@ -39,6 +39,6 @@ class Base(DeclarativeBase):
     }
 
 
-def radix_index(column: str, **options: Any) -> Index:
+def radix_index(column: str, name: str | None = None, **options: Any) -> Index:
     """Serves equality and prefixes, and unlike a B-tree takes values of any length."""
-    return Index(None, column, postgresql_using="spgist", **options)
+    return Index(name, column, postgresql_using="spgist", **options)

@@ -1,6 +1,6 @@
 """What commit messages say. `db rederive` works all of it out again."""
 
-from sqlalchemy import CheckConstraint
+from sqlalchemy import CheckConstraint, Index, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from models.base import Base, Big, Bytewise, CommitKey, Key, radix_index
@@ -8,7 +8,20 @@ from models.base import Base, Big, Bytewise, CommitKey, Key, radix_index
 
 class Trailer(Base):
     __tablename__ = "trailers"
-    __table_args__ = (radix_index("key"), radix_index("value"))
+    # A few keys repeat millions of times, which slows a radix tree and makes it ten times a
+    # B-tree's size. So it takes only those that are too long for one.
+    __table_args__ = (
+        Index(
+            None,
+            "key",
+            postgresql_ops={"key": "text_pattern_ops"},
+            postgresql_where=text("octet_length(key) <= 1000"),
+        ),
+        radix_index(
+            "key", name="trailers_long_key", postgresql_where=text("octet_length(key) > 1000")
+        ),
+        radix_index("value"),
+    )
 
     commit_id: Mapped[CommitKey]
     position: Mapped[Key]

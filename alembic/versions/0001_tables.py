@@ -397,7 +397,20 @@ def upgrade() -> None:
         schema="ingest",
     )
     op.create_index(
-        op.f("trailers_key"), "trailers", ["key"], schema="ingest", postgresql_using="spgist"
+        op.f("trailers_key"),
+        "trailers",
+        ["key"],
+        schema="ingest",
+        postgresql_ops={"key": "text_pattern_ops"},
+        postgresql_where=sa.text("octet_length(key) <= 1000"),
+    )
+    op.create_index(
+        "trailers_long_key",
+        "trailers",
+        ["key"],
+        schema="ingest",
+        postgresql_using="spgist",
+        postgresql_where=sa.text("octet_length(key) > 1000"),
     )
     op.create_index(
         op.f("trailers_value"), "trailers", ["value"], schema="ingest", postgresql_using="spgist"
@@ -601,6 +614,12 @@ def upgrade() -> None:
     op.execute("INSERT INTO ingest.feed_counter (id, cursor, commits) VALUES (1, 0, 0)")
     # Bodies are compressed already.
     op.execute("ALTER TABLE ingest.staging ALTER data SET STORAGE EXTERNAL")
+    # No query can filter on these, and their statistics are the dearest to gather.
+    op.execute("ALTER TABLE ingest.jobs ALTER wanted SET STATISTICS 0")
+    op.execute(
+        "ALTER TABLE ingest.file_changes "
+        "ALTER old_id SET STATISTICS 0, ALTER new_id SET STATISTICS 0"
+    )
     # Dead rows at the head of a queue slow every claim, however large the table is.
     for table in ("jobs", "staging", "wakeups", "frontier"):
         op.execute(

@@ -44,6 +44,18 @@ def test_rederive_mends_what_older_rules_stored_with_no_host(pipeline, host, rep
     assert sorted(again) == sorted([old, new]) and host.requests == []
 
 
+def test_a_trailer_is_found_by_its_key_on_either_side_of_what_a_b_tree_takes(pipeline, host, repo):
+    noise = "k" + random.Random(0).randbytes(2000).hex()
+    keys = [noise[:length] for length in (999, 1000, 1001, 4000)]
+    repo.commit("Keys\n\n" + "".join(f"{key}: {len(key)}\n" for key in keys))
+    pipeline.ingest(host.add("repo", GitRepository(repo)))
+    with pipeline.connect() as connection:
+        connection.execute("SET enable_seqscan = off; SET enable_indexscan = off")
+        for key in keys:
+            found = ask(connection, "SELECT value FROM git.trailers WHERE key = %s", key)
+            assert found == [str(len(key))]
+
+
 def test_very_long_values_are_stored_whole_and_found_by_index(pipeline, tmp_path):
     long = random.Random(0).randbytes(50_000).hex()  # does not compress
     bug = f"https://example.org/{long[:9000]}/issues/1"

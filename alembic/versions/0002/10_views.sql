@@ -50,9 +50,11 @@ CREATE VIEW git.ref_updates AS
 SELECT r.url AS repository, u.name, u.old_sha, u.new_sha, u.kind, u.seen_at
 FROM ingest.ref_updates u JOIN ingest.repositories r ON r.id = u.repository_id;
 
+-- The condition always holds. It shows the planner that the two indexes on `key` cover every row.
 CREATE VIEW git.trailers AS
 SELECT c.sha, t.position, t.key, t.value
-FROM ingest.trailers t JOIN ingest.commits c ON c.id = t.commit_id;
+FROM ingest.trailers t JOIN ingest.commits c ON c.id = t.commit_id
+WHERE octet_length(t.key) <= 1000 OR octet_length(t.key) > 1000;
 
 CREATE VIEW git.commit_links AS
 SELECT c.sha, l.kind, l.target_sha
