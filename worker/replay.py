@@ -7,6 +7,7 @@ from uuid import UUID
 import msgspec
 
 from worker import intake
+from worker.crawl import frontier
 from worker.db import Transaction, id_array
 from worker.errors import IngestError
 from worker.ledger import changes, staging
@@ -16,6 +17,11 @@ from worker.targets import DocumentTarget
 _FAILED = """
 SELECT id FROM ingest.jobs
 WHERE state = 'failed' AND (%(ids)s::bigint[] IS NULL OR id = ANY (%(ids)s::bigint[]))
+"""
+
+_HOLD = """
+SELECT repository_id, parent_id FROM ingest.jobs
+WHERE state = 'failed' AND id = ANY (%(ids)s::bigint[]) ORDER BY id FOR UPDATE
 """
 
 # A job with a body replays it, with no request. A crawl or range starts over, cheaply.
@@ -30,9 +36,7 @@ UPDATE ingest.jobs SET
     stage = CASE WHEN kind IN ('crawl', 'range') OR size = 0 THEN 'fetch' ELSE stage END,
     progress = CASE WHEN kind IN ('crawl', 'range') THEN '{}' ELSE
         progress - '{throttles,server_errors,misses,missed_for}'::text[] END
-WHERE id = ANY (ARRAY(
-    SELECT id FROM ingest.jobs WHERE state = 'failed' AND id = ANY (%(ids)s::bigint[])
-    ORDER BY id FOR UPDATE))
+WHERE state = 'failed' AND id = ANY (%(ids)s::bigint[])
 RETURNING id, kind, repository_id, host, priority, revision, target, options, patient, size,
     parent_id, submission
 """
@@ -57,6 +61,9 @@ def forget(tx: Transaction, ids: Sequence[int]) -> list[int]:
 
 
 def requeue(tx: Transaction, ids: Sequence[int], submission: UUID | None) -> None:
+    held = tx.rows(_HOLD, ids=id_array(ids))
+    for repository_id in sorted({repository for repository, parent in held if parent}):
+        frontier.keep_failures_as_gaps(tx, repository_id)
     rows = tx.records(_REQUEUE, ids=id_array(ids), submission=submission)
     jobs = {row["id"]: msgspec.convert(row, NewJob) for row in rows}
     staging.drop(tx, [id_ for id_, job in jobs.items() if not job.size])

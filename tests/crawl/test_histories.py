@@ -1,13 +1,14 @@
 """Whole histories, parts of them, and what a later crawl adds."""
 
+import threading
 from collections import Counter
 
 import pytest
 
 from tests.support import oracle
-from tests.support.cluster import OPEN, eventually
+from tests.support.cluster import OPEN, PATIENCE, eventually
 from tests.support.gitiles import Generated, GitRepository, iree
-from tests.support.gitiles.faults import Stall
+from tests.support.gitiles.faults import Stall, Status
 from tests.support.histories import Repo, git_facts
 from tests.support.shared import build_awkward, needs_shared
 
@@ -225,3 +226,45 @@ def test_an_interrupted_crawl_goes_on_where_it_was(cluster, host):
     assert f"{4000 - stored:,} new, {stored:,} already stored" in summary
     assert set(times_fetched(host).values()) == {1}
     assert cluster.rows(REFS) == [("refs/heads/main", True)]
+
+
+def test_a_crawl_that_overtakes_a_retried_commit_still_sees_its_gap(pipeline, host, repo):
+    shas, url = repo.commits(3), host.add("repo", GitRepository(repo))
+    side, lost = repo.commit(parents=[], branch="side"), shas[1]
+    retried, overtaken = threading.Event(), threading.Event()
+
+    def withhold_files(request):
+        if request.query.get("name-status") or f"/+/{lost}" in request.path:
+            asked = request.query.get("s") or request.path[-40:]
+            size = int(request.query.get("n") or 1)
+            if asked == lost or (asked == shas[2] and size > 1):
+                return Status(400)
+        return None
+
+    def end_the_crawl_early(request):
+        return Status(400) if side in request.path else withhold_files(request)
+
+    def retry_as_the_crawl_starts(request):
+        if "/+refs" in request.path and not retried.is_set():
+            pipeline.run("retry", "--no-wait", failure)
+            assert retried.wait(PATIENCE)
+        elif f"/+/{lost}" in request.path and not retried.is_set():
+            retried.set()
+            overtaken.wait(PATIENCE)
+        return withhold_files(request)
+
+    host.before = end_the_crawl_early
+    pipeline.ingest(url)
+    (failure,) = pipeline.column("SELECT id FROM ingest.jobs WHERE revision = %s", lost)
+    assert pipeline.rows(REFS) == []
+
+    host.before = retry_as_the_crawl_starts
+    (crawl,) = pipeline.enqueue(url)
+    eventually(lambda: pipeline.value("SELECT finished_at FROM ingest.jobs WHERE id = %s", crawl))
+    refs = dict(pipeline.rows(REFS))
+    host.before = None
+    overtaken.set()
+    assert refs == {"refs/heads/main": False, "refs/heads/side": True}
+    pipeline.wait_until_idle()
+    pipeline.ingest(url)
+    oracle.assert_mirrors(pipeline, url, repo)

@@ -94,7 +94,7 @@ WITH lost AS (
     RETURNING sha
 )
 INSERT INTO ingest.frontier (repository_id, sha, crawl_job_id, parked, rank)
-SELECT %(repository)s, sha, %(job)s, true, {Rank.SIDE} FROM unwalked
+SELECT %(repository)s, sha, %(job)s, %(job)s::bigint IS NOT NULL, {Rank.SIDE} FROM unwalked
 """
 
 _ABOVE = """above (sha) AS (
@@ -126,6 +126,11 @@ WITH RECURSIVE {_ABOVE.format("true")}
 SELECT tip FROM unnest(%(shas)s::text[]) tip
 WHERE {_WALKED.format("tip")} AND (tip IN (SELECT sha FROM above)) IS FALSE
 """
+
+
+def keep_failures_as_gaps(tx: Transaction, repository_id: int) -> None:
+    """Due before they are queued again, or a crawl that overtook them would see no gap."""
+    tx.run(_RECLAIM, repository=repository_id, job=None)
 
 
 class Frontier:
