@@ -2,12 +2,14 @@
 
 import gc
 import os
+import shutil
 import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from multiprocessing.util import get_temp_dir
 from typing import Any, NoReturn
 
 import psutil
@@ -121,7 +123,9 @@ def _task(process: PoolProcess, stage: Stage) -> Any:
 def _shut_down(main: int, *_: object) -> NoReturn:
     """Skips Celery's own shutdown, which waits on Redis for the sake of worthless messages."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    children = psutil.Process().children() if os.getpid() == main else []
+    if os.getpid() != main:
+        os._exit(0)
+    children = psutil.Process().children()
     for child in children:
         with suppress(psutil.NoSuchProcess):
             child.terminate()
@@ -132,4 +136,5 @@ def _shut_down(main: int, *_: object) -> NoReturn:
                 child.wait(max(deadline - time.monotonic(), 0))
             except psutil.TimeoutExpired:
                 child.kill()
+    shutil.rmtree(get_temp_dir(), ignore_errors=True)  # the pool's, which only a slow exit removes
     os._exit(0)

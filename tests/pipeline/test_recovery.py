@@ -118,6 +118,15 @@ def test_a_stopped_worker_finishes_a_short_request_and_signs_off(cluster, host, 
     assert cluster.column("SELECT roles FROM ingest.processes") == [["scheduler"]]
 
 
+def test_a_stopped_worker_leaves_no_temporary_folder(cluster, host, repo, url, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("temporary")
+    cluster.env["TMPDIR"] = str(folder)
+    worker, _ = cluster.start_pipeline()
+    cluster.ingest(repo.commit(), repo=url)
+    worker.stop()
+    assert list(folder.iterdir()) == []
+
+
 def test_after_ingest_is_killed_the_next_one_cleans_up_and_goes_on(cluster, host, repo, url):
     cluster.set(DATABASE_URL=None, REDIS_URL=None, LEASE_SECONDS=2)
     repo.commits(5)
