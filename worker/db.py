@@ -12,6 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from worker.errors import ServiceError, UsageError
 from worker.settings import PREFIX, Settings
+from worker.text import first_line
 
 # An outage, a deadlock or a full disk, as opposed to a statement that Postgres refuses.
 OUTAGES = (
@@ -205,8 +206,9 @@ def id_array(ids: Iterable[int]) -> str:
 def describe_outage(error: Exception) -> str:
     if isinstance(error, ServiceError):
         return str(error)
-    cause = " ".join(str(error).partition("\n")[0].split()).rstrip(".")
-    return f"Cannot use Postgres: {cause}. Check that it runs, and {PREFIX}DATABASE_URL."
+    return (
+        f"Cannot use Postgres: {first_line(error)}. Check that it runs, and {PREFIX}DATABASE_URL."
+    )
 
 
 def _parse(url: str | None) -> dict[str, Any]:

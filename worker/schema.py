@@ -7,6 +7,7 @@ import psycopg
 from worker.db import OUTAGES, Database, Transaction
 from worker.errors import ServiceError, UsageError
 from worker.settings import PREFIX
+from worker.text import first_line
 
 _PACKAGE = Path(__file__).parent
 _PACKAGED = _PACKAGE / "_alembic"
@@ -50,8 +51,8 @@ def migrate(database: Database, revision: str = "head") -> None:
         raise
     except psycopg.Error as error:
         raise ServiceError(
-            f"Cannot migrate, so nothing was changed: {_cause(error)}. Check that the role in "
-            f"{PREFIX}DATABASE_URL owns the database, and that nothing else uses the schemas "
+            f"Cannot migrate, so nothing was changed: {first_line(error)}. Check that the role "
+            f"in {PREFIX}DATABASE_URL owns the database, and that nothing else uses the schemas "
             "git and ingest."
         ) from None
 
@@ -68,7 +69,7 @@ def _revision(tx: Transaction) -> str | None:
         found: str | None = tx.value("SELECT version_num FROM ingest.alembic_version")
     except psycopg.errors.InsufficientPrivilege as error:
         raise UsageError(
-            f"Cannot read the database: {_cause(error)}. "
+            f"Cannot read the database: {first_line(error)}. "
             f"Name the role that owns the schema in {PREFIX}DATABASE_URL."
         ) from None
     if found is not None and found not in REVISIONS:
@@ -88,7 +89,3 @@ def _require_suitable_server(tx: Transaction) -> None:
             f"The database's encoding is {encoding}, which cannot hold every commit. "
             "Create one with: createdb --encoding UTF8 --template template0"
         )
-
-
-def _cause(error: psycopg.Error) -> str:
-    return str(error).partition("\n")[0].rstrip(".")

@@ -32,5 +32,10 @@ def brief(text: str) -> str:
     return line if len(line) <= most else line[: most - 1] + "…"
 
 
+def first_line(error: Exception) -> str:
+    """To go inside a sentence. A driver's further lines may quote whole rows."""
+    return " ".join(str(error).partition("\n")[0].split()).rstrip(".")
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -14,7 +14,7 @@ from worker.errors import (
 )
 from worker.kinds import revisions
 from worker.kinds.base import Fetching, Kind
-from worker.ledger.job import OPEN, Job, Priority
+from worker.ledger.job import ATTEMPTS, OPEN, Job, Priority
 from worker.store import patches
 from worker.store.batch import Batch
 from worker.targets import is_full_id
@@ -58,7 +58,7 @@ _QUEUE_ALL = _QUEUE.format(
 )
 
 _ATTEMPTS = 3
-_UNATTENDED_ATTEMPTS = 9  # about four minutes; one more would fail the job
+_UNATTENDED_ATTEMPTS = ATTEMPTS - 1  # about four minutes
 _MAY_PASS = GarbledError | HostError | NotFoundError | TooSlowError
 
 

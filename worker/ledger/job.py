@@ -14,6 +14,7 @@ KindName = Literal["commit", "document", "page", "crawl", "range", "index", "pat
 
 STAGES: tuple[Stage, ...] = get_args(Stage)
 NO_REPOSITORY = 0
+ATTEMPTS = 10  # at one step, before the job fails
 
 # In SQL. The partial indexes on the ledger are defined by the same words.
 OPEN = "state IN ('queued', 'running', 'delayed', 'waiting')"

@@ -18,7 +18,7 @@ from worker.ledger.job import Job, Stage
 from worker.ratelimit import PATIENCE, Gate
 from worker.settings import Settings
 from worker.stages import setbacks, steps
-from worker.text import brief
+from worker.text import brief, first_line
 
 log = structlog.get_logger()
 
@@ -103,9 +103,8 @@ class Runner:
 
     def _charge(self, claim: Claim, error: Exception) -> None:
         """Each job then runs alone, so one bad commit in a batch fails by itself."""
-        first_line = str(error).partition("\n")[0]
         cause = CrashError(
-            f"Unforeseen {type(error).__name__}: {first_line}. See the worker's log."
+            f"Unforeseen {type(error).__name__}: {first_line(error)}. See the worker's log."
         )
         with self._database.transaction() as tx:
             jobs = claims.held(tx, claim)

@@ -13,12 +13,11 @@ from worker.errors import (
     ThrottledError,
 )
 from worker.kinds import KINDS
-from worker.ledger.job import Job
+from worker.ledger.job import ATTEMPTS, Job
 from worker.text import brief
 
 log = structlog.get_logger()
 
-ATTEMPTS = 10
 ATTEMPTS_AT_A_TERMINAL = 4
 MISSES = 3
 # These two are in units of the first retry's delay, which is a second by default.
