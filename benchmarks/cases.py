@@ -124,18 +124,29 @@ class Bench:
         yield f"  4 in flight: {four}; {ratio:.2f} times as fast", ratio >= 2.5
 
     def scale(self) -> Lines:
-        results = []
-        for count in (100_000, 1_000_000):
-            with self._serving("scale", Generated(count)) as url:
-                with self._workers(_ALL_STAGES) as cluster:
-                    results.append(figures := self._timed(cluster, [url]))
-                    files = 8 * (count - (count - 1) // MERGE_EVERY)
-                    assert cluster.rows(_COUNTS) == [(count, files)]
-                    size = cluster.value(_BYTES) / count
-                line = f"{count:,} generated commits: {figures}; {size:,.0f} bytes a commit"
-                yield line, figures.megabytes <= 300
-        ratio = results[1].seconds / results[0].seconds
-        yield f"  {ratio:.1f} times the time", ratio <= 12
+        def run(url: str, count: int) -> Lines:
+            with self._workers(_ALL_STAGES) as cluster:
+                figures = self._timed(cluster, [url])
+                files = 8 * (count - (count - 1) // MERGE_EVERY)
+                assert cluster.rows(_COUNTS) == [(count, files)]
+                size = cluster.value(_BYTES) / count
+            seconds[count].append(figures.seconds)
+            line = f"{count:,} generated commits: {figures}; {size:,.0f} bytes a commit"
+            yield line, figures.megabytes <= 300
+
+        small, large = 100_000, 1_000_000
+        seconds = {small: [], large: []}
+        with (
+            self._serving("small", Generated(small)) as small_url,
+            self._serving("large", Generated(large)) as large_url,
+        ):
+            # The machine's speed drifts, so the short runs stand on both sides of the long one.
+            yield from run(small_url, small)
+            yield from run(large_url, large)
+            for _ in range(self.runs - 1):
+                yield from run(small_url, small)
+        ratio = seconds[large][0] / statistics.median(seconds[small])
+        yield f"  {ratio:.1f} times the median time", ratio <= 12
 
     def watched(self) -> Lines:
         source = Generated(20)
