@@ -59,15 +59,20 @@ FROM (SELECT id, floor((SELECT count(*) - 7 FROM paths) * random() ^ 2)::int AS 
      generate_series(0, id % 7) position;
 ANALYZE paths, moves, touches;
 
+INSERT INTO ingest.paths (id, path)
+SELECT number, path FROM paths
+UNION ALL
+SELECT -1 - number, 'old/' || path FROM moves JOIN paths USING (number);
+
 INSERT INTO ingest.file_changes (
-    commit_id, position, change, path, source_path, old_mode, new_mode, old_id, new_id)
+    commit_id, position, change, path_id, source_path, old_mode, new_mode, old_id, new_id)
 SELECT *, 33188, 33188, substr(sha256(int8send(n)), 1, 20), substr(sha256(int8send(-n)), 1, 20)
 FROM (SELECT t.n, position, 'modify'::ingest.change,
-             CASE WHEN t.n < m.n THEN 'old/' ELSE '' END || path, NULL
-      FROM touches t JOIN paths USING (number) LEFT JOIN moves m USING (number)
+             CASE WHEN t.n < m.n THEN -1 - number ELSE number END, NULL
+      FROM touches t LEFT JOIN moves m USING (number)
       WHERE t.n IS DISTINCT FROM m.n
       UNION ALL
-      SELECT n, 7 + number, 'rename', path, 'old/' || path FROM moves JOIN paths USING (number)
+      SELECT n, 7 + number, 'rename', number, 'old/' || path FROM moves JOIN paths USING (number)
       ORDER BY 1, 2) changes;
 
 INSERT INTO ingest.refs

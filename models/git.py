@@ -74,13 +74,22 @@ class RepositoryCommit(Base):
     repository_id: Mapped[Key]
 
 
+class Path(Base):
+    """Few beside their changes, so that the index on their text stays small. Never deleted."""
+
+    __tablename__ = "paths"
+    __table_args__ = (radix_index("path"),)
+
+    id: Mapped[Big] = mapped_column(Identity(), primary_key=True)
+    path: Mapped[str]  # not unique, or writers would wait for each other
+
+
 class FileChange(Base):
     __tablename__ = "file_changes"
     __table_args__ = (
         CheckConstraint(
             "(source_path IS NOT NULL) = (change IN ('rename', 'copy'))", name="source_path"
         ),
-        radix_index("path"),
         radix_index("source_path", postgresql_where=text("source_path IS NOT NULL")),
         Index(
             "file_changes_submodules",
@@ -90,6 +99,7 @@ class FileChange(Base):
     )
 
     commit_id: Mapped[CommitKey]
+    path_id: Mapped[Big] = mapped_column(index=True)
     position: Mapped[Key]  # a path is not unique within a commit
     change: Mapped[str] = mapped_column(CHANGE)
     old_mode: Mapped[int | None]
@@ -99,7 +109,6 @@ class FileChange(Base):
     lines_deleted: Mapped[int | None]
     old_id: Mapped[bytes | None]
     new_id: Mapped[bytes | None]
-    path: Mapped[str]
     source_path: Mapped[str | None]
 
 

@@ -139,6 +139,7 @@ def upgrade() -> None:
     op.create_table(
         "file_changes",
         sa.Column("commit_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("path_id", sa.BigInteger(), nullable=False),
         sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("change", CHANGE, nullable=False),
         sa.Column("old_mode", sa.Integer(), nullable=True),
@@ -148,7 +149,6 @@ def upgrade() -> None:
         sa.Column("lines_deleted", sa.Integer(), nullable=True),
         sa.Column("old_id", sa.LargeBinary(), nullable=True),
         sa.Column("new_id", sa.LargeBinary(), nullable=True),
-        sa.Column("path", sa.Text(), nullable=False),
         sa.Column("source_path", sa.Text(), nullable=True),
         sa.CheckConstraint(
             "(source_path IS NOT NULL) = (change IN ('rename', 'copy'))",
@@ -157,13 +157,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("commit_id", "position", name=op.f("file_changes_pkey")),
         schema="ingest",
     )
-    op.create_index(
-        op.f("file_changes_path"),
-        "file_changes",
-        ["path"],
-        schema="ingest",
-        postgresql_using="spgist",
-    )
+    op.create_index(op.f("file_changes_path_id"), "file_changes", ["path_id"], schema="ingest")
     op.create_index(
         op.f("file_changes_source_path"),
         "file_changes",
@@ -480,6 +474,16 @@ def upgrade() -> None:
         "frontier",
         ["crawl_job_id", "parked", "rank"],
         schema="ingest",
+    )
+    op.create_table(
+        "paths",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("paths_pkey")),
+        schema="ingest",
+    )
+    op.create_index(
+        op.f("paths_path"), "paths", ["path"], schema="ingest", postgresql_using="spgist"
     )
     op.create_table(
         "peeled",

@@ -44,8 +44,22 @@ def test_its_rows_are_those_of_file_changes(project, draft):
     ]
 
 
+def test_a_path_that_writers_added_several_times_has_one_history(project, draft):
+    def answers():
+        by_path = "SELECT * FROM git.file_changes WHERE path = 'net/sock.cc' ORDER BY sha"
+        history = ask(draft, HISTORY, project.url, "net/socket.cc", None)
+        return draft.execute(by_path).fetchall(), history
+
+    before = answers()
+    draft.execute("""
+        INSERT INTO ingest.paths SELECT -1000 * commit_id - position, path
+        FROM ingest.file_changes JOIN ingest.paths ON id = path_id;
+        UPDATE ingest.file_changes SET path_id = -1000 * commit_id - position""")
+    assert answers() == before and [len(rows) for rows in before] == [3, 4]
+
+
 def test_it_finds_the_path_by_index_whatever_the_callers_collation(project, draft):
-    scans = "SELECT pg_stat_get_xact_numscans('ingest.file_changes_path'::regclass)"
+    scans = "SELECT pg_stat_get_xact_numscans('ingest.paths_path'::regclass)"
     (before,) = ask(draft, scans)
     query = "SELECT f.sha FROM git.refs r, git.file_history(r.repository, 'ui/view.cc', r.sha) f"
     assert ask(draft, query) and ask(draft, scans) > [before]

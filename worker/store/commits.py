@@ -1,15 +1,15 @@
 """Upserts commits. A fuller record completes a row; a poorer one never degrades it."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
+from operator import attrgetter
 from typing import Any
-
-from msgspec.structs import astuple
 
 from models.git import CommitParent, FileChange
 from worker import records
 from worker.db import Transaction, as_array, as_json, id_array
 from worker.records import Commit, Person
-from worker.store import meanings
+from worker.store import meanings, paths
 from worker.store.feed import News
 
 _PEOPLE = """
@@ -64,6 +64,7 @@ ON CONFLICT DO NOTHING RETURNING commit_id, repository_id
 """
 
 _NOBODY = Person("", "", None, None)
+_FILES_AT_ONCE = 20_000  # bounds the memory that a huge commit's paths take
 
 
 def upsert(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, int]:
@@ -160,12 +161,14 @@ def _copy_parents(tx: Transaction, commits: Mapping[int, Commit]) -> None:
 
 
 def _copy_files(tx: Transaction, commits: Mapping[int, Commit]) -> None:
-    columns = ("commit_id", "position", *records.FileChange.__struct_fields__)
-    tx.copy(
-        [getattr(FileChange, column) for column in columns],
-        (
-            (id_, position, *astuple(file))
-            for id_, commit in commits.items()
-            for position, file in enumerate(commit.files or ())
-        ),
+    fields = [field for field in records.FileChange.__struct_fields__ if field != "path"]
+    columns = [getattr(FileChange, name) for name in ("commit_id", "position", "path_id", *fields)]
+    values = attrgetter(*fields)
+    files = (
+        (id_, position, file)
+        for id_, commit in commits.items()
+        for position, file in enumerate(commit.files or ())
     )
+    while some := list(islice(files, _FILES_AT_ONCE)):
+        ids = paths.identify(tx, {file.path for _, _, file in some})
+        tx.copy(columns, ((id_, n, ids[file.path], *values(file)) for id_, n, file in some))

@@ -17,7 +17,8 @@ RETURNING id, cardinality(parents) > 1
 """
 
 _FILES = """
-SELECT position, change::text, path, source_path FROM ingest.file_changes
+SELECT position, change::text, path, source_path
+FROM ingest.file_changes f JOIN ingest.paths p ON p.id = f.path_id
 WHERE commit_id = %(id)s ORDER BY position
 """
 

@@ -22,10 +22,11 @@ SELECT c.sha, p.position, p.parent
 FROM ingest.commit_parents p JOIN ingest.commits c ON c.id = p.commit_id;
 
 -- Postgres cannot print octal before version 17, so modes are spelled out digit by digit.
+-- Every change has its path; the join is an outer one so that a query without paths skips it.
 CREATE VIEW git.file_changes AS
-SELECT c.sha, f.position, f.change::text, f.path,
-       CASE WHEN f.change <> 'add' THEN coalesce(f.source_path, f.path) END AS old_path,
-       CASE WHEN f.change <> 'delete' THEN f.path END AS new_path,
+SELECT c.sha, f.position, f.change::text, p.path,
+       CASE WHEN f.change <> 'add' THEN coalesce(f.source_path, p.path) END AS old_path,
+       CASE WHEN f.change <> 'delete' THEN p.path END AS new_path,
        encode(f.old_id, 'hex') AS old_id,
        encode(f.new_id, 'hex') AS new_id,
        (old_mode >> 15 & 7)::text || (old_mode >> 12 & 7) || (old_mode >> 9 & 7)
@@ -33,7 +34,8 @@ SELECT c.sha, f.position, f.change::text, f.path,
        (new_mode >> 15 & 7)::text || (new_mode >> 12 & 7) || (new_mode >> 9 & 7)
            || (new_mode >> 6 & 7) || (new_mode >> 3 & 7) || (new_mode & 7) AS new_mode,
        f.similarity, f.lines_added, f.lines_deleted
-FROM ingest.file_changes f JOIN ingest.commits c ON c.id = f.commit_id;
+FROM ingest.file_changes f JOIN ingest.commits c ON c.id = f.commit_id
+LEFT JOIN ingest.paths p ON p.id = f.path_id;
 
 CREATE VIEW git.merge_changes AS
 SELECT c.sha, f.position, f.change::text, f.path,
@@ -70,8 +72,9 @@ FROM ingest.commit_positions p JOIN ingest.commits c ON c.id = p.commit_id;
 
 -- 57344 is mode 160000.
 CREATE VIEW git.submodule_changes AS
-SELECT c.sha, f.path,
+SELECT c.sha, p.path,
        CASE WHEN f.old_mode = 57344 THEN encode(f.old_id, 'hex') END AS old_sha,
        CASE WHEN f.new_mode = 57344 THEN encode(f.new_id, 'hex') END AS new_sha
 FROM ingest.file_changes f JOIN ingest.commits c ON c.id = f.commit_id
+JOIN ingest.paths p ON p.id = f.path_id
 WHERE f.old_mode = 57344 OR f.new_mode = 57344;

@@ -29,6 +29,7 @@ DECLARE
     floor bigint;
     rest jsonb;
     unlisted text;
+    path_ids bigint[];
     hit record;
     former text;
     since_clock bigint := ingest.summit();
@@ -55,14 +56,15 @@ BEGIN
 
     WHILE name IS NOT NULL LOOP
         former := NULL;
+        path_ids := ARRAY(SELECT p.id FROM ingest.paths p WHERE p.path = name);
         FOR hit IN
             SELECT f.*, s.clock, s.place FROM (
                 SELECT f.commit_id, f.position, f.source_path
-                FROM ingest.file_changes f WHERE f.path = name
+                FROM ingest.file_changes f WHERE f.path_id = ANY (path_ids)
                 UNION ALL
                 SELECT f.commit_id, f.position, NULL
                 FROM ingest.file_changes f
-                WHERE f.source_path = name AND f.change = 'rename' AND f.path <> name
+                WHERE f.source_path = name AND f.change = 'rename' AND f.path_id <> ALL (path_ids)
             ) f, LATERAL (SELECT * FROM ingest.standing(here, floor, rest, f.commit_id) OFFSET 0) s
             WHERE (s.clock, s.place) < (since_clock, since_place)
             ORDER BY s.clock DESC, s.place DESC, f.position
