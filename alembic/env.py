@@ -3,8 +3,8 @@
 from alembic import context
 
 from models import Base
-from worker import schema
-from worker.db import Database, Transaction
+from worker.db import schema
+from worker.db.connection import Database, Transaction
 from worker.settings import Settings
 
 

@@ -18,8 +18,8 @@ from tests.support.cluster import COMMAND, OPEN, Cluster, eventually
 from tests.support.gitiles import Generated, Gitiles, iree
 from tests.support.gitiles.generated import MERGE_EVERY
 from tests.support.postgres import Postgres
-from worker import watches
-from worker.db import Database
+from worker.control import watches
+from worker.db.connection import Database
 from worker.ledger.job import Options
 
 # What was measured, and whether it meets its target; None where there is none.

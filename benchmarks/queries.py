@@ -19,9 +19,9 @@ import click
 import psycopg
 
 from tests.support.gitiles.vocabulary import path
-from worker import schema
-from worker.db import Database
-from worker.embedded import Servers
+from worker.db import schema
+from worker.db.connection import Database
+from worker.runtime.embedded import Servers
 from worker.settings import PREFIX, Settings
 
 URL = "https://example.org/src"

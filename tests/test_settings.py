@@ -6,8 +6,8 @@ import pytest
 import redis
 
 from tests.support.cluster import COMMAND, bare_environment
-from worker.app import create_app
 from worker.errors import UsageError
+from worker.pipeline.queues import create_app
 from worker.settings import PREFIX, Settings
 
 ROOT = Path(__file__).parents[1]

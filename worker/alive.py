@@ -7,11 +7,11 @@ import socket
 import sys
 from contextlib import closing
 
-from worker import ratelimit
-from worker.db import OUTAGES, Database, describe_outage
+from worker.db.connection import OUTAGES, Database, describe_outage
+from worker.db.schema import require_current
 from worker.errors import ServiceError, UsageError
+from worker.gitiles import ratelimit
 from worker.ledger.job import STAGES
-from worker.schema import require_current
 from worker.settings import PREFIX, Settings
 
 _ROLES = (*STAGES, "scheduler")

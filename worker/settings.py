@@ -201,3 +201,8 @@ def _pairs(name: str, text: str) -> dict[str, str]:
             raise UsageError(f"Item {place} of {PREFIX}{name} must have the form host=value.")
         pairs[_host(name, host)] = value
     return pairs
+
+
+def foreign_celery_variables() -> list[str]:
+    """They outrank an app's own configuration, its broker's address included."""
+    return [name for name in os.environ if name.startswith("CELERY_") or name == "REMAP_SIGTERM"]

@@ -15,13 +15,14 @@ from typing import Any, NoReturn
 import psutil
 from celery import Celery, signals
 
-from worker import ratelimit
-from worker.app import Doorbell, create_app, task_name
-from worker.gitiles import Client, check_network_settings
-from worker.lease import Lease
+from worker.gitiles import ratelimit
+from worker.gitiles.client import Client
+from worker.gitiles.network import check_network_settings
 from worker.ledger.job import STAGES, Stage
+from worker.pipeline.lease import Lease
+from worker.pipeline.queues import Queues, create_app, task_name
+from worker.pipeline.runner import Runner
 from worker.settings import Settings
-from worker.stages.runner import Runner
 
 FINISH_SECONDS = 5  # to finish the work in hand after SIGTERM; then it is handed back
 EXIT_SECONDS = 8
@@ -39,14 +40,14 @@ class PoolProcess:
         self._stages = stages
         self._busy = False
         redis = ratelimit.connect(settings)
-        self._doorbell = Doorbell(app, redis)
-        self._gate = ratelimit.Gate(redis, settings)
-        self._client = Client(settings, self._gate)
+        self._queues = Queues(app, redis)
+        self._limiter = ratelimit.RateLimiter(redis, settings)
+        self._client = Client(settings, self._limiter)
 
     def start(self, **_: Any) -> None:
         self._lease = Lease(self._settings, self._stages)
         self._runner = Runner(
-            self._settings, self._lease, self._gate, self._client, self._doorbell.ring
+            self._settings, self._lease, self._limiter, self._client, self._queues.wake
         )
         self._lease.start()
 

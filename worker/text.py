@@ -10,6 +10,9 @@ _UNPRINTABLE = re.compile(
 )
 
 
+_UNITS = (("years", 31_557_600), ("days", 86400), ("h", 3600), ("min", 60))
+
+
 def printable(text: str, *, keep: str = "") -> str:
     """Spells out what a terminal would act on, except the characters in `keep`."""
     return _UNPRINTABLE.sub(
@@ -39,3 +42,10 @@ def first_line(error: Exception) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def span(seconds: float) -> str:
+    for unit, length in _UNITS:
+        if seconds >= 2 * length:
+            return f"{seconds // length:,.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"

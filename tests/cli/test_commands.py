@@ -15,7 +15,7 @@ from tests.support import oracle
 from tests.support.cluster import COMMAND
 from tests.support.gitiles import GitRepository
 from tests.support.gitiles.faults import Stall
-from worker.cli import cli
+from worker.cli import cli, load
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def url(host, repo):
 def commands(group, path=()):
     yield path
     for name, command in group.commands.items() if isinstance(group, click.Group) else ():
-        yield from commands(command, (*path, name))
+        yield from commands(command if path else load(name), (*path, name))
 
 
 @pytest.mark.parametrize("path", list(commands(cli)), ids=" ".join)

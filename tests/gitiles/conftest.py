@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.cluster import RedisServer
 from tests.support.gitiles import Generated
-from worker import ratelimit
-from worker.gitiles import Client
+from worker.gitiles import ratelimit
+from worker.gitiles.client import Client
 from worker.settings import PREFIX, Settings
 
 _CERTIFICATES = ("ssl_cert_file", "ssl_cert_dir", "_ca_bundle", "_cainfo")
@@ -43,8 +43,10 @@ def connect(redis_server, home):
             base = {"DATABASE_URL": "postgres://", "REDIS_URL": redis_server.url, "RATE": 0}
             names = {PREFIX + name: str(value) for name, value in (base | given).items()}
             settings = Settings.from_environment(names)
-            gate = ratelimit.Gate(stack.enter_context(ratelimit.connect(settings)), settings)
-            return stack.enter_context(closing(Client(settings, gate)))
+            limiter = ratelimit.RateLimiter(
+                stack.enter_context(ratelimit.connect(settings)), settings
+            )
+            return stack.enter_context(closing(Client(settings, limiter)))
 
         yield make
 

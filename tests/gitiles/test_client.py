@@ -6,12 +6,12 @@ from importlib.metadata import version
 import pytest
 
 from tests.support.gitiles import Gitiles, faults
-from worker import errors, limits, parse
-from worker.gitiles import Remote
+from worker import errors, formats, limits
+from worker.gitiles.api import Remote
 
 
 def head_of(client, url) -> str:
-    return parse.commit(Remote(client, url).commit("HEAD").read()).sha
+    return formats.commit(Remote(client, url).commit("HEAD").read()).sha
 
 
 def name_of(host) -> str:
@@ -28,7 +28,7 @@ def test_requests_name_the_product_and_ask_for_plain_gzip(connect, host, url, hi
     assert request.headers["User-Agent"] == f"gitiles-ingest/{version('gitiles-ingest')}"
     assert request.headers["Accept-Encoding"] == "gzip"
     assert body.gzipped
-    assert parse.commit(body.read()).sha == history.commits()[0]
+    assert formats.commit(body.read()).sha == history.commits()[0]
 
 
 def test_one_connection_serves_answers_errors_and_redirects(connect, host, url, history):
@@ -36,7 +36,7 @@ def test_one_connection_serves_answers_errors_and_redirects(connect, host, url, 
     remote.commit("HEAD")
     with pytest.raises(errors.NotFoundError):
         remote.commit("no-such-branch")
-    assert parse.commit(remote.commit("HEAD~1").read()).sha == history.commits()[1]
+    assert formats.commit(remote.commit("HEAD~1").read()).sha == history.commits()[1]
     assert [request.status for request in host.requests] == [200, 404, 302, 200]
     assert len({request.connection for request in host.requests}) == 1
 

@@ -4,8 +4,9 @@ import httpx2
 import pytest
 
 from tests.support.gitiles import Gitiles, faults
-from worker import errors, parse
-from worker.gitiles import Remote, credentials
+from worker import errors, formats
+from worker.gitiles import credentials
+from worker.gitiles.api import Remote
 from worker.settings import Settings
 
 COOKIE = "git-ada.example.org=1//0e-Secret_Value"
@@ -22,7 +23,7 @@ def found(url="https://git.example.org/a/project") -> dict[str, str]:
 
 
 def head_of(client, url) -> str:
-    return parse.commit(Remote(client, url).commit("HEAD").read()).sha
+    return formats.commit(Remote(client, url).commit("HEAD").read()).sha
 
 
 def secrets_in(request) -> set[str]:
@@ -59,9 +60,9 @@ def test_credentials_go_with_the_a_prefix(admitted, host, history, context, path
 
 
 def test_a_private_index_and_a_redirect_within_the_host_keep_them(admitted, host, url, history):
-    assert parse.index(Remote(admitted, host.url).index().read()) == ["project"]
+    assert formats.index(Remote(admitted, host.url).index().read()) == ["project"]
     parent = Remote(admitted, url).commit("HEAD~1")
-    assert parse.commit(parent.read()).sha == history.commits()[1]
+    assert formats.commit(parent.read()).sha == history.commits()[1]
 
 
 def test_without_credentials_there_is_no_prefix(connect, home, host, url):

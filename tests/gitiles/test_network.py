@@ -13,8 +13,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support.gitiles import Gitiles, faults
-from worker import errors, parse
-from worker.gitiles import Remote, check_network_settings
+from worker import errors, formats
+from worker.gitiles.api import Remote
+from worker.gitiles.network import check_network_settings
 
 LOGIN = b"Basic " + base64.b64encode(b"ada:Proxy@Secret")
 
@@ -66,7 +67,7 @@ def proxy():
 
 @pytest.fixture(scope="session")
 def certificates(tmp_path_factory):
-    from worker.embedded import programs  # Postgres brings OpenSSL with it
+    from worker.runtime.embedded import programs
 
     folder = tmp_path_factory.mktemp("certificates")
     for name, options in {
@@ -98,7 +99,7 @@ def trusted(home, certificates, monkeypatch):
 
 
 def head_of(client, url) -> str:
-    return parse.commit(Remote(client, url).commit("HEAD").read()).sha
+    return formats.commit(Remote(client, url).commit("HEAD").read()).sha
 
 
 @pytest.mark.parametrize(

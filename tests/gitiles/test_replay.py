@@ -10,8 +10,8 @@ import pytest
 
 from tests.support.gitiles import faults
 from tests.support.shared import needs_shared, recordings
-from worker import errors, limits, parse
-from worker.gitiles import Remote
+from worker import errors, formats, limits
+from worker.gitiles.api import Remote
 
 pytestmark = needs_shared
 
@@ -96,19 +96,19 @@ def test_every_answer_arrives_whole_or_as_the_error_that_it_stands_for(connect, 
 def test_commits_are_asked_for_and_read_as_recorded(client, host):
     for recording in named("(poison/)?commit-json/"):
         if recording["status"] == 200:
-            commit, shown = parse.commit(ask(client, host, recording).read()), document(recording)
+            commit, shown = formats.commit(ask(client, host, recording).read()), document(recording)
             assert (commit.sha, commit.parents) == (shown["commit"], shown["parents"])
             assert commit.message == shown["message"].replace("\0", "\ufffd")
             assert len(commit.files or []) == len(shown["tree_diff"])
     for recording in named("(poison/)?commit-text/"):
-        assert parse.raw_commit(ask(client, host, recording).read()).sha in recording["request"]
+        assert formats.raw_commit(ask(client, host, recording).read()).sha in recording["request"]
 
 
 def test_pages_are_asked_for_and_read_as_recorded(client, host):
     pages = 0
     for recording in named("log/|range/|poison/log-"):
         if recording["status"] == 200 and (body := ask(client, host, recording)):
-            walk, shown = parse.walk(body.read()), document(recording)
+            walk, shown = formats.walk(body.read()), document(recording)
             assert [node.sha for node in walk.nodes] == [entry["commit"] for entry in shown["log"]]
             assert walk.next == shown.get("next")
             pages += 1
@@ -117,20 +117,20 @@ def test_pages_are_asked_for_and_read_as_recorded(client, host):
 
 def test_refs_the_index_and_patches_are_asked_for_and_read_as_recorded(client, host):
     everything = document(recordings()["refs/all"])
-    heads = parse.refs(
+    heads = formats.refs(
         Remote(client, f"{host.url}/awkward").refs("refs/heads").read(), "refs/heads"
     )
     assert heads == {n: ref["value"] for n, ref in everything.items() if "refs/heads/" in n}
-    index = parse.index(Remote(client, host.url).index().read())
+    index = formats.index(Remote(client, host.url).index().read())
     assert sorted(index) == sorted(document(recordings()["host-index/json"]))
     recording = recordings()["patch/root"]
     files = base64.b64decode(recording["body"]).count(b"diff --git ")
-    assert len(parse.patch(ask(client, host, recording).read())) == files > 0
+    assert len(formats.patch(ask(client, host, recording).read())) == files > 0
 
 
 def test_recorded_redirects_lead_to_the_commit_that_they_name(client, host):
     for recording in named("revision-json/(caret|tilde|second-parent)$"):
-        commit = parse.commit(ask(client, host, recording).read())
+        commit = formats.commit(ask(client, host, recording).read())
         assert commit.sha in recording["headers"]["Location"]
 
 

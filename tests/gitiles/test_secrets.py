@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.cluster import eventually
 from tests.support.gitiles import Gitiles, faults
-from worker.embedded import programs
+from worker.runtime.embedded import programs
 
 SECRET = "hunter2hunter2"
 BASIC = base64.b64encode(f"ada:{SECRET}".encode()).decode()

@@ -15,7 +15,7 @@ import psycopg
 import redis
 
 from models import Base
-from worker.embedded import programs
+from worker.runtime.embedded import programs
 from worker.settings import PREFIX, Settings
 
 COMMAND = [sys.executable, "-m", "worker"]
@@ -171,15 +171,15 @@ class Cluster:
 
     def enqueue(self, *texts, repo=None, all_repos=False, **options) -> list[int]:
         """What the command does, without the second that it takes to start. Needs a scheduler."""
-        from worker import intake
-        from worker.db import Database
+        from worker.control import submit
+        from worker.db.connection import Database
         from worker.ledger.job import Options
         from worker.targets import parse_target
 
         targets = [t for x in texts for t in parse_target(str(x), repo=repo, all_repos=all_repos)]
         database = Database(self.settings)
         with database.transaction() as tx:
-            ids = intake.submit(tx, targets, Options(**options))
+            ids = submit.submit(tx, targets, Options(**options))
         database.close()
         return ids
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import psycopg
 
 from tests.support.cluster import Cluster
-from worker import schema
-from worker.db import Database
-from worker.embedded import Servers
+from worker.db import schema
+from worker.db.connection import Database
+from worker.runtime.embedded import Servers
 from worker.settings import PREFIX, Settings
 
 

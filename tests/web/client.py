@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.cluster import PATIENCE, eventually
-from worker import watches
-from worker.db import Database
+from worker.control import watches
+from worker.db.connection import Database
 from worker.ledger.job import TARGET, Options
 
 TOKEN = "s3cret+of/the=tests"

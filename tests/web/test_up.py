@@ -14,7 +14,7 @@ from tests.support.gitiles import GitRepository
 from tests.support.gitiles.faults import Fault
 from tests.support.histories import git_facts
 from tests.web.client import ZERO, Server, ref_updated, settle, stored_refs, watch
-from worker.embedded import Servers, programs
+from worker.runtime.embedded import Servers, programs
 
 
 @pytest.fixture(scope="module")

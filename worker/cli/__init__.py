@@ -1,23 +1,62 @@
-"""The command line. Its modules import the rest inside each command, to keep `--help` quick."""
+"""The command line. A command's module is loaded only when it runs, to keep `--help` quick."""
 
 import gc
 import io
 import os
 import signal
 import sys
+from pkgutil import resolve_name
 from typing import NoReturn
 
 import click
 
-from worker.cli import db, feed, ingest, processes, serving, show, sql, status, verify, watch
 from worker.cli.output import say
-from worker.environment import foreign_celery_variables
 from worker.errors import IngestError, UsageError
+from worker.settings import foreign_celery_variables
 
 INTERRUPTED = 130
 
+# Where each command is, and its line in the list.
+_COMMANDS = {
+    "db": ("db:db", "Upgrade the schema, or keep the embedded servers up."),
+    "enqueue": ("ingest:enqueue", "Queue targets for running workers."),
+    "failures": ("status:list_failures", "List failures with their causes."),
+    "feed": ("feed:feed", "Print new commits as JSON Lines."),
+    "forget": ("ingest:forget", "Take failures off the list without mending them."),
+    "ingest": ("ingest:ingest", "Store commits, ranges or repositories, and wait for them."),
+    "retry": ("ingest:retry", "Replay failures."),
+    "scheduler": ("processes:scheduler", "Start due crawls, and send due or lost work again."),
+    "serve": ("serving:serve", "Answer over HTTP: events, targets, the page and metrics."),
+    "show": ("show:show", "Print one commit."),
+    "sql": ("sql:sql", "Run one read-only query on schema git."),
+    "status": ("status:status", "Show what is queued, running, stored and failed."),
+    "up": ("serving:up", "Run workers, a scheduler and `serve`."),
+    "verify": ("verify:verify", "Compare a stored repository with its host."),
+    "watch": ("watch:watch", "Keep repositories current."),
+    "worker": ("processes:worker", "Run stages."),
+}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+
+class _LazyGroup(click.Group):
+    """Holds a placeholder for each command, which is enough to list it or to suggest it."""
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, placeholder, rest = super().resolve_command(ctx, args)
+        return name, load(name) if name and placeholder else None, rest
+
+
+def load(name: str) -> click.Command:
+    command: click.Command = resolve_name(f"{__name__}.{_COMMANDS[name][0]}")
+    return command
+
+
+@click.group(
+    cls=_LazyGroup,
+    commands=[click.Command(name, short_help=line) for name, (_, line) in _COMMANDS.items()],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="gitiles-ingest", message="%(package)s %(version)s")
 def cli() -> None:
     """Git history from Gitiles hosts into Postgres, without a clone.
@@ -29,27 +68,6 @@ def cli() -> None:
       gitiles-ingest ingest https://go.googlesource.com/example
       gitiles-ingest sql "SELECT sha, subject FROM git.commits LIMIT 5"
     """
-
-
-for command in (
-    ingest.ingest,
-    ingest.enqueue,
-    ingest.retry,
-    ingest.forget,
-    processes.worker,
-    processes.scheduler,
-    serving.serve,
-    serving.up,
-    watch.watch,
-    status.status,
-    status.failures,
-    show.show,
-    sql.sql,
-    feed.feed,
-    verify.verify,
-    db.db,
-):
-    cli.add_command(command)
 
 
 def main() -> NoReturn:

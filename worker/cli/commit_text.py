@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from worker.store.details import Details, Row
+from worker.query.commits import Details, Row
 from worker.text import count, printable
 
 _REFS_SHOWN = 20

@@ -2,8 +2,13 @@
 
 import click
 
+from worker import formats
 from worker.cli.output import print_lines, say
+from worker.db import meanings, schema
+from worker.db.feed import News
 from worker.errors import ServiceError, UsageError
+from worker.runtime import services
+from worker.runtime.embedded import Servers
 from worker.settings import PREFIX, Settings
 from worker.text import count
 
@@ -26,8 +31,6 @@ def migrate() -> None:
     Example:
       gitiles-ingest db migrate
     """
-    from worker import schema, services
-
     with services.connect(any_schema=True) as running:
         schema.migrate(running.database)
     print_lines(f"The schema is at revision {schema.REVISIONS[-1]}.")
@@ -41,16 +44,12 @@ def rederive() -> None:
     Example:
       gitiles-ingest db rederive
     """
-    from worker import parse, services
-    from worker.store import meanings
-    from worker.store.feed import News
-
     after, read, changed = "", 0, 0
     with services.connect() as running:
         while True:
             news = News()
             with running.database.transaction() as tx:
-                shas = meanings.rederive(tx, after, parse.meaning, news)
+                shas = meanings.rederive(tx, after, formats.meaning, news)
                 news.publish(tx)
             if not shas:
                 break
@@ -66,8 +65,6 @@ def start() -> None:
     Example:
       gitiles-ingest db start
     """
-    from worker import services
-
     settings = Settings.from_environment()
     if settings.redis_url:
         raise UsageError(f"{PREFIX}REDIS_URL names your own servers, so there is none to start.")
@@ -86,8 +83,6 @@ def url() -> None:
     Example:
       psql "$(gitiles-ingest db url)"
     """
-    from worker.embedded import Servers
-
     settings = Settings.from_environment()
     if settings.database_url:
         raise UsageError(f"The database is not embedded. Its URL is in {PREFIX}DATABASE_URL.")
@@ -105,8 +100,6 @@ def stop() -> None:
     Example:
       gitiles-ingest db stop
     """
-    from worker.embedded import Servers
-
     if Servers(Settings.from_environment().home).stop():
         say("The embedded servers are stopped.")
     else:

@@ -6,15 +6,15 @@ import stat
 import sys
 import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import click
 
 from worker.cli.output import say
+from worker.db.connection import OUTAGES, describe_outage, wait_for_notice
+from worker.db.feed import CHANNEL, mark_read, unread
 from worker.errors import PermanentError, UsageError
-
-if TYPE_CHECKING:
-    from worker.services import Services
+from worker.runtime import services
+from worker.runtime.services import Services
 
 _LONGEST_NAME = 200
 _LOOK_SECONDS = 5  # a connection pooler may pass on no notices
@@ -42,8 +42,6 @@ def feed(consumer: str, follow: bool) -> None:
     Example:
       gitiles-ingest feed --consumer indexer --follow >> commits.jsonl
     """
-    from worker import services
-
     if sys.stdout is None:
         raise UsageError("Standard output is closed, so the feed would be lost. Redirect it.")
     with services.connect() as running:
@@ -54,9 +52,6 @@ def feed(consumer: str, follow: bool) -> None:
 
 
 def _follow(running: "Services", consumer: str) -> None:
-    from worker.db import OUTAGES, describe_outage, wait_for_notice
-    from worker.store.feed import CHANNEL
-
     told = False
     while True:
         try:
@@ -76,8 +71,6 @@ def _follow(running: "Services", consumer: str) -> None:
 
 def _catch_up(running: "Services", consumer: str) -> None:
     """No transaction is open while it writes, since a slow reader may block that for days."""
-    from worker.store.feed import mark_read, unread
-
     while True:
         with running.database.transaction() as tx:
             entries = unread(tx, consumer)

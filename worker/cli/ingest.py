@@ -5,9 +5,13 @@ from typing import Any
 
 import click
 
-from worker.cli import options
+from worker.cli import arguments, foreground, options
 from worker.cli.output import print_lines, say
+from worker.control import failures, submit
 from worker.errors import UsageError
+from worker.ledger import leases
+from worker.pipeline.queues import wake_workers
+from worker.runtime import services
 from worker.text import count
 
 _IDS_ON_A_TERMINAL = 20
@@ -16,7 +20,7 @@ _IDS_ON_A_TERMINAL = 20
 @click.command()
 @options.targets
 @options.timeout
-def ingest(timeout: float | None, **arguments: Any) -> int:
+def ingest(timeout: float | None, **given: Any) -> int:
     """Store commits, ranges or whole repositories, and wait for them.
 
     A TARGET is a Gitiles URL of a commit, a range, a ref's log or a repository; an ID with --repo;
@@ -28,22 +32,19 @@ def ingest(timeout: float | None, **arguments: Any) -> int:
       gitiles-ingest ingest https://go.googlesource.com/go/+log/go1.22.0..go1.22.1
       gitiles-ingest ingest --repo https://go.googlesource.com/go --from-file ids.txt
     """
-    from worker import intake, services
-    from worker.cli import asked, summary, waiting
-
-    wanted = asked.read(**arguments)
+    wanted = arguments.read(**given)
     with services.connect(redis=True, create=True) as running:
-        outcome = waiting.run(
+        outcome = foreground.run(
             running,
-            lambda tx, mark: intake.submit(tx, wanted.targets, wanted.options, mark),
+            lambda tx, mark: submit.submit(tx, wanted.targets, wanted.options, mark),
             timeout,
         )
-    return summary.report(outcome, wanted.bad_lines)
+    return foreground.report(outcome, wanted.bad_lines)
 
 
 @click.command()
 @options.targets
-def enqueue(**arguments: Any) -> int:
+def enqueue(**given: Any) -> int:
     """Queue targets for running workers, and print their job IDs.
 
     It takes the same targets as `ingest`.
@@ -52,15 +53,12 @@ def enqueue(**arguments: Any) -> int:
     Example:
       git log --format=%H -500 | gitiles-ingest enqueue --repo https://host/repo --from-file -
     """
-    from worker import services
-    from worker.cli import asked
-    from worker.ledger import leases
-
-    wanted = asked.read(**arguments)
+    wanted = arguments.read(**given)
     with services.connect(start=False) as running:
-        ids = running.enqueue(wanted.targets, wanted.options)
         with running.database.transaction() as tx:
+            ids = submit.submit(tx, wanted.targets, wanted.options)
             served = leases.anyone_serves(tx, "store")  # every job ends there
+        wake_workers(running.settings, running.database)
     if len(ids) <= _IDS_ON_A_TERMINAL or not sys.stdout.isatty():
         sys.stdout.writelines(f"{id_}\n" for id_ in ids)
     next_step = (
@@ -85,25 +83,22 @@ def retry(ids: tuple[int, ...], every: bool, no_wait: bool, timeout: float | Non
       gitiles-ingest retry 17 18
       gitiles-ingest retry --all --no-wait
     """
-    from worker import replay, services
-    from worker.cli import summary, waiting
-
     if bool(ids) == every:
         raise UsageError("Give either IDs from `gitiles-ingest failures`, or --all.")
     with services.connect(redis=not no_wait) as running:
         with running.database.transaction() as tx:
-            failed = replay.failed(tx, ids or None)
+            failed = failures.failed(tx, ids or None)
         if unknown := sorted(set(ids) - set(failed)):
             listed = ", ".join(map(str, unknown))
             say(f"No failure has the ID {listed}. See: gitiles-ingest failures")
         if failed and not no_wait:
-            outcome = waiting.run(
-                running, lambda tx, mark: replay.requeue(tx, failed, mark), timeout
+            outcome = foreground.run(
+                running, lambda tx, mark: failures.requeue(tx, failed, mark), timeout
             )
-            return summary.report(outcome) or int(bool(unknown))
+            return foreground.report(outcome) or int(bool(unknown))
         with running.database.transaction() as tx:
-            replay.requeue(tx, failed, None)
-        running.ring()
+            failures.requeue(tx, failed, None)
+        wake_workers(running.settings, running.database)
     print_lines(f"Queued {count(len(failed), 'failure')} again.")
     return int(bool(unknown))
 
@@ -117,10 +112,8 @@ def forget(ids: tuple[int, ...]) -> int:
     Example:
       gitiles-ingest forget 17
     """
-    from worker import replay, services
-
     with services.connect() as running, running.database.transaction() as tx:
-        forgotten = replay.forget(tx, ids)
+        forgotten = failures.forget(tx, ids)
     print_lines(f"Forgot {count(len(forgotten), 'failure')}.")
     if rest := sorted(set(ids) - set(forgotten)):
         say(

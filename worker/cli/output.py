@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from rich.cells import cell_len
+
 from worker.settings import PREFIX
 from worker.text import printable
 
@@ -30,8 +32,6 @@ def print_json(value: object) -> None:
 
 def print_table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Cuts nothing, and prints None as an empty cell."""
-    from rich.cells import cell_len
-
     head, *body = (
         ["" if cell is None else printable(str(cell)) for cell in row] for row in (names, *rows)
     )

@@ -5,14 +5,19 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import click
+import structlog
 
-from worker.errors import UsageError
-
-if TYPE_CHECKING:
-    from worker.services import Services
+from worker import logs
+from worker.errors import ServiceError, UsageError
+from worker.ledger.job import STAGES
+from worker.pipeline.scheduler import run_scheduler
+from worker.runtime import services
+from worker.runtime.services import Services
+from worker.runtime.supervisor import Supervisor
+from worker.tasks import worker_part
 
 
 @click.command()
@@ -30,10 +35,6 @@ def worker(queues: str, concurrency: int | None) -> None:
     Example:
       gitiles-ingest worker --queues fetch --concurrency 4
     """
-    from worker import logs, services
-    from worker.ledger.job import STAGES
-    from worker.tasks import worker_part
-
     names = set(queues.lower().replace(",", " ").split())
     if not names or not names.issubset(STAGES):
         raise UsageError(f"--queues takes one or more of {','.join(STAGES)}, not {queues!r}.")
@@ -51,9 +52,6 @@ def scheduler() -> None:
     Example:
       gitiles-ingest scheduler
     """
-    from worker import logs, services
-    from worker.dispatch import run_scheduler
-
     logs.configure()
     with services.connect(redis=True) as running:
         supervise(running, {"scheduler": partial(run_scheduler, running.settings)})
@@ -61,11 +59,6 @@ def scheduler() -> None:
 
 def supervise(running: "Services", parts: Mapping[str, Callable[[], None]]) -> NoReturn:
     """Keeps the parts and any embedded servers alive. SIGTERM is an orderly end: status 0."""
-    import structlog
-
-    from worker.errors import ServiceError
-    from worker.supervisor import Supervisor
-
     log = structlog.get_logger()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     running.database.close()  # a fork must not share its connections

@@ -1,16 +1,19 @@
 """The commands that answer over HTTP."""
 
+import socket
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import click
+import structlog
 
+from worker import logs
 from worker.cli.processes import supervise
+from worker.pipeline.scheduler import run_scheduler
+from worker.runtime import services
 from worker.settings import PREFIX, Settings
-
-if TYPE_CHECKING:
-    import socket
+from worker.tasks import worker_part
+from worker.web import server
 
 host = click.option(
     "--host",
@@ -39,9 +42,6 @@ def serve(host: str, port: int) -> None:
     Example:
       GITILES_INGEST_API_TOKEN=$(openssl rand -hex 24) gitiles-ingest serve --host 0.0.0.0
     """
-    from worker import logs, services
-    from worker.web import server
-
     logs.configure()
     # An embedded Redis is started. The user's own may be down, which /healthz is there to say.
     embedded = Settings.from_environment().redis_url is None
@@ -61,11 +61,6 @@ def up(host: str, port: int) -> None:
       gitiles-ingest watch add https://go.googlesource.com/example
       gitiles-ingest up
     """
-    from worker import logs, services
-    from worker.dispatch import run_scheduler
-    from worker.tasks import worker_part
-    from worker.web import server
-
     logs.configure()
     with (
         server.listen(host, port) as listener,
@@ -82,10 +77,6 @@ def up(host: str, port: int) -> None:
 
 
 def _announce(settings: Settings, listener: "socket.socket") -> None:
-    import structlog
-
-    from worker.web import server
-
     log = structlog.get_logger()
     log.info("listening", url=server.url_of(listener))
     if settings.api_token is None:

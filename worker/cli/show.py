@@ -2,16 +2,17 @@
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import click
 
-from worker.cli import options
+from worker.cli import commit_text, foreground, options
 from worker.cli.output import say
+from worker.control import submit
 from worker.errors import PermanentError, UsageError
-
-if TYPE_CHECKING:
-    from worker.targets import Target
+from worker.ledger.job import Options
+from worker.query import commits
+from worker.runtime import services
+from worker.targets import CommitTarget, DocumentTarget, Target, canonical_repository, parse_target
 
 _POSITION = re.compile(r"(?:Cr-Commit-Position: *)?(\S+@\{#[0-9]+\}|[#r]?[0-9]+)")
 _ID = re.compile(r"[0-9a-fA-F]{4,40}(?:[~^][0-9]*)*")
@@ -42,26 +43,20 @@ def show(text: str, repo: str | None, all_refs: bool, timeout: float | None) -> 
       gitiles-ingest show a10e42f219
       gitiles-ingest show '#1200345' --repo https://chromium.googlesource.com/chromium/src
     """
-    from worker import services
-    from worker.cli import commit_text
-    from worker.store import details
-
     wanted = _read(text.strip(), repo)
     with services.connect(create=wanted.target is not None) as running:
         with running.database.transaction() as tx:
-            sha = wanted.revision and details.find(tx, wanted.repository, wanted.revision)
+            sha = wanted.revision and commits.find(tx, wanted.repository, wanted.revision)
         if not sha:
             running.database.close()  # the workers are forked, and must not share its connections
             sha = _fetch(wanted, timeout)
         with running.database.transaction() as tx:
-            found = details.read(tx, wanted.repository, sha)
+            found = commits.read(tx, wanted.repository, sha)
     for line in commit_text.lines(found, all_refs=all_refs):
         print(line)
 
 
 def _read(text: str, repo: str | None) -> _Wanted:
-    from worker.targets import CommitTarget, DocumentTarget, canonical_repository, parse_target
-
     if _ID.fullmatch(text) and not repo:
         return _Wanted(None, text, None)
     if (position := _POSITION.fullmatch(text)) and text.isprintable() and not _ID.fullmatch(text):
@@ -83,11 +78,6 @@ def _read(text: str, repo: str | None) -> _Wanted:
 
 
 def _fetch(wanted: _Wanted, timeout: float | None) -> str:
-    from worker import intake, services
-    from worker.cli import waiting
-    from worker.ledger.job import Options
-    from worker.store import details
-
     if (target := wanted.target) is None:
         raise PermanentError(
             f"{wanted.revision} names no stored commit. To fetch an ID, add --repo URL; "
@@ -95,15 +85,15 @@ def _fetch(wanted: _Wanted, timeout: float | None) -> str:
         )
     ids: list[int] = []
     with services.connect(redis=True) as running:
-        outcome = waiting.run(
+        outcome = foreground.run(
             running,
-            lambda tx, mark: ids.extend(intake.submit(tx, [target], Options(), mark)),
+            lambda tx, mark: ids.extend(submit.submit(tx, [target], Options(), mark)),
             timeout,
         )
         with running.database.transaction() as tx:
-            shas = details.stored_by(tx, ids[0])
+            shas = commits.stored_by(tx, ids[0])
             if wanted.revision and not shas:  # another job brought it, or it has not come
-                sha = details.find(tx, wanted.repository, wanted.revision)
+                sha = commits.find(tx, wanted.repository, wanted.revision)
                 shas = [sha] if sha else []
     for note in outcome.notes:
         say(f"Note: {note}")

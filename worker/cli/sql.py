@@ -10,6 +10,8 @@ import click
 
 from worker.cli.output import print_table
 from worker.errors import UsageError
+from worker.query.sql import run_read_only
+from worker.runtime import services
 from worker.text import printable, printable_json
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\n]")
@@ -32,13 +34,11 @@ def sql(query: str, format_: str) -> None:
     Example:
       gitiles-ingest sql "SELECT path, count(*) FROM git.file_changes GROUP BY 1" --format csv
     """
-    from worker import readonly, services
-
     if query == "-":
         query = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     with (
         services.connect() as running,
-        readonly.run(running.database, query, as_json=format_ == "json") as result,
+        run_read_only(running.database, query, as_json=format_ == "json") as result,
     ):
         if format_ == "json":
             _print_json(str(row[0]) for row in result.rows)

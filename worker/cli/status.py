@@ -1,19 +1,21 @@
 """The commands that say how the work is going."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 import click
 
 from worker.cli import options
 from worker.cli.output import print_json, print_lines, print_table, say
-from worker.text import count
-
-if TYPE_CHECKING:
-    from worker.health.backlog import Backlog
-    from worker.health.failures import Failure
-    from worker.health.hosts import Host
-    from worker.settings import Settings
+from worker.gitiles import ratelimit
+from worker.query import failures
+from worker.query.failures import Failure
+from worker.query.health import backlog, hosts, problems
+from worker.query.health.backlog import STATES, Backlog
+from worker.query.health.hosts import Host
+from worker.query.health.snapshot import snapshot
+from worker.runtime import services
+from worker.settings import Settings
+from worker.text import count, span
 
 _SHOWN = 50
 
@@ -27,18 +29,10 @@ def status(as_json: bool) -> None:
     Example:
       gitiles-ingest status --json | jq .queued
     """
-    from concurrent.futures import ThreadPoolExecutor
-
-    from worker import services
-    from worker.health import backlog, problems
-    from worker.health.snapshot import snapshot
-
-    with services.connect() as running, ThreadPoolExecutor(1) as beside:
-        # Loading Redis's client takes about as long as Postgres takes to count a million jobs.
-        hosts = beside.submit(_hosts, running.settings)
+    with services.connect() as running:
         with snapshot(running.database) as (tx, _):
             work = backlog.read(tx)
-    found = problems.find(work, hosts.result())
+        found = problems.find(work, _hosts(running.settings))
     if as_json:
         print_json(_summary(work) | {"problems": found})
     else:
@@ -46,7 +40,7 @@ def status(as_json: bool) -> None:
         print_lines(*(f"Problem: {problem}" for problem in found))
 
 
-@click.command()
+@click.command("failures")
 @options.as_json
 @click.option(
     "--limit",
@@ -54,17 +48,13 @@ def status(as_json: bool) -> None:
     metavar="N",
     help=f"Only the newest N. The default is {_SHOWN}, or all with --json.",
 )
-def failures(as_json: bool, limit: int | None) -> None:
+def list_failures(as_json: bool, limit: int | None) -> None:
     """List failures with their causes, newest first. One goes once its target is stored.
 
     \b
     Example:
       gitiles-ingest failures --json | jq -r '.[].target'
     """
-    from worker import services
-    from worker.health import failures
-    from worker.health.snapshot import snapshot
-
     with services.connect() as running, snapshot(running.database) as (tx, _):
         newest = failures.newest(tx, limit or (None if as_json else _SHOWN))
         total = failures.total(tx)
@@ -81,16 +71,11 @@ def failures(as_json: bool, limit: int | None) -> None:
 def _hosts(settings: "Settings") -> "list[Host] | None":
     if settings.redis_url is None:  # it is embedded, and starts with the next worker
         return []
-    from worker import ratelimit
-    from worker.health import hosts
-
     with ratelimit.connect(settings) as client:
         return hosts.read(client, settings)
 
 
 def _summary(work: "Backlog") -> dict[str, object]:
-    from worker.health.backlog import STATES
-
     return {
         "queued": work.pending,
         "running": work.running,
@@ -110,9 +95,6 @@ def _summary(work: "Backlog") -> dict[str, object]:
 
 
 def _print_backlog(work: "Backlog") -> None:
-    from worker.health.backlog import STATES
-    from worker.health.spans import span
-
     print_lines(
         f"{count(work.commits, 'commit')} stored. "
         f"Jobs: {work.pending:,} to do, {work.running:,} running, {work.failed:,} failed.",

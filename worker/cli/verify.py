@@ -2,19 +2,25 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import click
+from redis import RedisError
 
+from worker import logs
 from worker.cli import options
 from worker.cli.output import print_lines
+from worker.control import verification
+from worker.control.verification import Findings
+from worker.db import repositories
 from worker.errors import HostBusyError, PermanentError, ServiceError
+from worker.gitiles import ratelimit
+from worker.gitiles.client import Client
+from worker.jobs.crawl.globs import Coverage
+from worker.jobs.crawl.refs import known
+from worker.runtime import services
 from worker.settings import PREFIX, Settings
+from worker.targets import canonical_repository
 from worker.text import count
-
-if TYPE_CHECKING:
-    from worker.crawl.globs import Coverage
-    from worker.verification import Findings
 
 _SHOWN = 10
 
@@ -30,12 +36,6 @@ def verify(url: str, refs: tuple[str, ...], ids: bool) -> int:
     Example:
       gitiles-ingest verify https://go.googlesource.com/tools
     """
-    from worker import logs, services, verification
-    from worker.crawl.globs import Coverage
-    from worker.crawl.refs import known
-    from worker.store import repositories
-    from worker.targets import canonical_repository
-
     url, covered = canonical_repository(url), Coverage(refs)
     logs.configure("warning")
     with services.connect(redis=True) as running:
@@ -57,14 +57,9 @@ def verify(url: str, refs: tuple[str, ...], ids: bool) -> int:
 def _ask_host(
     settings: Settings, url: str, covered: "Coverage", known: Sequence[str]
 ) -> dict[str, str | None]:
-    from redis import RedisError
-
-    from worker import ratelimit, verification
-    from worker.gitiles import Client
-
-    gate = ratelimit.Gate(ratelimit.connect(settings), settings)
+    limiter = ratelimit.RateLimiter(ratelimit.connect(settings), settings)
     try:
-        return verification.host_refs(Client(settings, gate), gate, url, covered, known)
+        return verification.host_refs(Client(settings, limiter), limiter, url, covered, known)
     except HostBusyError as error:
         raise PermanentError(f"{error} Verify again once `status` shows no pause.") from None
     except RedisError:

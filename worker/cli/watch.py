@@ -6,7 +6,12 @@ import click
 
 from worker.cli import options
 from worker.cli.output import print_json, print_lines, print_table, say
+from worker.control import watches
 from worker.errors import UsageError
+from worker.ledger import leases
+from worker.ledger.job import Options
+from worker.runtime import services
+from worker.targets import IndexTarget, RepositoryTarget, parse_target
 
 _DEFAULT_INTERVAL = timedelta(minutes=5)
 
@@ -42,10 +47,6 @@ def add(
       gitiles-ingest watch add https://go.googlesource.com/tools --ref master
       gitiles-ingest watch add https://go.googlesource.com --all-repos --cron '0 * * * *'
     """
-    from worker import services, watches
-    from worker.ledger import leases
-    from worker.ledger.job import Options
-
     if every and cron is not None:
         raise UsageError("Give either --every or --cron, not both.")
     url, all_repos = _watched(url, all_repos)
@@ -67,8 +68,6 @@ def list_(as_json: bool) -> None:
     Example:
       gitiles-ingest watch list
     """
-    from worker import services, watches
-
     with services.connect() as running, running.database.transaction() as tx:
         rows = watches.listing(tx)
     if as_json:
@@ -99,8 +98,6 @@ def remove(url: str) -> None:
     Example:
       gitiles-ingest watch remove https://go.googlesource.com/tools
     """
-    from worker import services, watches
-
     url, _ = _watched(url, all_repos=True)
     with services.connect() as running, running.database.transaction() as tx:
         if not watches.remove(tx, url):
@@ -110,8 +107,6 @@ def remove(url: str) -> None:
 
 def _watched(text: str, all_repos: bool) -> tuple[str, bool]:
     """The canonical URL, and whether it is an index, which one that ends in .git never is."""
-    from worker.targets import IndexTarget, RepositoryTarget, parse_target
-
     match parse_target(text, all_repos=all_repos, allow_files=False):
         case [IndexTarget(url)]:
             return url, True

@@ -7,7 +7,6 @@ import time
 
 import httpx2
 
-from worker.bodies import Body, too_large
 from worker.errors import (
     GarbledError,
     HostError,
@@ -16,6 +15,7 @@ from worker.errors import (
     PassingError,
     PermanentError,
 )
+from worker.formats.payloads import Body, too_large
 
 UNKNOWN_REPOSITORY = ("CANNOT_PARSE_GITILES_VIEW", "REPOSITORY_NOT_FOUND")
 NO_SUCH_OBJECT, NOT_A_COMMIT = KNOWN_REPOSITORY = ("OBJECT_NOT_FOUND", "UNSUPPORTED_OBJECT_TYPE")

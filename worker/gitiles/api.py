@@ -3,8 +3,8 @@
 from urllib.parse import quote, urlencode
 
 from worker import limits
-from worker.bodies import Body
 from worker.errors import DeniedError, HostError, NotFoundError
+from worker.formats.payloads import Body
 from worker.gitiles.client import Client
 
 

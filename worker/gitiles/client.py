@@ -7,7 +7,6 @@ import httpx2
 import structlog
 
 from worker import limits
-from worker.bodies import Body
 from worker.errors import (
     DeniedError,
     GarbledError,
@@ -19,9 +18,10 @@ from worker.errors import (
     ThrottledError,
     TooLargeError,
 )
-from worker.gitiles import answers, credentials, guards
+from worker.formats.payloads import Body
+from worker.gitiles import answers, credentials, network
 from worker.gitiles.network import open_http
-from worker.ratelimit import Gate
+from worker.gitiles.ratelimit import RateLimiter
 from worker.settings import Settings
 from worker.targets import authenticated_url
 
@@ -34,9 +34,9 @@ _ERROR_PAGE_BYTES = 64 * 1024
 class Client:
     """Use it from a process's main thread, since the time limit is an alarm signal."""
 
-    def __init__(self, settings: Settings, gate: Gate) -> None:
+    def __init__(self, settings: Settings, limiter: RateLimiter) -> None:
         self._settings = settings
-        self._gate = gate
+        self._limiter = limiter
         self._http = open_http()
         self._headers = {
             "User-Agent": f"gitiles-ingest/{version('gitiles-ingest')}",
@@ -99,7 +99,7 @@ class Client:
         self, url: httpx2.URL, secrets: dict[str, str], limit: int, patient: bool
     ) -> Body | httpx2.URL:
         """The body, or where a redirect leads."""
-        self._gate.enter(_host(url), patient=patient)
+        self._limiter.enter(_host(url), patient=patient)
         answer = self._exchange(url, secrets, limit)
         if isinstance(answer, Body):
             return answer
@@ -118,8 +118,8 @@ class Client:
         status: int | str = "error"
         try:
             with (
-                guards.translated(host),
-                guards.deadline(self._settings.request_seconds, host),
+                network.translated(host),
+                network.deadline(self._settings.request_seconds, host),
                 closing(self._http.send(request, stream=True)) as response,
             ):
                 status = response.status_code
@@ -127,7 +127,7 @@ class Client:
                     body = answers.read_body(response, limit)
                     return response if answers.is_html(response, body) else body
                 if status in (429, 503):
-                    seconds = self._gate.pause(host, answers.retry_after(response))
+                    seconds = self._limiter.pause(host, answers.retry_after(response))
                     raise ThrottledError(f"{host} answered {status}: paused for {seconds:.1f} s.")
                 # Read only to keep the connection, so the status stands whatever comes of it.
                 with suppress(TooLargeError, GarbledError, httpx2.RequestError):
@@ -135,7 +135,7 @@ class Client:
                 return response
         finally:
             log.debug("request", host=host, path=url.path, status=status)
-            self._gate.count(host, status)
+            self._limiter.count(host, status)
 
     def _secrets(self, url: httpx2.URL) -> dict[str, str]:
         return credentials.headers_for(url, self._settings)
@@ -146,7 +146,7 @@ def _refusal(response: httpx2.Response, host: str, *, sent: bool) -> IngestError
     if status in (401, 403):
         return DeniedError(f"The answer was {status}: {advice}")
     if status == 407:
-        return PermanentError(f"The proxy refused {host} with 407. {guards.PROXY_ADVICE}")
+        return PermanentError(f"The proxy refused {host} with 407. {network.PROXY_ADVICE}")
     if status == 200:
         # An overloaded front end does this too, so it is worth another attempt.
         return GarbledError(

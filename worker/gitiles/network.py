@@ -1,15 +1,23 @@
-"""The HTTP client, with the proxies and certificates that the usual variables name."""
+"""The HTTP client: its proxies and certificates, its time limit, and our names for its errors."""
 
 import os
+import signal
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
+import socksio
 
-from worker.errors import UsageError
+from worker.errors import GarbledError, PermanentError, TooSlowError, UnreachableError, UsageError
+from worker.settings import PREFIX
 
 _CA_FILES = ("GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE")
 _IDLE_SECONDS = 30
+
+
+PROXY_ADVICE = "Check HTTPS_PROXY or HTTP_PROXY, with its user and password, and NO_PROXY."
 
 
 def open_http() -> httpx2.Client:
@@ -49,3 +57,41 @@ def _trust() -> ssl.SSLContext:
         cause = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
         raise UsageError(f"Cannot load {name}: {cause}. Name a file in PEM format.") from None
     return context
+
+
+@contextmanager
+def deadline(seconds: float, host: str) -> Iterator[None]:
+    """The client's own timeouts are for each read, so a trickle would never meet them."""
+
+    def expire(*_: object) -> None:
+        raise TooSlowError(
+            f"{host} did not finish its answer in {seconds:g} s. "
+            f"Try again, or raise {PREFIX}REQUEST_SECONDS."
+        )
+
+    previous = signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+@contextmanager
+def translated(host: str) -> Iterator[None]:
+    try:
+        yield
+    except (httpx2.UnsupportedProtocol, httpx2.InvalidURL, httpx2.LocalProtocolError, UnicodeError):
+        # Their messages may quote a header. The last is how a socket refuses a host's name.
+        raise PermanentError(f"No valid request can be made to {host}. Check the URL.") from None
+    except httpx2.RemoteProtocolError:
+        raise GarbledError(f"The answer from {host} was cut off or malformed. Try again.") from None
+    except (httpx2.ProxyError, socksio.SOCKSError) as error:
+        cause = str(error).rstrip(".")
+        raise UnreachableError(f"The proxy refused {host}: {cause}. {PROXY_ADVICE}") from None
+    except httpx2.RequestError as error:
+        advice = "Check the URL, the network and any proxy."
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            advice = "For a private CA, set SSL_CERT_FILE."
+        raise UnreachableError(f"Cannot reach {host}: {error}. {advice}") from None

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from worker.db import Transaction, as_json, id_array
+from worker.db.connection import Transaction, as_json, id_array
 from worker.ledger.job import OPEN, Job, NewJob, Priority, Progress
 from worker.text import brief
 

@@ -7,7 +7,7 @@ from uuid import UUID
 import msgspec
 
 from worker import limits
-from worker.db import Transaction
+from worker.db.connection import Transaction
 from worker.ledger.job import Job, Priority, Stage
 
 BATCH_JOBS = 200
@@ -111,7 +111,7 @@ class Claim:
     number: int
 
 
-class Rota:
+class FairOrder:
     """One process's memory of whose turn it is, so that no backlog starves another."""
 
     def __init__(self) -> None:

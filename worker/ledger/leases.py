@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from uuid import UUID
 
-from worker.db import Transaction
+from worker.db.connection import Transaction
 from worker.ledger.claims import JOB_COLUMNS, Claim, as_jobs
 from worker.ledger.job import Job
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from worker.db import Transaction, as_array
+from worker.db.connection import Transaction, as_array
 from worker.ledger import changes
 from worker.ledger.job import OPEN
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from models.jobs import StagedBody
-from worker.db import Transaction, id_array
+from worker.db.connection import Transaction, id_array
 from worker.ledger import changes
 from worker.ledger.job import Job
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from worker.db import Transaction
+from worker.db.connection import Transaction
 from worker.ledger.job import OPEN, TARGET
 
 SHOWN = 10

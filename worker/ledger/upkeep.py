@@ -1,6 +1,6 @@
 """Chores that keep the ledger moving, and small."""
 
-from worker.db import Transaction
+from worker.db.connection import Transaction
 
 CHUNK = 10_000
 

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from worker.targets.cells import Content, Heading, content_of, heading_of
 from worker.targets.kinds import BadLine
-from worker.targets.lines import Line, Lines
+from worker.targets.lines import Line, Lines, split
 from worker.targets.plain import first_word, significant
-from worker.targets.rows import split
 
 DELIMITERS = ",;\t|"
 _LINES_ABOVE_DATA = 30

@@ -5,13 +5,13 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from starlette.exceptions import HTTPException
 
-from worker import intake
-from worker.db import Database
+from worker.control import watched
+from worker.control.submit import submit
+from worker.db.connection import Database
 from worker.errors import TargetError
 from worker.ledger.job import Options
 from worker.settings import PREFIX
 from worker.targets import DocumentTarget, IndexTarget, Target, host_of, parse_target
-from worker.web import watched
 from worker.web.bodies import decode
 
 _WANTED = '{"targets": ["URL or ID", ...]}, with "repo": "URL" for bare IDs'
@@ -22,7 +22,7 @@ class _Order(Struct, forbid_unknown_fields=True):
     repo: str | None = None
 
 
-def submit(database: Database, body: bytes, allowed_hosts: frozenset[str]) -> list[int]:
+def enqueue(database: Database, body: bytes, allowed_hosts: frozenset[str]) -> list[int]:
     """A job ID for each target. If one is refused, none is queued."""
     targets = _targets(decode(body, _Order, _WANTED))
     with database.transaction() as tx:
@@ -34,7 +34,7 @@ def submit(database: Database, body: bytes, allowed_hosts: frozenset[str]) -> li
                     f"{origin} is neither watched nor allowed, so nothing was queued. "
                     f"Watch a repository there, or add the host to {PREFIX}ALLOWED_HOSTS.",
                 )
-        return intake.submit(tx, targets, Options())
+        return submit(tx, targets, Options())
 
 
 def _targets(order: _Order) -> list[Target]:

@@ -5,7 +5,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from worker.db import describe_outage
+from worker.db.connection import describe_outage
 
 log = structlog.get_logger()
 

@@ -7,12 +7,12 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from worker.db import OUTAGES, Database
-from worker.health import backlog, repositories
-from worker.health.backlog import OPEN_STATES, ROLES, Backlog
-from worker.health.hosts import Host
-from worker.health.repositories import Freshness
-from worker.health.snapshot import snapshot
+from worker.db.connection import OUTAGES, Database
+from worker.query.health import backlog, repositories
+from worker.query.health.backlog import OPEN_STATES, ROLES, Backlog
+from worker.query.health.hosts import Host
+from worker.query.health.repositories import Freshness
+from worker.query.health.snapshot import snapshot
 
 _PREFIX = "gitiles_ingest_"
 _Samples = Mapping[tuple[str, ...], float]

@@ -7,15 +7,15 @@ from urllib.parse import urlencode
 import jinja2
 from markupsafe import Markup
 
-from worker.db import Database
-from worker.health import backlog, commits, failures, problems, repositories
-from worker.health.backlog import OPEN_STATES, Backlog
-from worker.health.hosts import Host
-from worker.health.repositories import Repository
-from worker.health.snapshot import snapshot
-from worker.health.spans import span
+from worker.db.connection import Database
+from worker.query import failures
+from worker.query.health import backlog, commits, problems, repositories
+from worker.query.health.backlog import OPEN_STATES, Backlog
+from worker.query.health.hosts import Host
+from worker.query.health.repositories import Repository
+from worker.query.health.snapshot import snapshot
 from worker.targets import project_name
-from worker.text import count, printable
+from worker.text import count, printable, span
 from worker.web import plot
 
 REFRESH_SECONDS = 5

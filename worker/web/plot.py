@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import datetime
 
-from worker.health.commits import Arrivals
+from worker.query.health.commits import Arrivals
 
 _GAP = 0.22  # of a bar's slot
 _LEAST_HEIGHT = 1.5  # so that one push still shows beside a backfill

@@ -16,15 +16,16 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from worker import ratelimit
-from worker.db import OUTAGES, Database, describe_outage
+from worker.control import events
+from worker.control.events import Outcome
+from worker.db.connection import OUTAGES, Database, describe_outage
 from worker.errors import ServiceError
-from worker.health import hosts
-from worker.health.hosts import Host
+from worker.gitiles import ratelimit
+from worker.query.health import hosts
+from worker.query.health.hosts import Host
 from worker.settings import Settings
-from worker.web import auth, bodies, enqueue, errors, events, gerrit, metrics, page
+from worker.web import auth, bodies, enqueue, errors, gerrit, metrics, page
 from worker.web.batching import Batcher
-from worker.web.events import Outcome
 from worker.web.gerrit import Dropped, Ignored, Push
 
 log = structlog.get_logger()
@@ -74,7 +75,7 @@ class _WaysIn:
         auth.require_token(request, self._settings.api_token)
         body, allowed = await bodies.read(request), self._settings.allowed_hosts
         async with self._turns:
-            jobs = await run_in_threadpool(enqueue.submit, self._database, body, allowed)
+            jobs = await run_in_threadpool(enqueue.enqueue, self._database, body, allowed)
         return _accepted(request, jobs)
 
     def _announce(self, source: tuple[str, str | None], pushes: list[Push]) -> list[Outcome]:

@@ -1,0 +1,36 @@
+"""The long chaos run: python -m tests.system.chaos [--seeds 10] [--break GUARD]"""
+
+import argparse
+import sys
+import time
+from collections import Counter
+
+from tests.support.gitiles import Generated, Gitiles, iree
+from tests.support.postgres import running_postgres
+from tests.support.shared import SHARED
+from tests.system.chaos.broken import GUARDS
+from tests.system.chaos.run import Chaos
+from tests.system.chaos.workload import Workload
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--seeds", type=int, default=10)
+parser.add_argument("--first", type=int, default=1, help="the first seed")
+parser.add_argument("--break", dest="broken", choices=GUARDS, help="the run must then fail")
+arguments = parser.parse_args()
+
+with running_postgres() as postgres, Gitiles() as host:
+    has_iree = (SHARED / "gitiles").is_dir()
+    workload = Workload(host, iree() if has_iree else Generated(20_000), ids=3000)
+    print(f"A crawl of {'IREE' if has_iree else 'a generated history'}, {len(workload.ids):,} IDs")
+    chaos, totals = Chaos(postgres, host, workload), Counter()
+    host.delay_per_commit = 0.004  # so that the crawl lasts as long as the faults do
+    for seed in range(arguments.first, arguments.first + arguments.seeds):
+        began = time.monotonic()
+        report = chaos.run(seed, broken=arguments.broken, patience=60)
+        counts = {"faults": report.faults, "during the crawl": report.during_the_crawl}
+        totals.update(counts | report.harm)
+        print(f"seed {seed}: {counts | report.harm}, {time.monotonic() - began:.0f} s", flush=True)
+        if any(report.harm.values()):
+            print(f"  {report.lost=}\n  {report.doubled=}\n  {report.stuck[:10]=}", flush=True)
+print(f"in all: {dict(totals)}")
+sys.exit(any(totals[name] for name in report.harm))

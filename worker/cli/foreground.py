@@ -1,0 +1,159 @@
+"""Runs the three stages, through the same queues as a cluster, until a command's work has ended."""
+
+import math
+import sys
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Self
+from uuid import UUID
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from worker import logs
+from worker.cli.output import print_lines, say
+from worker.db.connection import OUTAGES, Transaction, describe_outage
+from worker.ledger import submissions
+from worker.ledger.submissions import SHOWN, Outcome
+from worker.pipeline.scheduler import TICK_SECONDS, Scheduler
+from worker.runtime.services import Services
+from worker.runtime.supervisor import Supervisor
+from worker.tasks import worker_part
+from worker.text import count
+
+_LOOK_SECONDS = 0.03
+
+
+_BAR_SECONDS = 0.25
+_LINE_SECONDS = 5
+_TOLD_AT_MOST = 20
+
+
+_QUERY = "SELECT left(sha, 10) AS sha, subject FROM git.commits ORDER BY committed_at DESC LIMIT 10"
+
+
+def run(
+    services: Services, submit: Callable[[Transaction, uuid.UUID], object], timeout: float | None
+) -> submissions.Outcome:
+    """`submit` queues the jobs, under the mark that it is given."""
+    logs.configure("error")  # the summary tells of failures
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    worker, mark = worker_part(services.settings), uuid.uuid4()
+    with services.database.transaction() as tx:
+        submit(tx, mark)
+        has_work = submissions.is_open(tx, mark)
+    if has_work:
+        services.database.close()  # a fork must not share its connections
+        try:
+            with Supervisor({"worker": worker}) as supervisor:
+                _dispatch(services, supervisor, mark, deadline)
+        except KeyboardInterrupt:
+            say("Interrupted. The work stays queued: run this again, or `gitiles-ingest up`.")
+            raise
+    with services.database.transaction() as tx:
+        return submissions.outcome(tx, mark)
+
+
+def _dispatch(services: Services, supervisor: Supervisor, mark: uuid.UUID, deadline: float) -> None:
+    next_tick = 0.0
+    with Scheduler(services.settings, run_watches=False) as dispatcher, Meter(mark) as meter:
+        while time.monotonic() < deadline:
+            try:
+                if time.monotonic() >= next_tick:
+                    supervisor.revive()
+                    services.servers.revive()
+                    dispatcher.tick()
+                    next_tick = time.monotonic() + TICK_SECONDS
+                with dispatcher.lease.database.statements() as tx:
+                    if not submissions.is_open(tx, mark):
+                        return
+                    meter.update(tx)
+                if not dispatcher.redis_is_up:
+                    meter.tell("Waiting: Redis does not answer. Check that it runs.")
+            except OUTAGES as error:
+                meter.tell(f"Waiting. {describe_outage(error)}")
+                time.sleep(TICK_SECONDS)
+            time.sleep(_LOOK_SECONDS)
+
+
+class Meter:
+    def __init__(self, mark: UUID) -> None:
+        self._mark = mark
+        self._bar = _bar() if sys.stderr.isatty() else None
+        self._period = _BAR_SECONDS if self._bar else _LINE_SECONDS
+        self._due = time.monotonic() + self._period
+        self._told: set[str] = set()
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        if self._bar:
+            self._stack.enter_context(self._bar)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def update(self, tx: Transaction) -> None:
+        if (began := time.monotonic()) < self._due:
+            return
+        now = submissions.outcome(tx, self._mark)
+        # Counting a million jobs is slow, and must not take the time that they need.
+        self._due = began + max(self._period, 20 * (time.monotonic() - began))
+        for note in now.notes:
+            self.tell(note)
+        if now.setback:
+            self.tell(f"Trying again: {now.setback}")
+        done, left, noun = now.new + now.known, now.awaited, "commits"
+        if now.awaited_patches and not now.awaited:
+            done, left, noun = now.patches, now.awaited_patches, "patches"
+        text = f"{done:,} of {done + left:,} {noun}" if done + left else "no commits listed yet"
+        text += f", {now.failed:,} failed" * bool(now.failed)
+        if self._bar:
+            self._bar.update(
+                self._bar.task_ids[0], completed=done, total=done + left or None, text=text
+            )
+        else:
+            say(text)
+
+    def tell(self, message: str) -> None:
+        """Says each thing once."""
+        if message not in self._told and len(self._told) < _TOLD_AT_MOST:
+            self._told.add(message)
+            say(message)
+
+
+def _bar() -> "Progress":
+    columns = BarColumn(), TextColumn("{task.fields[text]}"), TimeElapsedColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=5)
+    bar.add_task("", total=None, text="starting")
+    return bar
+
+
+def report(outcome: Outcome, bad_lines: int = 0) -> int:
+    """Returns the exit status."""
+    counts = [f"{outcome.new:,} new", f"{outcome.known:,} already stored"]
+    counts.append(f"{outcome.failed:,} failed")
+    if outcome.patches:
+        counts.append(f"{outcome.patches:,} asked for line counts")
+    print_lines(f"Commits: {', '.join(counts)}.")
+    if bad_lines:
+        print_lines(f"Skipped {count(bad_lines, 'line')} with no target.")
+    print_lines(*(f"Note: {note}" for note in outcome.notes[:SHOWN]))
+    if len(outcome.notes) > SHOWN:
+        print_lines("There are more notes. `gitiles-ingest verify URL` lists incomplete commits.")
+    for target, cause in outcome.failures:
+        print_lines(f"Failed: {target}", f"  {cause}")
+    if outcome.failed:
+        print_lines("`gitiles-ingest failures` lists failures, and `retry --all` replays them.")
+    if outcome.open_jobs:
+        print_lines(
+            f"Timed out with {count(outcome.open_jobs, 'job')} still queued. "
+            "Run this again, or `gitiles-ingest up`, to go on."
+        )
+        if outcome.setback:
+            print_lines(f"  Last setback: {outcome.setback}")
+    if outcome.new or outcome.known:
+        print_lines(f'Try: gitiles-ingest sql "{_QUERY}"')
+    return int(bool(outcome.failed or outcome.open_jobs or bad_lines))

@@ -1,0 +1,94 @@
+"""Compares a stored repository with its host. It changes nothing."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from worker.db import lookup
+from worker.db.connection import Transaction
+from worker.errors import HostBusyError
+from worker.gitiles.api import Remote
+from worker.gitiles.client import Client
+from worker.gitiles.ratelimit import RateLimiter
+from worker.jobs.crawl import listings, refs
+from worker.jobs.crawl.globs import Coverage
+from worker.targets import host_of
+
+_PATIENCE_SECONDS = 300
+
+_HELD = """held AS NOT MATERIALIZED (
+    SELECT c.* FROM ingest.repository_commits m JOIN ingest.commits c ON c.id = m.commit_id
+    WHERE m.repository_id = %(repository)s
+)"""
+
+# A crawl has listed these and will not look for them again.
+_LOST = f"""
+WITH {_HELD}
+SELECT sha FROM ingest.walked WHERE repository_id = %(repository)s
+EXCEPT SELECT sha FROM held ORDER BY 1
+"""
+
+_MISSING_PARENTS = f"""
+WITH {_HELD}
+SELECT unnest(parents) FROM held EXCEPT SELECT sha FROM held ORDER BY 1
+"""
+
+_INCOMPLETE = f"""
+WITH {_HELD}
+SELECT sha FROM held WHERE NOT (times_exact AND (files_known OR cardinality(parents) > 1))
+ORDER BY 1
+"""
+
+
+@dataclass(frozen=True)
+class Findings:
+    refs: int
+    stale_refs: list[tuple[str, str | None, str | None]]  # name, stored, on the host
+    unfinished_refs: list[str]
+    missing_tips: list[str]
+    lost: list[str]
+    missing_parents: list[str]
+    incomplete: list[str]
+
+
+def host_refs(
+    client: Client, limiter: RateLimiter, url: str, covered: Coverage, known: Sequence[str]
+) -> dict[str, str | None]:
+    """Takes its turn at the host as a worker does."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return listings.read(listings.fetch(Remote(client, url), covered, known))
+        except HostBusyError:
+            wait = limiter.wait_for(host_of(url))
+            if time.monotonic() + wait > deadline:
+                raise
+            time.sleep(wait)
+
+
+def compare(
+    tx: Transaction, repository_id: int, listed: Mapping[str, str | None], covered: Coverage
+) -> Findings:
+    known = {name: ref for name, ref in refs.known(tx, repository_id).items() if name in covered}
+    peeled = refs.peeled(tx, repository_id)
+    ours = {name: ref.sha for name, ref in known.items()}
+    theirs = {
+        name: peeled.get(id_, id_) if id_ else ours.get(name)
+        for name, id_ in listed.items()
+        if name in covered
+    }
+    tips = {sha for sha in theirs.values() if sha}
+    held = {sha for sha, row in lookup.stored(tx, repository_id, tips).items() if row.held}
+    return Findings(
+        refs=len(known),
+        stale_refs=[
+            (name, ours.get(name), theirs.get(name))
+            for name in sorted(ours.keys() | theirs.keys())
+            if ours.get(name) != theirs.get(name)
+        ],
+        unfinished_refs=sorted(name for name, ref in known.items() if not ref.complete),
+        missing_tips=sorted(tips - held),
+        lost=tx.column(_LOST, repository=repository_id),
+        missing_parents=tx.column(_MISSING_PARENTS, repository=repository_id),
+        incomplete=tx.column(_INCOMPLETE, repository=repository_id),
+    )

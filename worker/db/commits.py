@@ -1,0 +1,174 @@
+"""Upserts commits. A fuller record completes a row; a poorer one never degrades it."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from operator import attrgetter
+from typing import Any
+
+from models.git import CommitParent, FileChange
+from worker import records
+from worker.db import meanings, paths
+from worker.db.connection import Transaction, as_array, as_json, id_array
+from worker.db.feed import News
+from worker.records import Commit, Person
+
+_PEOPLE = """
+    authored_at bigint, author_utc_offset smallint,
+    committed_at bigint, committer_utc_offset smallint, times_exact bool
+"""
+
+
+def _time(seconds: str) -> str:
+    # to_timestamp() takes a double, which is not exact for the years that odd commits have.
+    return f"timestamptz 'epoch' + ({seconds} || ' seconds')::interval"
+
+
+_INSERT = f"""
+INSERT INTO ingest.commits (
+    sha, tree, parents, author_name, author_email, committer_name, committer_email, subject,
+    message, files_known, authored_at, author_utc_offset, committed_at, committer_utc_offset,
+    times_exact)
+SELECT sha, tree, parents, author_name, author_email, committer_name, committer_email, subject,
+    message, files_known, {_time("authored_at")}, author_utc_offset,
+    {_time("committed_at")}, committer_utc_offset, times_exact
+FROM json_to_recordset(%(commits)s) AS new (
+    sha text, tree text, parents text[], author_name text, author_email text, committer_name text,
+    committer_email text, subject text, message text, files_known bool, {_PEOPLE})
+ON CONFLICT (sha) DO NOTHING
+RETURNING sha, id
+"""
+
+# How much is known of the times: 0 a guess, 1 the instants, 2 their offsets too.
+_EXISTING = """
+SELECT sha, id, files_known OR cardinality(parents) > 1,
+       times_exact::int + (times_exact AND coalesce(committer_utc_offset, author_utc_offset)
+                                           IS NOT NULL)::int
+FROM ingest.commits WHERE sha = ANY (%(shas)s::text[])
+"""
+_LOCK = _EXISTING + "ORDER BY sha FOR NO KEY UPDATE"
+
+_SET_TIMES = f"""
+UPDATE ingest.commits c SET
+    authored_at = {_time("new.authored_at")}, author_utc_offset = new.author_utc_offset,
+    committed_at = {_time("new.committed_at")}, committer_utc_offset = new.committer_utc_offset,
+    times_exact = new.times_exact
+FROM json_to_recordset(%(commits)s) AS new (id bigint, {_PEOPLE}) WHERE c.id = new.id
+"""
+
+_SET_FILES_KNOWN = "UPDATE ingest.commits SET files_known = true WHERE id = ANY (%(ids)s)"
+
+_LINK = """
+INSERT INTO ingest.repository_commits (commit_id, repository_id)
+SELECT * FROM unnest(%(commits)s::bigint[], %(repositories)s::int[])
+ON CONFLICT DO NOTHING RETURNING commit_id, repository_id
+"""
+
+_NOBODY = Person("", "", None, None)
+_FILES_AT_ONCE = 20_000  # bounds the memory that a huge commit's paths take
+
+
+def upsert(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, int]:
+    """Returns every commit's row ID. Call it once in a transaction, so that locks stay sorted."""
+    first = {commit.sha: commit for commit in reversed(commits)}
+    # Overlapping writers that insert in different orders would deadlock.
+    rows = [_row(first[sha]) for sha in sorted(first)]
+    ids: dict[str, int] = dict(tx.rows(_INSERT, commits=as_json(rows))) if rows else {}
+    new = {id_: first[sha] for sha, id_ in ids.items()}
+    if new:
+        _copy_parents(tx, new)
+        _copy_files(tx, new)
+        meanings.copy(tx, {id_: commit.meaning for id_, commit in new.items()})
+    news.commits.update(new)
+    if again := [c for c in commits if c.sha not in ids or c is not first[c.sha]]:
+        ids |= _complete(tx, again, news)
+    return ids
+
+
+def link(tx: Transaction, pairs: set[tuple[int, int]], news: News) -> None:
+    """Records (commit, repository) pairs. Call it once in a transaction, after `upsert`."""
+    if pairs:
+        commits, repositories = map(id_array, zip(*sorted(pairs), strict=True))
+        news.pairs.update(tx.rows(_LINK, commits=commits, repositories=repositories))
+
+
+def _complete(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, int]:
+    rows = tx.rows(_EXISTING, shas=as_array({commit.sha for commit in commits}))
+    ids = {sha: id_ for sha, id_, *_ in rows}
+    files, times = _improvements(commits, rows)
+    if fuller := {commit.sha for commit in (*files.values(), *times.values())}:
+        # Look again under the lock, since another writer may have completed them meanwhile.
+        files, times = _improvements(commits, tx.rows(_LOCK, shas=as_array(fuller)))
+        tx.run(_SET_TIMES, commits=as_json([_times(c) | {"id": id_} for id_, c in times.items()]))
+        tx.run(_SET_FILES_KNOWN, ids=list(files))
+        _copy_files(tx, files)
+        news.changed.update(files, times)
+    return ids
+
+
+def _improvements(
+    commits: Sequence[Commit], rows: list[tuple[str, int, bool, int]]
+) -> tuple[dict[int, Commit], dict[int, Commit]]:
+    """By row ID, the records that have files, and better times, than their rows."""
+    stored = {sha: rest for sha, *rest in rows}
+    files, times = {}, {}
+    for commit in sorted(commits, key=_precision):
+        if commit.sha in stored:
+            id_, has_files, precision = stored[commit.sha]
+            if commit.files is not None and not has_files:
+                files[id_] = commit
+            if _precision(commit) > precision:
+                times[id_] = commit
+    return files, times
+
+
+def _precision(commit: Commit) -> int:
+    offsets = (person.offset for person in (commit.author, commit.committer) if person)
+    return 1 + any(offset is not None for offset in offsets) if commit.times_exact else 0
+
+
+def _times(commit: Commit) -> dict[str, Any]:
+    author, committer = commit.author or _NOBODY, commit.committer or _NOBODY
+    return {
+        "authored_at": author.time,
+        "author_utc_offset": author.offset,
+        "committed_at": committer.time,
+        "committer_utc_offset": committer.offset,
+        "times_exact": commit.times_exact,
+    }
+
+
+def _row(commit: Commit) -> dict[str, Any]:
+    author, committer = commit.author, commit.committer
+    return _times(commit) | {
+        "sha": commit.sha,
+        "tree": commit.tree,
+        "parents": commit.parents,
+        "author_name": author and author.name,
+        "author_email": author and author.email,
+        "committer_name": committer and committer.name,
+        "committer_email": committer and committer.email,
+        "subject": commit.meaning.subject,
+        "message": commit.message,
+        "files_known": commit.files is not None,
+    }
+
+
+def _copy_parents(tx: Transaction, commits: Mapping[int, Commit]) -> None:
+    tx.copy(
+        [CommitParent.commit_id, CommitParent.position, CommitParent.parent],
+        ((id_, *parent) for id_, commit in commits.items() for parent in enumerate(commit.parents)),
+    )
+
+
+def _copy_files(tx: Transaction, commits: Mapping[int, Commit]) -> None:
+    fields = [field for field in records.FileChange.__struct_fields__ if field != "path"]
+    columns = [getattr(FileChange, name) for name in ("commit_id", "position", "path_id", *fields)]
+    values = attrgetter(*fields)
+    files = (
+        (id_, position, file)
+        for id_, commit in commits.items()
+        for position, file in enumerate(commit.files or ())
+    )
+    while some := list(islice(files, _FILES_AT_ONCE)):
+        ids = paths.identify(tx, {file.path for _, _, file in some})
+        tx.copy(columns, ((id_, n, ids[file.path], *values(file)) for id_, n, file in some))

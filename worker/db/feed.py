@@ -1,0 +1,78 @@
+"""The feed. Its cursors come from one row, locked last, so none appears out of order."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from worker.db.connection import Transaction, id_array
+
+CHANNEL = "git_feed"
+
+_LOCK = "SELECT cursor FROM ingest.feed_counter FOR UPDATE"
+
+# Holders of a changed commit are read only after the lock, so that a repository which gains
+# the commit at the same moment is either seen here, or enters the feed after this change.
+_APPEND = f"""
+WITH added AS (
+    SELECT * FROM unnest(%(commits)s::bigint[], %(repositories)s::int[])
+        AS a (commit_id, repository_id)
+), entries AS (
+    INSERT INTO ingest.feed (cursor, commit_id, repository_id)
+    SELECT %(cursor)s + row_number() OVER (), * FROM (
+        SELECT * FROM added
+        UNION
+        SELECT commit_id, repository_id FROM ingest.repository_commits
+        WHERE commit_id = ANY (%(changed)s::bigint[])
+        ORDER BY 1, 2) pairs
+    RETURNING cursor
+), by_repository AS (
+    INSERT INTO ingest.repository_tallies AS t
+    SELECT repository_id, count(*) FROM added GROUP BY 1
+    ON CONFLICT (repository_id) DO UPDATE SET commits = t.commits + excluded.commits
+), by_minute AS (
+    INSERT INTO ingest.minute_tallies AS t
+    SELECT date_trunc('minute', clock_timestamp()), %(new)s WHERE %(new)s > 0
+    ON CONFLICT (minute) DO UPDATE SET commits = t.commits + excluded.commits
+)
+UPDATE ingest.feed_counter
+SET cursor = cursor + (SELECT count(*) FROM entries), commits = commits + %(new)s
+RETURNING CASE WHEN cursor > %(cursor)s THEN pg_notify('{CHANNEL}', cursor::text) END
+"""
+
+_READ = "SELECT cursor, repository, sha FROM git.feed(%(after)s, 1000)"
+
+_BOOKMARK = "SELECT cursor FROM ingest.feed_consumers WHERE name = %(name)s"
+
+_MOVE_BOOKMARK = """
+INSERT INTO ingest.feed_consumers AS c VALUES (%(name)s, %(cursor)s)
+ON CONFLICT (name) DO UPDATE SET cursor = greatest(c.cursor, excluded.cursor)
+"""
+
+
+@dataclass
+class News:
+    """What one transaction has done, by row ID."""
+
+    commits: set[int] = field(default_factory=set)
+    pairs: set[tuple[int, int]] = field(default_factory=set)  # commit, repository
+    changed: set[int] = field(default_factory=set)
+
+    def publish(self, tx: Transaction) -> None:
+        """The last thing before the commit, since every other writer waits for it."""
+        if self.commits or self.pairs or self.changed:
+            tx.run(
+                _APPEND,
+                commits=id_array(commit for commit, _ in self.pairs),
+                repositories=id_array(repository for _, repository in self.pairs),
+                changed=id_array(self.changed),
+                new=len(self.commits),
+                cursor=tx.value(_LOCK),
+            )
+
+
+def unread(tx: Transaction, consumer: str) -> list[dict[str, Any]]:
+    """The consumer's next entries."""
+    return tx.records(_READ, after=tx.value(_BOOKMARK, name=consumer))
+
+
+def mark_read(tx: Transaction, consumer: str, cursor: int) -> None:
+    tx.run(_MOVE_BOOKMARK, name=consumer, cursor=cursor)

@@ -1,0 +1,67 @@
+"""Writes what commit messages say, and works it out again when the rules improve."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sqlalchemy import delete, select
+
+from models.messages import CommitBug, CommitLink, CommitPosition, Trailer
+from worker.db.connection import Transaction, as_json
+from worker.db.feed import News
+from worker.records import Meaning
+
+# Each field of a Meaning, with its model and the columns that its pairs fill.
+_TABLES: dict[str, tuple[Any, Any, Any]] = {
+    "trailers": (Trailer, Trailer.key, Trailer.value),
+    "links": (CommitLink, CommitLink.kind, CommitLink.target_sha),
+    "bugs": (CommitBug, CommitBug.bug, CommitBug.fixes),
+    "positions": (CommitPosition, CommitPosition.ref, CommitPosition.number),
+}
+
+_MESSAGES = """
+SELECT sha, id, message, subject FROM ingest.commits WHERE sha > %(after)s
+ORDER BY sha LIMIT 1000 FOR NO KEY UPDATE
+"""
+
+_SET_SUBJECTS = """
+UPDATE ingest.commits c SET subject = new.subject
+FROM json_to_recordset(%(rows)s) AS new (id bigint, subject text)
+WHERE c.id = new.id AND c.subject <> new.subject
+"""
+
+
+def copy(tx: Transaction, meanings: Mapping[int, Meaning]) -> None:
+    for field, (model, *columns) in _TABLES.items():
+        rows = [
+            (id_, position, *pair)
+            for id_, meaning in meanings.items()
+            for position, pair in enumerate(getattr(meaning, field))
+        ]
+        if rows:
+            tx.copy([model.commit_id, model.position, *columns], rows)
+
+
+def rederive(
+    tx: Transaction, after: str, derive: Callable[[str], Meaning], news: News
+) -> list[str]:
+    """Rewrites what has changed among the next commits by ID, and returns the IDs it read."""
+    rows = tx.rows(_MESSAGES, after=after)
+    stored = _read(tx, {id_: subject for _, id_, _, subject in rows})
+    derived = {id_: derive(message) for _, id_, message, _ in rows}
+    if changed := {id_: meaning for id_, meaning in derived.items() if meaning != stored[id_]}:
+        for model, *_ in _TABLES.values():
+            tx.execute(delete(model).where(model.commit_id.in_(changed)))
+        copy(tx, changed)
+        subjects = [{"id": id_, "subject": meaning.subject} for id_, meaning in changed.items()]
+        tx.run(_SET_SUBJECTS, rows=as_json(subjects))
+        news.changed.update(changed)
+    return [sha for sha, *_ in rows]
+
+
+def _read(tx: Transaction, subjects: Mapping[int, str]) -> dict[int, Meaning]:
+    meanings = {id_: Meaning(subject, [], [], [], []) for id_, subject in subjects.items()}
+    for field, (model, *columns) in _TABLES.items():
+        query = select(model.commit_id, *columns).where(model.commit_id.in_(subjects))
+        for row in tx.execute(query.order_by(model.commit_id, model.position)):
+            getattr(meanings[row[0]], field).append(row[1:])
+    return meanings

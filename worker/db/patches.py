@@ -1,0 +1,80 @@
+"""Writes what only a patch shows: line counts, and a merge's changes."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+
+from msgspec.structs import astuple
+
+from models.git import MergeChange
+from worker.db.connection import Transaction, as_json
+from worker.db.feed import News
+from worker.records import PatchedFile
+
+_MARK = """
+UPDATE ingest.commits SET patch = %(outcome)s
+WHERE sha = %(sha)s AND patch IS DISTINCT FROM 'stored'
+RETURNING id, cardinality(parents) > 1
+"""
+
+_FILES = """
+SELECT position, change::text, path, source_path
+FROM ingest.file_changes f JOIN ingest.paths p ON p.id = f.path_id
+WHERE commit_id = %(id)s ORDER BY position
+"""
+
+_SET_COUNTS = """
+UPDATE ingest.file_changes f SET lines_added = new.added, lines_deleted = new.deleted
+FROM json_to_recordset(%(counts)s) AS new (commit_id bigint, position int, added int, deleted int)
+WHERE f.commit_id = new.commit_id AND f.position = new.position
+"""
+
+_AWAITED = """
+SELECT (SELECT count(*) + count(*) FILTER (WHERE change = 'rename')
+        FROM ingest.file_changes WHERE commit_id = c.id)
+FROM ingest.commits c WHERE sha = %(sha)s AND patch IS DISTINCT FROM 'stored'
+"""
+
+
+def awaited_paths(tx: Transaction, sha: str) -> int | None:
+    """How many paths the commit is known to change, or None if it needs no patch."""
+    number: int | None = tx.value(_AWAITED, sha=sha)
+    return number
+
+
+def count_paths(files: Sequence[PatchedFile]) -> int:
+    """A rename counts twice, so that it makes no difference whether a host detects it."""
+    return sum(1 + (file.change == "rename") for file in files)
+
+
+def record(tx: Transaction, sha: str, files: Sequence[PatchedFile], news: News) -> None:
+    for id_, is_merge in tx.rows(_MARK, sha=sha, outcome="stored"):
+        if is_merge:
+            columns = ("commit_id", "position", *PatchedFile.__struct_fields__)
+            rows = ((id_, position, *astuple(file)) for position, file in enumerate(files))
+            tx.copy([getattr(MergeChange, column) for column in columns], rows)
+        else:
+            _set_counts(tx, id_, files)
+        if files:
+            news.changed.add(id_)
+
+
+def record_refusal(tx: Transaction, sha: str) -> None:
+    tx.run(_MARK, sha=sha, outcome="refused")
+
+
+def _set_counts(tx: Transaction, id_: int, files: Sequence[PatchedFile]) -> None:
+    # Two paths can look alike, and then only their order tells them apart.
+    positions: defaultdict[tuple[object, ...], deque[int]] = defaultdict(deque)
+    for position, *key in tx.rows(_FILES, id=id_):
+        positions[tuple(key)].append(position)
+    counts = [
+        {
+            "commit_id": id_,
+            "position": alike.popleft(),
+            "added": file.lines_added,
+            "deleted": file.lines_deleted,
+        }
+        for file in files
+        if (alike := positions[file.change, file.path, file.source_path])
+    ]
+    tx.run(_SET_COUNTS, counts=as_json(counts))

@@ -1,0 +1,54 @@
+"""Gives paths their row IDs. Writers never wait for each other here, so a path may get several."""
+
+from worker.db.connection import Transaction, as_json
+
+_FIND_OR_ADD = """
+WITH asked AS MATERIALIZED (
+    SELECT path, (SELECT id FROM ingest.paths p WHERE p.path = asked.path LIMIT 1) AS id
+    FROM json_array_elements_text(%(paths)s) asked (path)
+), added AS (
+    INSERT INTO ingest.paths (path) SELECT path FROM asked WHERE id IS NULL RETURNING path, id
+)
+SELECT path, id, false FROM asked WHERE id IS NOT NULL
+UNION ALL
+SELECT path, id, true FROM added
+"""
+
+_WRITER = "SELECT xmin::text FROM ingest.paths WHERE id = %(id)s"
+
+_MEMORY_BYTES = 25_000_000
+_ENTRY_BYTES = 120  # beside the text
+
+
+class _Memory:
+    """The IDs that one connection has met, which a crash of Postgres ends with the connection."""
+
+    def __init__(self) -> None:
+        self.ids: dict[str, int] = {}
+        self.size = 0
+        # The row added last, or else any. A rollback, a restore or an emptied table takes it away.
+        self.witness: tuple[int, str] | None = None
+
+    def is_usable(self, tx: Transaction) -> bool:
+        if self.witness is None or self.size > _MEMORY_BYTES:
+            return False
+        id_, writer = self.witness
+        return bool(tx.value(_WRITER, id=id_) == writer)
+
+    def learn(self, tx: Transaction, paths: set[str]) -> None:
+        rows = tx.rows(_FIND_OR_ADD, paths=as_json(sorted(paths)))
+        _, id_, added = max(rows, key=lambda row: row[2])
+        if added or self.witness is None:
+            self.witness = id_, tx.value(_WRITER, id=id_)
+        self.ids.update((path, id_) for path, id_, _ in rows)
+        self.size += sum(map(len, paths)) + _ENTRY_BYTES * len(paths)
+
+
+def identify(tx: Transaction, paths: set[str]) -> dict[str, int]:
+    """Returns the IDs of these paths, and perhaps of others."""
+    memory: _Memory | None = tx.connection.info.get(__name__)
+    if memory is None or not memory.is_usable(tx):
+        memory = tx.connection.info[__name__] = _Memory()
+    if unknown := paths.difference(memory.ids):
+        memory.learn(tx, unknown)
+    return memory.ids

@@ -1,6 +1,0 @@
-"""A real Postgres and a real Redis for one user on one machine, with no set-up."""
-
-from worker.embedded.install import programs
-from worker.embedded.servers import Addresses, Servers
-
-__all__ = ["Addresses", "Servers", "programs"]

@@ -1,0 +1,155 @@
+"""From the bytes of a body to JSON or decoded base64, or to the reason why not."""
+
+import binascii
+import codecs
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+
+import msgspec
+from msgspec import Raw
+
+from worker import limits
+from worker.errors import GarbledError, TooLargeError, WrongDocumentError
+
+Fields = dict[str, Raw]
+
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:\)\]\}',?\s*+)?")
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_HIGH, _LOW = rb"\\ud[89ab][0-9a-f]{2}", rb"\\ud[c-f][0-9a-f]{2}"
+_LONE_SURROGATE = re.compile(
+    rb"%b(?!%b)|%b(?<!%b%b)" % (_HIGH, _LOW, _LOW, _HIGH, _LOW), re.IGNORECASE
+)
+_ENCODED_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
+
+_FIELDS = msgspec.json.Decoder(Fields)
+_ANY_VALUE = msgspec.json.Decoder(Raw)
+
+_AGAIN = "fetch or save it again"
+
+
+_CHUNK = 256 * 1024
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # +1 and -1, as signed bytes
+
+# Gitiles spends 20 bytes or more on a value. Tiny ones take many times their size once decoded.
+_BYTES_PER_VALUE = 12
+_FREE_VALUES = 100_000
+
+
+def payload(body: bytes) -> memoryview:
+    """The body without its byte-order mark and `)]}'` line, and without a copy."""
+    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell saves files
+        try:
+            body = body.decode("utf-16", "surrogatepass").encode("utf-8", "surrogatepass")
+        except UnicodeDecodeError:
+            raise GarbledError(f"the UTF-16 text is cut off; {_AGAIN}") from None
+    preamble = _PREAMBLE.match(body)
+    return memoryview(body)[preamble.end() if preamble else 0 :]
+
+
+def json_fields(body: bytes) -> Fields:
+    """The fields of a JSON object, undecoded but known to be whole and within the limits."""
+    json = payload(body)
+    if not json:
+        raise empty()
+    if first_byte(json) == b"<":
+        raise _html()
+    if first_byte(json) in (b"{", b"["):
+        check(json)
+    try:
+        return _decode_fields(_without_lone_surrogates(json))
+    except UnicodeDecodeError:
+        raise GarbledError(f"the JSON is not in UTF-8; {_AGAIN}, unchanged") from None
+    except msgspec.DecodeError as error:
+        raise _not_json(json, str(error)) from None
+
+
+def from_base64(body: bytes) -> bytes:
+    text = payload(body)
+    if first_byte(text) == b"<":
+        raise _html()
+    if first_byte(text) == b"{":
+        json_fields(body)
+        raise WrongDocumentError("the body is JSON, not base64; ask for it with ?format=TEXT")
+    try:
+        return binascii.a2b_base64(bytes(text).translate(None, b" \t\r\n"), strict_mode=True)
+    except binascii.Error:
+        raise GarbledError(f"the body is cut off or is not base64; {_AGAIN}") from None
+
+
+def first_byte(data: memoryview | Raw) -> bytes:
+    return bytes(memoryview(data)[:1])
+
+
+def empty() -> GarbledError:
+    return GarbledError(f"the body is empty; {_AGAIN}")
+
+
+def _decode_fields(json: bytes | memoryview) -> Fields:
+    try:
+        return _FIELDS.decode(json)
+    except msgspec.ValidationError:
+        _ANY_VALUE.decode(json)  # a value that is not whole is garbled, whatever its type
+    raise WrongDocumentError(
+        "the JSON is a list or a single value, which no Gitiles document is;"
+        " check that the target is a Gitiles URL or document"
+    )
+
+
+def _without_lone_surrogates(json: memoryview) -> bytes | memoryview:
+    """msgspec refuses them, escaped or not."""
+    mended: bytes | memoryview = json
+    if _SURROGATE.search(mended):
+        # Respell escaped backslashes, so that every backslash that is left starts an escape.
+        mended = _LONE_SURROGATE.sub(rb"\\ufffd", bytes(mended).replace(b"\\\\", b"\\u005c"))
+    if _ENCODED_SURROGATE.search(mended):
+        mended = _ENCODED_SURROGATE.sub("\ufffd".encode(), mended)
+    return mended
+
+
+def _html() -> GarbledError:
+    return GarbledError(
+        "the body is an HTML page, perhaps a sign-in or error page; check the URL and the"
+        " credentials, or save the document with ?format=JSON"
+    )
+
+
+def _not_json(json: memoryview, reason: str) -> GarbledError:
+    if first_byte(json) not in (b"{", b"[", b")"):
+        return GarbledError(f"the body is not JSON; {_AGAIN} with ?format=JSON")
+    if "truncated" in reason or len(json) < len(")]}'"):
+        return GarbledError(f"the JSON is cut off after {len(json):,} bytes; {_AGAIN}")
+    return GarbledError(f"the body is not whole JSON ({reason}); {_AGAIN}")
+
+
+def check(json: memoryview) -> None:
+    depth = values = 0
+    for structure in _structure(json):
+        steps = structure.translate(_STEPS, b",")
+        depths = list(accumulate(memoryview(steps).cast("b"), initial=depth))
+        if max(depths) > limits.JSON_DEPTH:
+            raise TooLargeError(
+                f"the JSON is nested more than {limits.JSON_DEPTH} levels deep, which no Gitiles"
+                " document is; check that the target is a Gitiles URL or document"
+            )
+        depth = depths[-1]
+        values += len(structure) - len(steps)
+        if values > _FREE_VALUES + len(json) // _BYTES_PER_VALUE:
+            raise TooLargeError(
+                "the JSON holds more values than any Gitiles document of its size;"
+                " check that the target is a Gitiles URL or document"
+            )
+
+
+def _structure(json: memoryview) -> Iterator[bytes]:
+    """Yield the brackets and commas outside strings, a chunk at a time."""
+    escape, in_string = b"", 0
+    for start in range(0, len(json), _CHUNK):
+        chunk = (escape + json[start : start + _CHUNK]).replace(b"\\\\", b"")
+        escape = b"\\" if chunk.endswith(b"\\") else b""
+        marks = chunk.replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+        # Dropping two adjacent quotes moves nothing into or out of a string.
+        pieces = marks.replace(b'""', b"").split(b'"')
+        yield b"".join(pieces[in_string::2])
+        in_string = (in_string + len(pieces) - 1) % 2

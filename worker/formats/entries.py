@@ -1,0 +1,69 @@
+"""One decoded JSON entry as a Commit. A malformed entry raises ValueError."""
+
+from binascii import a2b_hex
+from collections.abc import Sequence
+
+from worker.formats.messages import meaning
+from worker.formats.times import read_time
+from worker.formats.values import object_id, without_nul
+from worker.formats.wire import NO_ID, NO_PATH, Diff, Entry, Identity
+from worker.records import Commit, FileChange, Person
+
+
+def to_commit(entry: Entry) -> Commit:
+    if entry.message is None:
+        raise ValueError("it has no `message`")
+    message = without_nul(entry.message)
+    parents = [object_id(parent, "a parent") for parent in entry.parents]
+    author = _person(entry.author)
+    committer = _person(entry.committer)
+    return Commit(
+        object_id(entry.commit, "`commit`"),
+        object_id(entry.tree, "`tree`"),
+        parents,
+        author,
+        committer,
+        message,
+        meaning(message),
+        # A merge's list is always empty, whatever it changed.
+        None if entry.tree_diff is None or len(parents) > 1 else _files(entry.tree_diff),
+        (author is None or author.offset is not None)
+        and (committer is None or committer.offset is not None),
+    )
+
+
+def _person(identity: Identity | None) -> Person | None:
+    if identity is None:
+        return None
+    time, offset = read_time(identity.time)
+    return Person(without_nul(identity.name), without_nul(identity.email), time, offset)
+
+
+def _files(diffs: Sequence[Diff]) -> list[FileChange]:
+    """The hottest loop of the stage, so it calls no Python function for an ordinary file."""
+    files: list[FileChange] = []
+    for diff in diffs:
+        change = diff.type
+        path = diff.old_path if change == "delete" else diff.new_path
+        if path == NO_PATH or not path:
+            raise ValueError(f"entry {len(files) + 1} of `tree_diff` has no path")
+        moved = change == "rename" or change == "copy"
+        files.append(
+            FileChange(
+                change,
+                without_nul(path) if "\0" in path else path,
+                _source_path(diff) if moved else None,
+                None if diff.old_id == NO_ID else a2b_hex(diff.old_id),
+                None if diff.new_id == NO_ID else a2b_hex(diff.new_id),
+                diff.old_mode or None,
+                diff.new_mode or None,
+                diff.score if moved else None,
+            )
+        )
+    return files
+
+
+def _source_path(diff: Diff) -> str:
+    if diff.old_path in (NO_PATH, ""):
+        raise ValueError(f"a {diff.type} in `tree_diff` has no old path")
+    return without_nul(diff.old_path)

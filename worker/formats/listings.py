@@ -1,0 +1,67 @@
+"""Lists of refs and of repositories."""
+
+import msgspec
+from msgspec import Raw, Struct
+
+from worker.errors import WrongDocumentError
+from worker.formats.bodies import json_fields
+from worker.formats.document_types import Kind, kind_of, malformed, wrong_kind
+from worker.formats.values import object_id, without_nul
+from worker.formats.wire import NO_ID
+
+_SYMBOLIC_HOPS = 5  # as many as Git follows
+
+
+class _Ref(Struct, gc=False):
+    value: str | None = None
+    peeled: str | None = None
+    target: str | None = None
+
+
+_REF = msgspec.json.Decoder(_Ref)
+
+
+def refs(body: bytes, prefix: str) -> dict[str, str | None]:
+    """Map full names to IDs, peeled where the host did so. `prefix` is what was asked for."""
+    fields = json_fields(body)
+    kind = kind_of(fields)
+    if kind not in (Kind.REFS, Kind.EMPTY):
+        raise wrong_kind(kind, Kind.REFS)
+    start = _left_out(prefix.strip("/"), fields)
+    try:
+        listed = {start + without_nul(name): _REF.decode(ref) for name, ref in fields.items()}
+        return {name: _resolve(ref, listed) for name, ref in listed.items()}
+    except ValueError as error:
+        raise malformed("the list of refs", error) from None
+
+
+def index(body: bytes) -> list[str]:
+    """The names in a host's index. Under /PREFIX/ they are relative to the prefix."""
+    fields = json_fields(body)
+    kind = kind_of(fields)
+    if kind is Kind.REPOSITORY:
+        raise WrongDocumentError(
+            "the URL names one repository, not a host or a prefix; drop --all-repos"
+        )
+    if kind not in (Kind.INDEX, Kind.EMPTY):
+        raise wrong_kind(kind, Kind.INDEX)
+    return [without_nul(name) for name in fields]
+
+
+def _left_out(prefix: str, fields: dict[str, Raw]) -> str:
+    """What the host cut from the front of each name."""
+    whole_listing = prefix in ("", "refs")
+    # These two are never refs themselves, but a branch may be called "refs/heads".
+    exact = fields.keys() == {prefix} and prefix not in ("refs/heads", "refs/tags")
+    return "" if whole_listing or exact else f"{prefix}/"
+
+
+def _resolve(ref: _Ref, listed: dict[str, _Ref]) -> str | None:
+    for _ in range(_SYMBOLIC_HOPS + 1):
+        sha = ref.peeled or ref.value
+        if sha is not None:
+            return None if sha == NO_ID else object_id(sha, "a ref's value")
+        if ref.target is None or ref.target not in listed:
+            break
+        ref = listed[ref.target]
+    return None

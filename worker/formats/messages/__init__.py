@@ -1,0 +1,32 @@
+"""What a commit message says. docs/messages.md states the rules."""
+
+import re
+
+from worker.formats.messages.bugs import bugs
+from worker.formats.messages.links import links, positions
+from worker.formats.messages.quotes import own_words
+from worker.formats.messages.trailers import SPACE, trailers
+from worker.records import Meaning
+
+_BLANK_LINE = re.compile(r"\n[ \t\r]*+(?:\n|\Z)")
+
+
+def meaning(message: str) -> Meaning:
+    text = _from_first_line(message) if message[:1] in SPACE else message
+    blank = _BLANK_LINE.search(text)
+    title = text[: blank.start()] if blank else text
+    words = own_words(title, text[len(title) :])
+    footers = trailers(text) if blank and ":" in text else []
+    return Meaning(_subject(title), footers, links(words), bugs(words), positions(words))
+
+
+def _from_first_line(message: str) -> str:
+    """Git skips blank lines at the start, but keeps the first line's indent."""
+    indent = len(message) - len(message.lstrip(SPACE))
+    return message[message.rfind("\n", 0, indent) + 1 :]
+
+
+def _subject(title: str) -> str:
+    if "\n" not in title:
+        return title.rstrip(SPACE)
+    return " ".join([line.rstrip(SPACE) for line in title.split("\n")])

@@ -1,0 +1,120 @@
+"""Line counts from a base64 patch.
+
+Every line of content has a one-character prefix, so none can pass for a header. That lets the
+patch be cut up and counted by searching, with no loop over its lines.
+"""
+
+import re
+from collections.abc import Iterator
+
+from worker.errors import GarbledError, WrongDocumentError
+from worker.formats.bodies import from_base64
+from worker.formats.values import decode_text
+from worker.records import Change, PatchedFile
+
+_FILE = b"diff --git "
+_HUNK = b"@@ "
+_RANGES = re.compile(rb"@@ -\d+(?:,(\d{1,10}))? \+\d+(?:,(\d{1,10}))? @@")
+_HEADER = re.compile(
+    rb"\n(new file|deleted file|new mode|(?:rename|copy) (?:from|to)|index|Binary files|GIT binary)"
+    rb" ([^\n]*)"
+)
+_BLOBS = re.compile(rb"([0-9a-f]+)\.\.([0-9a-f]+)")
+_EMPTY_BLOB = b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+
+_ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)")
+_LETTERS = bytes.maketrans(b"abfnrtv", b"\a\b\f\n\r\t\v")
+
+Headers = dict[bytes, bytes]
+
+
+def patch(body: bytes) -> list[PatchedFile]:
+    """The files of a patch, in order. A commit that changes nothing has an empty patch."""
+    data = from_base64(body)
+    if not data:
+        return []
+    if not _FILE.startswith(data[: len(_FILE)]):
+        raise WrongDocumentError(
+            "the text is not a patch; ask for +/REVISION%5E%21/?format=TEXT to get one"
+        )
+    if not data.endswith(b"\n"):
+        raise _cut_off()
+    return [_file(section) for section in _sections(data, _FILE)]
+
+
+def _sections(data: bytes, opening: bytes) -> Iterator[bytes]:
+    """Split before each line that starts with `opening`."""
+    start = 0
+    while end := data.find(b"\n" + opening, start) + 1:
+        yield data[start:end]
+        start = end
+    yield data[start:]
+
+
+def _file(section: bytes) -> PatchedFile:
+    parts = _sections(section, _HUNK)
+    head = next(parts)
+    headers = {match[1]: match[2] for match in _HEADER.finditer(head)}
+    change, path, source = _names(head, headers)
+    if b"Binary files" in headers or b"GIT binary" in headers:
+        return PatchedFile(change, path, source, None, None)
+    added = deleted = 0
+    for hunk in parts:
+        plus, minus = _count(hunk)
+        added += plus
+        deleted += minus
+    if len(head) == len(section) and not _whole_without_hunks(headers):
+        raise _cut_off()
+    return PatchedFile(change, path, source, added, deleted)
+
+
+def _count(hunk: bytes) -> tuple[int, int]:
+    ranges = _RANGES.match(hunk)
+    added, deleted, kept = hunk.count(b"\n+"), hunk.count(b"\n-"), hunk.count(b"\n ")
+    if ranges is None or [int(n) for n in ranges.groups(b"1")] != [kept + deleted, kept + added]:
+        raise _cut_off()
+    return added, deleted
+
+
+def _whole_without_hunks(headers: Headers) -> bool:
+    """Only an empty file, a change of mode or an exact move has no lines to show."""
+    if blobs := _BLOBS.match(headers.get(b"index", b"")):
+        old, new = blobs.groups()
+        return old == new or all(_EMPTY_BLOB.startswith(b) or not b.strip(b"0") for b in (old, new))
+    return any(name in headers for name in (b"new mode", b"rename to", b"copy to"))
+
+
+def _names(head: bytes, headers: Headers) -> tuple[Change, str, str | None]:
+    moves: tuple[Change, ...] = ("rename", "copy")
+    for move in moves:
+        source, path = headers.get(f"{move} from".encode()), headers.get(f"{move} to".encode())
+        if source and path:
+            return move, _unquote(path), _unquote(source)
+    if b"new file" in headers:
+        return "add", _only_path(head), None
+    return "delete" if b"deleted file" in headers else "modify", _only_path(head), None
+
+
+def _only_path(head: bytes) -> str:
+    """Spaces are not quoted, but `a/PATH b/PATH` can be cut in the middle."""
+    both = head[len(_FILE) : head.index(b"\n")]
+    middle = len(both) // 2
+    old, new = _unquote(both[:middle]), _unquote(both[middle + 1 :])
+    if len(new) <= 2 or (old, new) != (f"a/{new[2:]}", f"b/{new[2:]}"):
+        raise _cut_off()
+    return new[2:]
+
+
+def _unquote(path: bytes) -> str:
+    if path.startswith(b'"') and path.endswith(b'"'):
+        path = _ESCAPE.sub(_unescape, path[1:-1])
+    return decode_text(path)
+
+
+def _unescape(match: re.Match[bytes]) -> bytes:
+    code = match[1]
+    return bytes([int(code, 8)]) if len(code) == 3 else code.translate(_LETTERS)
+
+
+def _cut_off() -> GarbledError:
+    return GarbledError("the patch is cut off or damaged inside a file's section; fetch it again")

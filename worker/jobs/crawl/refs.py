@@ -1,0 +1,172 @@
+"""A crawl's snapshot of the refs, which is published only once the crawl has ended."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from worker.db.connection import Transaction, as_json
+from worker.jobs.crawl.frontier import Edge, Frontier, Rank
+from worker.jobs.crawl.globs import HEADS, TAGS, Coverage
+from worker.ledger.job import Job
+
+
+class Known(NamedTuple):
+    sha: str
+    complete: bool
+
+
+_HERE = "repository_id = %(repository)s"
+
+_KNOWN = f"SELECT name, sha, history_complete FROM ingest.refs WHERE {_HERE}"
+_PEELED = f"SELECT object, sha FROM ingest.peeled WHERE {_HERE}"
+_DEFAULT = "SELECT default_branch FROM ingest.repositories WHERE id = %(repository)s"
+_PENDING = f"SELECT name, sha FROM ingest.pending_refs WHERE {_HERE}"
+_FORGET_PENDING = f"DELETE FROM ingest.pending_refs WHERE {_HERE} RETURNING name, sha"
+
+_ADD_PENDING = """
+INSERT INTO ingest.pending_refs
+SELECT %(repository)s, key, value FROM json_each_text(%(refs)s)
+"""
+
+_PEEL = f"""
+WITH remembered AS (
+    INSERT INTO ingest.peeled VALUES (%(repository)s, %(object)s, %(sha)s) ON CONFLICT DO NOTHING
+), already_published AS (
+    INSERT INTO ingest.pending_refs
+    SELECT repository_id, name, %(sha)s FROM ingest.refs WHERE {_HERE} AND sha = %(object)s
+    ON CONFLICT DO NOTHING
+)
+UPDATE ingest.pending_refs SET sha = %(sha)s WHERE {_HERE} AND sha = %(object)s
+"""
+
+_RECORD_UPDATES = """
+INSERT INTO ingest.ref_updates (repository_id, name, old_sha, new_sha, kind)
+SELECT %(repository)s, name, old, new, CASE
+    WHEN old IS NULL THEN 'create'
+    WHEN new IS NULL THEN 'delete'
+    ELSE (SELECT CASE verdict WHEN true THEN 'fast-forward' WHEN false THEN 'force' END
+          FROM ingest.ancestry(old, new)) END
+FROM json_to_recordset(%(moves)s) AS moves (name text, old text, new text)
+"""
+
+_DELETE = f"DELETE FROM ingest.refs WHERE {_HERE} AND name = ANY (%(names)s)"
+
+_UPSERT = """
+INSERT INTO ingest.refs (repository_id, name, sha, history_complete)
+SELECT %(repository)s, * FROM json_to_recordset(%(refs)s) AS new (name text, sha text, whole bool)
+ON CONFLICT (repository_id, name) DO UPDATE
+SET sha = excluded.sha, history_complete = excluded.history_complete
+"""
+
+_EXTEND_MAINLINE = f"""
+SELECT ingest.extend_mainline(repository_id, sha) FROM ingest.refs
+WHERE {_HERE} AND name = %(default)s AND history_complete
+"""
+
+_CRAWLED = """
+UPDATE ingest.repositories SET
+    default_branch = %(default)s,
+    last_crawled_at = CASE WHEN %(good)s THEN clock_timestamp() ELSE last_crawled_at END
+WHERE id = %(repository)s
+"""
+
+
+def known(tx: Transaction, repository_id: int) -> dict[str, Known]:
+    return {name: Known(*ref) for name, *ref in tx.rows(_KNOWN, repository=repository_id)}
+
+
+def peeled(tx: Transaction, repository_id: int) -> dict[str, str | None]:
+    return dict(tx.rows(_PEELED, repository=repository_id))
+
+
+def coverage(job: Job) -> Coverage | None:
+    """None for the history of an ID, which says nothing of any ref."""
+    return None if job.revision and not job.options.refs else Coverage(job.options.refs)
+
+
+def snapshot(
+    tx: Transaction, job: Job, listed: Mapping[str, str | None], head: str | None
+) -> list[Edge]:
+    """Notes the changes for `publish`, and returns the tips that may have history to fetch."""
+    repository = job.repository_id
+    old, peels, covered = known(tx, repository), peeled(tx, repository), coverage(job) or ()
+    default = _default_branch(tx.value(_DEFAULT, repository=repository), listed, head)
+    job.progress.default_branch = default
+    # A ref that is listed with no ID stays as it was.
+    new: dict[str, str | None] = {name: None for name in old.keys() - listed if name in covered}
+    new |= {name: peels.get(id_, id_) for name, id_ in listed.items() if id_ and name in covered}
+    moved = {name: sha for name, sha in new.items() if sha != _sha(old, name)}
+    tx.run(_FORGET_PENDING, repository=repository)
+    if moved:
+        tx.run(_ADD_PENDING, repository=repository, refs=as_json(moved))
+
+    trunk = new.get(default or "") or _sha(old, default)
+    return [
+        Edge(
+            sha,
+            Rank.DEFAULT if name == default else Rank.TAG if _is_tag(name) else Rank.BRANCH,
+            origin=sha,
+            base=_sha(old, name) if name in moved and name in old else trunk,
+            tag=name if _is_tag(name) else None,
+        )
+        for name, sha in new.items()
+        if sha and (name in moved or not old[name].complete)
+    ]
+
+
+def peel(tx: Transaction, job: Job, object_id: str, sha: str | None) -> None:
+    tx.run(_PEEL, repository=job.repository_id, object=object_id, sha=sha)
+
+
+def open_tips(tx: Transaction, job: Job) -> set[str]:
+    """The crawl's tips whose history is not known to be whole."""
+    covered = coverage(job) or ()
+    refs = known(tx, job.repository_id).items()
+    tips = {name: ref.sha for name, ref in refs if not ref.complete and name in covered}
+    tips.update(tx.rows(_PENDING, repository=job.repository_id))
+    return {sha for sha in (*tips.values(), job.progress.tip) if sha}
+
+
+def publish(tx: Transaction, job: Job, *, good: bool) -> None:
+    repository, default = job.repository_id, job.progress.default_branch
+    pending = dict(tx.rows(_FORGET_PENDING, repository=repository))
+    if default in pending and pending[default] is None:
+        default = None
+    if pending or job.progress.walked:
+        _move(tx, job, pending)
+    tx.run(_EXTEND_MAINLINE, repository=repository, default=default)
+    crawled = good and coverage(job) is not None
+    tx.run(_CRAWLED, repository=repository, default=default, good=crawled)
+
+
+def _move(tx: Transaction, job: Job, pending: Mapping[str, str | None]) -> None:
+    repository = job.repository_id
+    old = known(tx, repository)
+    moves = [
+        {"name": name, "old": _sha(old, name), "new": sha}
+        for name, sha in sorted(pending.items())
+        if sha != _sha(old, name)
+    ]
+    tx.run(_RECORD_UPDATES, repository=repository, moves=as_json(moves))
+    tx.run(_DELETE, repository=repository, names=[name for name in pending if not pending[name]])
+    incomplete = {name: ref.sha for name, ref in old.items() if not ref.complete}
+    tips = {name: sha for name, sha in {**incomplete, **pending}.items() if sha}
+    whole = Frontier(tx, job).whole(set(tips.values()))
+    rows = [{"name": name, "sha": sha, "whole": sha in whole} for name, sha in tips.items()]
+    tx.run(_UPSERT, repository=repository, refs=as_json(rows))
+
+
+def _default_branch(
+    current: str | None, listed: Mapping[str, str | None], head: str | None
+) -> str | None:
+    """Only the listing of every ref names HEAD's target, so it is matched by its commit."""
+    matches = sorted(n for n in listed if head and listed[n] == head and n.startswith(f"{HEADS}/"))
+    usual = [name for name in (current, f"{HEADS}/main", f"{HEADS}/master") if name in matches]
+    return next(iter(usual + matches), current)
+
+
+def _sha(refs: Mapping[str, Known], name: str | None) -> str | None:
+    return refs[name].sha if name is not None and name in refs else None
+
+
+def _is_tag(name: str) -> bool:
+    return name.startswith(f"{TAGS}/")

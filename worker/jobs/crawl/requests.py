@@ -1,0 +1,107 @@
+"""Asking for crawls, and letting one at a time run in each repository."""
+
+from worker.db.connection import Transaction, as_json
+from worker.ledger import changes
+from worker.ledger.job import NO_REPOSITORY, OPEN, Job, NewJob, Options, Priority
+
+_BURST_HINTS = 4  # Gerrit announces one merge up to three times
+_VAIN_HINTS = 8
+_QUIET = "interval '0.5 seconds'"
+_OWN_HINTS = "coalesce((progress ->> 'hints')::int, 0)"
+# A flood is waited out for longer than a trickle.
+_HOLD_ENDS = f"created_at + make_interval(secs => least(4 + {_OWN_HINTS} / 10.0, 30))"
+
+# A crawl that has yet to ask for the refs will see all that a new one would.
+_UNSTARTED = f"""
+SELECT id FROM ingest.jobs
+WHERE {OPEN} AND repository_id = %(repository)s AND kind = 'crawl' AND revision = %(revision)s
+  AND state <> 'running' AND stage = 'fetch' AND NOT progress ? 'step'
+  AND options = %(options)s::jsonb
+LIMIT 1
+"""
+
+_COMMITS = "SELECT commits FROM ingest.repository_tallies WHERE repository_id = %(repository)s"
+
+# A plan that was cached while the ledger was small must not scan it once it is large.
+_LOCK_HINTS = """
+SELECT pg_advisory_xact_lock(2, %(repository)s), set_config('enable_seqscan', 'off', true)
+"""
+
+_HINTS = """
+SELECT coalesce(sum((progress ->> 'hints')::int), 0) FROM ingest.jobs
+WHERE repository_id = %(repository)s AND kind = 'crawl'
+"""
+
+# Events come faster than crawls end, or they keep starting crawls that find nothing new.
+_IN_BURST = f"""(
+    ({_HINTS} AND {OPEN}) + %(events)s > {_BURST_HINTS}
+    OR ({_HINTS} AND state = 'done' AND finished_at > now() - interval '1 second'
+                 AND NOT progress ? 'walked') > {_VAIN_HINTS})
+"""
+
+# In a burst, the crawl holds back until the events pause, so that one crawl serves them all.
+_HINT = f"""
+WITH job AS (
+    SELECT id, attempts = 0 AND {_HOLD_ENDS} > now() AND {_IN_BURST} AS held
+    FROM ingest.jobs WHERE id = %(id)s AND state IN ('queued', 'waiting', 'delayed')
+    FOR UPDATE SKIP LOCKED
+)
+UPDATE ingest.jobs j SET
+    priority = {Priority.URGENT},
+    progress = progress || jsonb_build_object('hints', {_OWN_HINTS} + %(events)s),
+    state = CASE WHEN held THEN 'delayed' ELSE state END,
+    run_at = CASE WHEN held THEN least(now() + {_QUIET}, {_HOLD_ENDS}) ELSE run_at END
+FROM job WHERE j.id = job.id
+"""
+
+_OPEN_INDEX = f"""
+SELECT id FROM ingest.jobs
+WHERE {OPEN} AND repository_id = {NO_REPOSITORY} AND kind = 'index' AND target = %(url)s
+  AND options = %(options)s::jsonb
+LIMIT 1
+"""
+
+_TURN = "SELECT crawl_job_id FROM ingest.repositories WHERE id = %(id)s FOR NO KEY UPDATE"
+_TAKE_TURN = "UPDATE ingest.repositories SET crawl_job_id = %(job)s WHERE id = %(id)s"
+_BUSY = f"""
+SELECT (SELECT {OPEN} FROM ingest.jobs WHERE id = %(job)s)
+    OR EXISTS (SELECT FROM ingest.jobs WHERE parent_id = %(job)s AND {OPEN})
+"""
+
+
+def request(tx: Transaction, crawl: NewJob) -> int:
+    """Its job ID. One that no command waits for joins a like crawl that has not started."""
+    if crawl.submission is None:
+        joined: int | None = tx.value(
+            _UNSTARTED,
+            repository=crawl.repository_id,
+            revision=crawl.revision,
+            options=as_json(crawl.options),
+        )
+        if joined:
+            return joined
+    crawl.commits = tx.value(_COMMITS, repository=crawl.repository_id) or 0
+    return changes.add_targets(tx, [crawl])[0]
+
+
+def hint(tx: Transaction, crawl: NewJob, events: int = 1) -> int:
+    """As `request`, for pushes that so many events have announced."""
+    tx.run(_LOCK_HINTS, repository=crawl.repository_id)
+    id_ = request(tx, crawl)
+    tx.run(_HINT, id=id_, repository=crawl.repository_id, events=events)
+    return id_
+
+
+def open_index(tx: Transaction, url: str, options: Options) -> int | None:
+    """A job that has yet to ask for a crawl of every repository in this index."""
+    id_: int | None = tx.value(_OPEN_INDEX, url=url, options=as_json(options))
+    return id_
+
+
+def take_turn(tx: Transaction, job: Job) -> int | None:
+    """None if the repository is now this crawl's, else the crawl to wait for."""
+    holder: int | None = tx.value(_TURN, id=job.repository_id)
+    if holder not in (None, job.id) and tx.value(_BUSY, job=holder):
+        return holder
+    tx.run(_TAKE_TURN, id=job.repository_id, job=job.id)
+    return None

@@ -1,0 +1,114 @@
+"""The steps that crawls and ranges share: list the graph, and get past what cannot be listed."""
+
+from collections.abc import Collection
+
+import structlog
+
+from worker import formats
+from worker.db import lookup
+from worker.errors import DeniedError, HostError, IngestError, TooLargeError, TooSlowError
+from worker.formats.payloads import Body, Fetched, Parsed
+from worker.gitiles.api import Remote
+from worker.jobs import page, revisions
+from worker.jobs.batch import Batch
+from worker.ledger import changes
+from worker.ledger.job import Job
+from worker.records import Node, Walk
+
+log = structlog.get_logger()
+
+SHORT, MEDIUM, LONG = 100, 1000, 10_000
+
+
+def aim(job: Job, sha: str, size: int, base: str | None) -> None:
+    """Sends the job to list the history below this commit."""
+    walk = job.progress
+    walk.step = "single" if walk.log_refused else "walk"
+    walk.sha = walk.revision = sha
+    walk.base, walk.start = base, None
+    walk.size = max(walk.suspects // 2, 1) if walk.suspects else size
+    job.go_to("fetch")
+
+
+def fetch(job: Job, remote: Remote, since: int | None = None) -> Fetched:
+    walk = job.progress
+    assert walk.sha is not None and walk.revision is not None
+    if walk.step == "single":
+        return revisions.fetch(job, remote, walk.sha)
+    try:
+        body = remote.log(walk.revision, walk.size, base=walk.base, start=walk.start)
+    except HostError as error:
+        raise revisions.blame(remote, error) from None
+    return Fetched(body, [] if since is None else _probe_zone(remote, body, since))
+
+
+def read(job: Job, fetched: Fetched) -> Parsed:
+    if job.progress.step == "single":
+        assert job.progress.sha is not None
+        commit = revisions.read(fetched, job.progress.sha)
+        node = Node(commit.sha, commit.parents, commit.committer.time if commit.committer else None)
+        return Parsed([commit], walk=Walk([node], next(iter(commit.parents), None)))
+    assert fetched.main is not None
+    walk = formats.walk(fetched.main.read())
+    for raw in fetched.raws:
+        _correct_zone(walk.nodes, raw)
+    return Parsed(walk=walk)
+
+
+def recover(job: Job, error: IngestError) -> bool:
+    walk = job.progress
+    if walk.step != "walk":
+        return False
+    corrupt = isinstance(error, HostError) and (job.attempts > 1 or walk.suspects > 0)
+    if isinstance(error, DeniedError):
+        walk.log_refused, walk.step = True, "single"
+        job.note = (
+            f"{job.host} refuses +log, so commits are fetched one by one, which is slow. "
+            "Credentials in ~/.gitcookies or ~/.netrc may lift that."
+        )
+        log.warning(job.note)
+    elif not (corrupt or isinstance(error, TooSlowError | TooLargeError)):
+        return False
+    elif walk.size == 1:
+        walk.step = "single"
+    else:
+        walk.suspects, walk.size = walk.size, walk.size // 2
+    job.made_progress()
+    job.go_to("fetch")
+    return True
+
+
+def request_files(job: Job, walk: Walk, found: Collection[str], batch: Batch) -> int:
+    """Gets the found commits into the repository. Returns how many it held already."""
+    progress = job.progress
+    cut_short = walk.next is not None and progress.step == "walk"
+    progress.suspects = max(progress.suspects - len(walk.nodes), 0) if cut_short else 0
+    stored = lookup.stored(batch.tx, job.repository_id, found)
+    adopted = {sha: row for sha, row in stored.items() if not row.held}
+    batch.adopt(job, adopted)
+    job.commits += len(adopted)
+    lacking = set(found) - stored.keys()
+    children = page.plan(job, [node.sha for node in walk.nodes], lacking, progress)
+    if progress.step != "single":  # which has just done all that can be done
+        children += [job.child("commit", revision=sha) for sha in stored if not stored[sha].whole]
+    changes.add(batch.tx, children)
+    return len(stored) - len(adopted)
+
+
+def _probe_zone(remote: Remote, body: Body, since: int) -> list[Body]:
+    """Where times have no offset, the raw commit nearest to `since` shows the zone there."""
+    if revisions.shows_offsets(body):
+        return []
+    nodes = formats.walk(body.read()).nodes
+    distances = [(abs(node.time - since), node.sha) for node in nodes if node.time is not None]
+    return [remote.raw_commit(min(distances)[1])] if distances else []
+
+
+def _correct_zone(nodes: list[Node], raw: Body) -> None:
+    exact = formats.raw_commit(raw.read())
+    shown = next((node.time for node in nodes if node.sha == exact.sha), None)
+    if shown is not None and exact.committer and exact.committer.time is not None:
+        shift = exact.committer.time - shown
+        for node in nodes:
+            if node.time is not None:
+                node.time += shift

@@ -1,0 +1,1 @@
+"""What people ask to know: typed reads that every way in shares."""

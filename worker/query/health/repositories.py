@@ -1,0 +1,137 @@
+"""Each repository's freshness, and the progress of its crawl."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from cronsim import CronSim
+
+from worker.db.connection import Transaction
+from worker.ledger.job import OPEN
+from worker.targets import host_of, project_name
+
+STALE_SECONDS = 30 * 60  # past due; deploy/alerts.yml has the same figure
+
+_WATCHES = """
+SELECT url, all_repos, every, cron, created_at, last_success_at FROM ingest.watches
+"""
+
+# OFFSET 0 keeps each look-up on its index, however many single IDs are queued beside the crawls.
+_REPOSITORIES = f"""
+SELECT r.url, coalesce(t.commits, 0) AS commits, r.last_crawled_at AS crawled_at,
+       crawl.jobs > 0 AS crawling, crawl.done AS crawl_done, crawl.found AS crawl_found,
+       failed.jobs AS failures, failed.crawl_failed_at
+FROM ingest.repositories r
+LEFT JOIN ingest.repository_tallies t ON t.repository_id = r.id,
+LATERAL (
+    SELECT count(*) AS jobs, coalesce(sum(done), 0)::bigint AS done,
+           coalesce(sum(found), 0)::bigint AS found
+    FROM (SELECT id FROM ingest.jobs
+          WHERE {OPEN} AND repository_id = r.id AND kind IN ('crawl', 'range') OFFSET 0) parent,
+    LATERAL (SELECT sum(commits) FILTER (WHERE state = 'done') AS done, sum(commits) AS found
+             FROM ingest.jobs WHERE parent_id = parent.id AND state <> 'replaced') children
+) crawl,
+LATERAL (
+    SELECT count(*) AS jobs, max(finished_at) FILTER (WHERE kind = 'crawl') AS crawl_failed_at
+    FROM ingest.jobs WHERE state = 'failed' AND repository_id = r.id
+) failed
+"""
+
+_BY_INDEX_ONLY = "SET LOCAL enable_seqscan = off"
+
+
+@dataclass(frozen=True)
+class Watch:
+    url: str
+    all_repos: bool
+    every: timedelta | None
+    cron: str | None
+    created_at: datetime
+    last_success_at: datetime | None
+
+    def due_after(self, success: datetime | None) -> datetime:
+        """When the schedule first called for another crawl."""
+        if success is None:
+            return self.created_at
+        if self.every is not None:
+            due = success + self.every
+        else:
+            assert self.cron is not None
+            due = next(CronSim(self.cron, success.astimezone(UTC)))
+        return max(due, self.created_at)
+
+
+@dataclass
+class Repository:
+    url: str
+    commits: int = 0
+    crawled_at: datetime | None = None
+    crawling: bool = False
+    crawl_done: int = 0
+    crawl_found: int = 0
+    failures: int = 0
+    crawl_failed_at: datetime | None = None
+    age_seconds: float | None = None  # since its last good crawl, or else since it is watched
+    overdue_seconds: float | None = None  # None unless it is watched
+
+    @property
+    def host(self) -> str:
+        return host_of(self.url)
+
+    @property
+    def name(self) -> str:
+        return project_name(self.url)
+
+    @property
+    def tried_at(self) -> datetime | None:
+        return max(filter(None, (self.crawled_at, self.crawl_failed_at)), default=None)
+
+    @property
+    def crawl_failed(self) -> bool:
+        return self.tried_at != self.crawled_at
+
+    @property
+    def stale(self) -> bool:
+        return (self.overdue_seconds or 0) > STALE_SECONDS
+
+
+@dataclass(frozen=True)
+class Freshness:
+    repositories: list[Repository]
+    overdue_indexes: dict[str, float]  # seconds, for each watch with --all-repos
+
+
+def read(tx: Transaction, now: datetime) -> Freshness:
+    watches = [Watch(*row) for row in tx.rows(_WATCHES)]
+    single = {watch.url: watch for watch in watches if not watch.all_repos}
+    indexes = [watch for watch in watches if watch.all_repos]
+    tx.run(_BY_INDEX_ONLY)
+    # A watched repository has no row until a scheduler first starts its crawl.
+    repositories = {url: Repository(url) for url in single}
+    repositories |= {row["url"]: Repository(**row) for row in tx.records(_REPOSITORIES)}
+    for url, repository in repositories.items():
+        covering = [index for index in indexes if _lists(index, repository)]
+        _date(repository, [*covering, single[url]] if url in single else covering, now)
+    overdue = {w.url: _seconds_since(w.due_after(w.last_success_at), now) for w in indexes}
+    return Freshness(sorted(repositories.values(), key=lambda each: each.url), overdue)
+
+
+def _lists(index: Watch, repository: Repository) -> bool:
+    """If the index's last reading led to no crawl of it, it has left, and cannot go stale."""
+    if not repository.url.startswith(f"{index.url}/"):
+        return False
+    if repository.crawling:
+        return True
+    read_at, tried_at = index.last_success_at, repository.tried_at
+    return tried_at is not None and (read_at is None or tried_at >= read_at)
+
+
+def _date(repository: Repository, watches: list[Watch], now: datetime) -> None:
+    if watches:
+        due = min(watch.due_after(repository.crawled_at) for watch in watches)
+        repository.overdue_seconds = repository.age_seconds = _seconds_since(due, now)
+    if repository.crawled_at:
+        repository.age_seconds = _seconds_since(repository.crawled_at, now)
+
+
+def _seconds_since(time: datetime, now: datetime) -> float:
+    return max((now - time).total_seconds(), 0)

@@ -1,0 +1,97 @@
+"""Runs a user's query so that it cannot write, and gives its values as Postgres prints them."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+
+from worker.db.connection import Database
+from worker.errors import PermanentError, UsageError
+
+# The first query fixes the mode: nothing after it can make the transaction writable.
+_BEGIN = b"""
+SET TRANSACTION READ ONLY; SET LOCAL cursor_tuple_fraction = 1;
+SELECT set_config('search_path', 'git, ' || current_setting('search_path'), true)
+"""
+_AS_JSON = "SELECT row_to_json(result.*) FROM (\n{}\n) AS result"
+_OPENING = re.compile(r"(?:\s|\(|--.*\n|/\*(?s:.*?)\*/)*+(\w*)")
+_FINAL_SEMICOLON = re.compile(r";\s*+(?:--[^\n']*+\s*+)*+\Z")
+_READS, _DESCRIBES = ("select", "with", "table", "values"), ("explain", "show")
+_NUMBERS = {
+    psycopg.postgres.types[name].oid
+    for name in ("int2", "int4", "int8", "float4", "float8", "numeric")
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    names: list[str]
+    numeric: list[bool]
+    rows: Iterable[Sequence[str | None]]
+
+
+class _Text(Loader):
+    """Python's own types cannot hold every value, such as a time in the year 10000."""
+
+    def load(self, data: Buffer) -> str:
+        return str(data, "utf-8")
+
+
+class _Boolean(Loader):
+    def load(self, data: Buffer) -> str:
+        return "true" if data == b"t" else "false"
+
+
+@contextmanager
+def run_read_only(database: Database, query: str, *, as_json: bool) -> Iterator[Result]:
+    """With `as_json`, each row is one JSON object. The transaction is never committed."""
+    opening = _OPENING.match(query)
+    verb = opening[1].lower() if opening else ""
+    if verb not in _READS + _DESCRIBES:
+        raise UsageError("`sql` is read-only. Give one SELECT, or EXPLAIN or SHOW.")
+    if as_json and verb in _DESCRIBES:
+        raise UsageError(f"{verb.upper()} has no --format json here. Use table or csv.")
+    query = _FINAL_SEMICOLON.sub("", query)
+    with closing(database.connect()) as connection:
+        connection.execute(_BEGIN)
+        _load_as_text(connection)
+        # A server-side cursor streams, and like a prepared statement it takes one statement alone.
+        cursor = connection.cursor() if verb in _DESCRIBES else connection.cursor("result")
+        text = (_AS_JSON.format(query) if as_json else query).encode(errors="replace")
+        try:
+            with cursor:
+                if verb in _DESCRIBES:
+                    cursor.execute(text, prepare=True)
+                else:
+                    cursor.execute(text)
+                columns = cursor.description or []
+                yield Result(
+                    [column.name for column in columns],
+                    [column.type_code in _NUMBERS for column in columns],
+                    (row for rows in iter(lambda: cursor.fetchmany(2000), []) for row in rows),
+                )
+        except psycopg.Error as error:
+            if connection.broken or not error.sqlstate:
+                raise
+            raise _refusal(error) from None
+
+
+def _load_as_text(connection: psycopg.Connection[Any]) -> None:
+    for type_ in connection.adapters.types:
+        for oid in (type_.oid, type_.array_oid):
+            connection.adapters.register_loader(oid, _Text)
+    connection.adapters.register_loader("bool", _Boolean)
+
+
+def _refusal(error: psycopg.Error) -> Exception:
+    hint = (
+        error.diag.message_hint or "`sql` runs one read-only query; docs/schema.md has the views."
+    )
+    message = f"Postgres refused the query: {error.diag.message_primary} ({error.sqlstate}). {hint}"
+    wrong_call = str(error.sqlstate).startswith(("42", "25", "0A"))
+    return UsageError(message) if wrong_call else PermanentError(message)

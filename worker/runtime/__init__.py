@@ -1,0 +1,1 @@
+"""Processes, signals, and the servers that a command runs on."""

@@ -1,1 +1,0 @@
-"""Fetch, parse and store as plain functions over claimed jobs."""

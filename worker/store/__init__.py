@@ -1,1 +1,0 @@
-"""Writes what Git has. Locks go in one order: job, repository, commits, memberships, feed."""
