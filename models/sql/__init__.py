@@ -1,0 +1,26 @@
+"""Today's views and functions, a file for each topic, run in the order of their names.
+
+Edit them here, then run `scripts/copy-sql`, which copies what changed into the newest migration.
+`CREATE OR REPLACE` resets a function's settings, so each function states its own. Functions in
+plain SQL have none, since a setting would stop Postgres from inlining them.
+"""
+
+from pathlib import Path
+
+# A function was written for its indexes, and must keep to them whatever the caller's session has
+# set and however stale the statistics are.
+_KEEP_TO_INDEXES = """
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off"""
+_KEEP_PRIVATE = "\nREVOKE ALL ON ALL FUNCTIONS IN SCHEMA ingest FROM PUBLIC;\n"
+
+
+def scripts() -> dict[str, str]:
+    """Each file by name, as Postgres is to run it."""
+    return {
+        path.name: path.read_text("utf-8").replace(" :keep_to_indexes", _KEEP_TO_INDEXES)
+        + _KEEP_PRIVATE
+        for path in sorted(Path(__file__).parent.glob("*.sql"))
+    }

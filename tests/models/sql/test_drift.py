@@ -1,0 +1,72 @@
+"""models/sql/ is what people read and edit, and the migrations are what databases run."""
+
+from contextlib import closing
+
+import pytest
+
+from models import Base, sql
+from worker.db.connection import Database
+
+OURS = "('git'::regnamespace, 'ingest'::regnamespace)"
+# A function's definition includes its settings.
+CATALOG = f"""
+SELECT concat_ws(' | ', pg_get_functiondef(oid), proacl, obj_description(oid, 'pg_proc'))
+FROM pg_proc WHERE pronamespace IN {OURS}
+UNION ALL
+SELECT concat_ws(' | ', oid::regclass, pg_get_viewdef(oid), reloptions, relacl,
+                 obj_description(oid, 'pg_class'),
+                 ARRAY(SELECT col_description(oid, n) FROM generate_series(1, relnatts) n))
+FROM pg_class WHERE relnamespace IN {OURS} AND relkind = 'v'
+UNION ALL
+SELECT concat_ws(' | ', nspname, nspacl, obj_description(oid, 'pg_namespace'))
+FROM pg_namespace WHERE oid IN {OURS}
+"""
+UNSAFE = f"""
+SELECT oid::regproc::text FROM pg_proc WHERE pronamespace IN {OURS} AND prosecdef
+  AND NOT 'search_path=pg_catalog, pg_temp' = ANY (coalesce(proconfig, '{{}}'))
+"""
+CARELESS_FEED = """
+CREATE OR REPLACE FUNCTION git.feed(after bigint, max_rows int)
+RETURNS TABLE (cursor bigint, repository text, sha text)
+LANGUAGE plpgsql STABLE SECURITY DEFINER AS 'BEGIN END'
+"""
+
+
+@pytest.fixture(scope="module")
+def declared(postgres):
+    with postgres.cluster("template0") as empty:
+        with closing(Database(empty.settings)) as database, database.transaction() as tx:
+            tx.run("CREATE SCHEMA ingest")
+            Base.metadata.create_all(tx.connection)
+        for script in sql.scripts().values():
+            empty.rows(script)
+        return set(empty.column(CATALOG))
+
+
+def test_the_migrations_build_what_models_sql_declares(cluster, declared):
+    assert set(cluster.column(CATALOG)) == declared, "Run scripts/copy-sql."
+
+
+def test_any_one_file_can_be_run_again_and_changes_nothing(cluster, declared):
+    for name, script in sql.scripts().items():
+        cluster.rows(script)
+        assert set(cluster.column(CATALOG)) == declared, name
+
+
+def test_every_security_definer_function_fixes_its_search_path(cluster):
+    assert cluster.column(UNSAFE) == []
+    cluster.rows(CARELESS_FEED)
+    assert cluster.column(UNSAFE) == ["git.feed"]
+
+
+@pytest.mark.parametrize(
+    "drift",
+    [
+        "ALTER FUNCTION git.feed RESET enable_seqscan",
+        "GRANT EXECUTE ON FUNCTION git.enqueue TO PUBLIC",
+        "COMMENT ON COLUMN git.refs.sha IS 'Something else.'",
+    ],
+)
+def test_the_comparison_sees_settings_grants_and_comments(cluster, declared, drift):
+    cluster.rows(drift)
+    assert len(set(cluster.column(CATALOG)) - declared) == 1
