@@ -1,6 +1,9 @@
-"""Keeps text from commits, hosts and users from acting as anything but text."""
+"""Text from commits, hosts and users: reading it, and keeping it from acting as anything else."""
 
+import io
+import json
 import re
+from typing import Any, BinaryIO
 
 from worker import limits
 
@@ -11,6 +14,13 @@ _UNPRINTABLE = re.compile(
 
 
 _UNITS = (("years", 31_557_600), ("days", 86400), ("h", 3600), ("min", 60))
+
+
+def as_text(source: bytes | BinaryIO, errors: str = "replace") -> io.TextIOWrapper:
+    """UTF-8, or UTF-16 as PowerShell saves it, with any line ends. Closing it closes the source."""
+    stream: Any = io.BytesIO(source) if isinstance(source, bytes) else source
+    buffered = io.BufferedReader(stream)
+    return io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)), errors)
 
 
 def printable(text: str, *, keep: str = "") -> str:

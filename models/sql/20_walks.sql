@@ -10,7 +10,7 @@ CREATE OR REPLACE FUNCTION ingest.on_line(place bigint) RETURNS boolean LANGUAGE
 RETURN place & 4294967295 = 0;
 
 -- A place above every other.
-CREATE OR REPLACE FUNCTION ingest.summit() RETURNS bigint LANGUAGE sql IMMUTABLE
+CREATE OR REPLACE FUNCTION ingest.highest_place() RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN 9223372036854775807;
 
 -- "+ 0" keeps the planner off the other index, which looks as good while the table is empty.

@@ -22,7 +22,7 @@ BEGIN
     LIMIT 1;
     -- Nothing lower on the mainline leads to it; and if it is not there, nothing there does.
     floor := coalesce((SELECT m.place - 1 FROM ingest.commits c, ingest.landing(repository, c.id) m
-                       WHERE c.sha = sought), ingest.summit());
+                       WHERE c.sha = sought), ingest.highest_place());
     LOOP
         SELECT count(*), bool_or(w.sha = sought OR w.edge AND w.place > floor),
                min(w.sha) FILTER (WHERE w.id IS NULL)

@@ -8,7 +8,7 @@ DECLARE
     sought CONSTANT text COLLATE "C" := sha;
     floor CONSTANT bigint := coalesce(
         (SELECT m.place - 1 FROM ingest.commits c, ingest.landing(repository, c.id) m
-         WHERE c.sha = sought), ingest.summit());
+         WHERE c.sha = sought), ingest.highest_place());
     tips CONSTANT text[] :=
         ARRAY(SELECT f.sha FROM ingest.refs f WHERE f.repository_id = repository);
     -- The climb is at least as long as the first-parent line above the commit.
@@ -49,9 +49,9 @@ BEGIN
     IF doubtful IS NOT NULL THEN
         -- Nothing is missing below the mainline, so both walks end there.
         below := ARRAY(
-            SELECT w.sha FROM ingest.walk(ARRAY[sha], '{}', NULL, repository, ingest.summit()) w);
+            SELECT w.sha FROM ingest.walk(ARRAY[sha], '{}', NULL, repository, ingest.highest_place()) w);
         SELECT min(w.sha) INTO missing
-        FROM ingest.walk(doubtful, below, NULL, repository, ingest.summit()) w WHERE w.id IS NULL;
+        FROM ingest.walk(doubtful, below, NULL, repository, ingest.highest_place()) w WHERE w.id IS NULL;
     END IF;
 END $$;
 

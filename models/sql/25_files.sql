@@ -34,8 +34,8 @@ DECLARE
     path_ids bigint[];
     hit record;
     former text;
-    since_clock bigint := ingest.summit();
-    since_place bigint := ingest.summit();
+    since_clock bigint := ingest.highest_place();
+    since_place bigint := ingest.highest_place();
     ids bigint[] := '{}';
     positions int[] := '{}';
 BEGIN

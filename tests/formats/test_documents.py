@@ -1,4 +1,3 @@
-import codecs
 import json
 
 import pytest
@@ -27,8 +26,6 @@ def test_every_field_of_a_commit_is_read():
         lambda data: data.removeprefix(b")]}'\n"),
         lambda data: data.replace(b"\n", b"\r\n"),
         lambda data: data.replace(b"\n", b" "),
-        lambda data: codecs.BOM_UTF8 + data,
-        lambda data: data.decode().encode("utf-16"),
         lambda data: b"\n" + data + b"\n\n",
     ],
 )

@@ -12,7 +12,7 @@ from worker.cli.output import print_table
 from worker.errors import UsageError
 from worker.query.sql import run_read_only
 from worker.runtime import services
-from worker.text import printable, printable_json
+from worker.text import as_text, printable, printable_json
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\n]")
 
@@ -35,7 +35,7 @@ def sql(query: str, format_: str) -> None:
       gitiles-ingest sql "SELECT path, count(*) FROM git.file_changes GROUP BY 1" --format csv
     """
     if query == "-":
-        query = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+        query = as_text(sys.stdin.buffer).read()
     with (
         services.connect() as running,
         run_read_only(running.database, query, as_json=format_ == "json") as result,

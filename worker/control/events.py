@@ -1,6 +1,7 @@
 """Puts the crawls that events call for in the ledger."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from worker.control import submit, watched
 from worker.control.watched import Watched
@@ -10,7 +11,23 @@ from worker.jobs.crawl import requests
 from worker.jobs.crawl.globs import Coverage
 from worker.ledger.job import NewJob, Priority
 from worker.targets import IndexTarget, RepositoryTarget, host_of
-from worker.web.gerrit import Ignored, Push
+
+
+@dataclass(frozen=True)
+class Push:
+    project: str
+    refs: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """Gerrit has lost events, and cannot say which."""
+
+
+@dataclass(frozen=True)
+class Ignored:
+    reason: str
+
 
 Outcome = list[int] | Ignored
 

@@ -1,7 +1,6 @@
 """From the bytes of a body to JSON or decoded base64, or to the reason why not."""
 
 import binascii
-import codecs
 import re
 from collections.abc import Iterator
 from itertools import accumulate
@@ -14,7 +13,7 @@ from worker.errors import GarbledError, TooLargeError, WrongDocumentError
 
 Fields = dict[str, Raw]
 
-_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:\)\]\}',?\s*+)?")
+_PREAMBLE = re.compile(rb"\s*+(?:\)\]\}',?\s*+)?")
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _HIGH, _LOW = rb"\\ud[89ab][0-9a-f]{2}", rb"\\ud[c-f][0-9a-f]{2}"
 _LONE_SURROGATE = re.compile(
@@ -38,12 +37,7 @@ _FREE_VALUES = 100_000
 
 
 def payload(body: bytes) -> memoryview:
-    """The body without its byte-order mark and `)]}'` line, and without a copy."""
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell saves files
-        try:
-            body = body.decode("utf-16", "surrogatepass").encode("utf-8", "surrogatepass")
-        except UnicodeDecodeError:
-            raise GarbledError(f"the UTF-16 text is cut off; {_AGAIN}") from None
+    """The body without its `)]}'` line, and without a copy."""
     preamble = _PREAMBLE.match(body)
     return memoryview(body)[preamble.end() if preamble else 0 :]
 

@@ -1,7 +1,6 @@
 """Finds the credentials for one host. The files are read each time, so they can be rotated."""
 
 import base64
-import json
 import os
 import re
 import time
@@ -13,6 +12,7 @@ import httpx2
 import structlog
 
 from worker.settings import PREFIX, Settings
+from worker.text import as_text
 
 log = structlog.get_logger()
 
@@ -50,7 +50,7 @@ def _read(name: str) -> str:
     except OSError as error:
         _warn_once(name, error.strerror)
         return ""
-    return data.decode(json.detect_encoding(data), "replace")  # PowerShell writes UTF-16
+    return as_text(data).read()
 
 
 @cache

@@ -7,7 +7,7 @@ from worker.jobs.document import DocumentKind
 from worker.jobs.index import IndexKind
 from worker.jobs.page import PageKind
 from worker.jobs.patch import PatchKind, PatchPlanKind
-from worker.jobs.range import RangeKind
+from worker.jobs.range.steps import RangeKind
 from worker.ledger.job import KindName
 
 KINDS: dict[KindName, Kind] = {

@@ -1,6 +1,5 @@
 """Saved Gitiles documents: finding them in a folder, and reading one."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 from worker import limits
 from worker.errors import TargetError, TooLargeError
 from worker.targets.refusals import visible
+from worker.text import as_text
 
 _HEAD_BYTES = 1024
 _DOCUMENT = re.compile(r"""\s*(?:\)\]\}'|\{\s*"(?:commit|log|tree)")""")
@@ -38,7 +38,7 @@ def read_document(path: Path) -> bytes:
             # A pipe has no size, so the read itself is bounded too.
             data = file.read(size or limits.BODY_BYTES + 1)
         _require_within_limit(path, len(data))
-        return data.decode(json.detect_encoding(data)).encode()
+        return as_text(data, "strict").read().encode()
     except UnicodeError:
         raise TargetError(
             f"{_name(path)} is cut off, or is not UTF-8 or UTF-16 text. Save it again as UTF-8."
@@ -86,7 +86,7 @@ def _may_be_document(path: Path) -> bool:
             data = file.read(_HEAD_BYTES)
     except OSError:
         data = b""
-    head = data.decode(json.detect_encoding(data), errors="replace")
+    head = as_text(data).read()
     if _DOCUMENT.match(head):
         return True
     if _COMPANION.search(path.name):

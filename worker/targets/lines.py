@@ -2,18 +2,18 @@
 
 import csv
 import io
-import json
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TextIO, cast
 
 from worker import limits
 from worker.targets.kinds import BadLine
+from worker.text import as_text
 
 _TOO_LONG = f"the line is longer than {limits.LINE_CHARACTERS} characters. Put one target on each."
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_WORKBOOKS = ("PK\x03\x04", "\ufffd\ufffd\x11")  # how zip and OLE files start, as text
 
 
 _ROW_CHARACTERS = 4 * limits.LINE_CHARACTERS
@@ -48,35 +48,23 @@ class Lines:
         self._returned.extendleft(reversed(lines))
 
 
-class _Rejoined(io.RawIOBase):
-    """A stream with its first bytes restored. Closing it leaves the caller's stream open."""
-
-    def __init__(self, head: bytes, stream: BinaryIO) -> None:
-        self._head = head
-        # read1 gives what a pipe holds now, where read would wait for more.
-        self._read = getattr(stream, "read1", stream.read)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data, self._head = self._head or self._read(len(buffer)), b""
-        buffer[: len(data)] = data
-        return len(data)
-
-
 def _read(stream: BinaryIO) -> Iterator[Line | BadLine]:
-    head = stream.read(4)
-    if head in _WORKBOOKS:
-        yield BadLine(1, "this is a workbook or an archive, not text. Save it as CSV.")
-        return
     # Bytes in another encoding are harmless in a subject, and are refused in a target.
-    text = io.TextIOWrapper(
-        io.BufferedReader(_Rejoined(head, stream)), json.detect_encoding(head), errors="replace"
-    )
+    text = as_text(stream)
+    try:
+        yield from _numbered(text)
+    finally:
+        if not text.closed:
+            cast(io.BufferedReader, text.detach()).detach()  # the stream is the caller's to close
+
+
+def _numbered(text: TextIO) -> Iterator[Line | BadLine]:
     number = 0
     while line := text.readline(limits.LINE_CHARACTERS + 1):
         number += 1
+        if number == 1 and line.startswith(_WORKBOOKS):
+            yield BadLine(1, "this is a workbook or an archive, not text. Save it as CSV.")
+            return
         if len(line) <= limits.LINE_CHARACTERS or line.endswith("\n"):
             yield Line(number, line.removesuffix("\n"))
             continue

@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from worker import limits
-from worker.text import brief
+from worker.text import as_text, brief
 
 Shape = TypeVar("Shape")
 
@@ -32,7 +32,7 @@ async def read(request: Request) -> bytes:
 
 def decode(body: bytes, shape: type[Shape], wanted: str) -> Shape:
     try:
-        return msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=shape)
+        return msgspec.json.decode(as_text(body, "strict").read(), type=shape)
     except msgspec.DecodeError as error:
         cause = brief(str(error))
     except UnicodeDecodeError:

@@ -1,33 +1,17 @@
 """What a Gerrit event says: which refs of which project may have moved."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 
 from worker import limits
+from worker.control.events import Dropped, Ignored, Push
 from worker.jobs.crawl.globs import CHANGES, HEADS
 from worker.web.bodies import decode
 
 _WANTED = "one event as JSON, as Gerrit's webhooks plugin does"
 _Name = Annotated[str, Meta(min_length=1, max_length=limits.REPOSITORY_CHARACTERS)]
-
-
-@dataclass(frozen=True)
-class Push:
-    project: str
-    refs: frozenset[str]
-
-
-@dataclass(frozen=True)
-class Dropped:
-    """Gerrit has lost events, and cannot say which."""
-
-
-@dataclass(frozen=True)
-class Ignored:
-    reason: str
 
 
 # The IDs in an event are never read: it may be late, repeated or wrong, and the host knows better.

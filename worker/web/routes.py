@@ -17,7 +17,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from worker.control import events
-from worker.control.events import Outcome
+from worker.control.events import Dropped, Ignored, Outcome, Push
 from worker.db.connection import OUTAGES, Database, describe_outage
 from worker.errors import ServiceError
 from worker.gitiles import ratelimit
@@ -26,7 +26,6 @@ from worker.query.health.hosts import Host
 from worker.settings import Settings
 from worker.web import auth, bodies, enqueue, errors, gerrit, metrics, page
 from worker.web.batching import Batcher
-from worker.web.gerrit import Dropped, Ignored, Push
 
 log = structlog.get_logger()
 

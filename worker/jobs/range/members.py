@@ -74,7 +74,7 @@ def remove(tx: Transaction, job: Job, shas: Collection[str]) -> None:
     tx.run(_REMOVE, job=job.id, shas=as_array(shas))
 
 
-def members_among(tx: Transaction, job: Job, shas: Collection[str]) -> set[str]:
+def among(tx: Transaction, job: Job, shas: Collection[str]) -> set[str]:
     return set(tx.column(_MEMBERS, job=job.id, shas=as_array(shas)))
 
 

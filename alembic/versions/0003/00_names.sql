@@ -1,0 +1,1 @@
+ALTER FUNCTION ingest.summit RENAME TO highest_place;

@@ -1,0 +1,180 @@
+-- Walks of the commit graph. No date ever ends one, since clocks are skewed.
+
+CREATE OR REPLACE FUNCTION ingest.children(sha text) RETURNS SETOF text LANGUAGE sql STABLE AS $$
+    SELECT (SELECT c.sha FROM ingest.commits c WHERE c.id = p.commit_id)
+    FROM ingest.commit_parents p WHERE p.parent = children.sha COLLATE "C"
+$$;
+
+-- Whether a place in ingest.mainline is on the first-parent line.
+CREATE OR REPLACE FUNCTION ingest.on_line(place bigint) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN place & 4294967295 = 0;
+
+-- A place above every other.
+CREATE OR REPLACE FUNCTION ingest.highest_place() RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN 9223372036854775807;
+
+-- "+ 0" keeps the planner off the other index, which looks as good while the table is empty.
+CREATE OR REPLACE FUNCTION ingest.landing(repository_id int, commit_id bigint)
+RETURNS TABLE (place bigint, clock bigint) LANGUAGE sql STABLE AS $$
+    SELECT m.place, m.clock FROM ingest.mainline m
+    WHERE m.commit_id = landing.commit_id AND m.repository_id + 0 = landing.repository_id
+$$;
+
+-- Breadth first from `starts`, never entering `stops`, for `most` rows at most. A commit that is
+-- not stored has no `id`. The walk gives, but does not pass, an `edge`: a commit of the
+-- repository's mainline at or below `floor`, or with `to_line` any on its first-parent line.
+CREATE OR REPLACE FUNCTION ingest.walk(
+    starts text[], stops text[], most bigint,
+    repository_id int DEFAULT NULL, floor bigint DEFAULT 0, to_line boolean DEFAULT false
+) RETURNS TABLE (sha text, id bigint, parents text[], place bigint, clock bigint, edge boolean)
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE seen (sha, id, parents, place, clock, edge) AS (
+        SELECT NULL::text COLLATE "C", NULL::bigint, starts COLLATE "C",
+               NULL::bigint, NULL::bigint, false
+        UNION
+        SELECT step.sha, c.id, c.parents, m.place,
+               coalesce(m.clock, date_part('epoch', c.committed_at)::bigint),
+               (m.place <= floor OR to_line AND ingest.on_line(m.place)) IS TRUE
+        FROM (SELECT unnest(s.parents) AS sha FROM seen s WHERE NOT s.edge) step
+        LEFT JOIN LATERAL (SELECT * FROM ingest.commits c WHERE c.sha = step.sha OFFSET 0) c ON true
+        LEFT JOIN LATERAL (SELECT * FROM ingest.landing(repository_id, c.id)
+                           WHERE repository_id IS NOT NULL OFFSET 0) m ON true
+        WHERE step.sha NOT IN (SELECT unnest(stops))
+    )
+    SELECT * FROM seen OFFSET 1 LIMIT most;
+END $$;
+
+-- The other way: `starts` and their descendants, all of them or only by way of `within`.
+CREATE OR REPLACE FUNCTION ingest.climb(starts text[], within text[], most bigint) RETURNS SETOF text
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE seen (sha) AS (
+        SELECT unnest(starts) COLLATE "C"
+        UNION
+        SELECT c.sha FROM seen s,
+            LATERAL (SELECT commit_id FROM ingest.commit_parents WHERE parent = s.sha OFFSET 0) p,
+            LATERAL (SELECT sha FROM ingest.commits WHERE id = p.commit_id OFFSET 0) c
+        WHERE within IS NULL OR c.sha IN (SELECT unnest(within))
+    )
+    SELECT * FROM seen LIMIT most;
+END $$;
+
+CREATE OR REPLACE FUNCTION ingest.refuse_missing(sha text) RETURNS void LANGUAGE plpgsql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off AS $$
+BEGIN
+    RAISE no_data_found USING
+        MESSAGE = format('the answer depends on commit %s, which is not stored', sha),
+        HINT = 'Ingest the repository with no --since, or the range as REPOSITORY/+log/OLD..NEW.';
+END $$;
+
+CREATE OR REPLACE FUNCTION ingest.reach(start text, stops text[], most int)
+RETURNS TABLE (sha text, stored boolean) LANGUAGE sql STABLE AS $$
+    SELECT w.sha, w.id IS NOT NULL FROM ingest.walk(ARRAY[start], stops, most) w
+$$;
+
+-- The same walk, numbered as ingest.mainline is: parents before children, and first parents
+-- first, in places above `base`. Edges and missing commits keep the place that they had.
+-- A commit's `clock` is the latest committer time among itself and its ancestors, so
+-- (clock, place) sorts by date without ever putting a commit below its ancestor.
+CREATE OR REPLACE FUNCTION ingest.sorted_walk(
+    start text, stops text[], repository_id int, floor bigint, base bigint
+) RETURNS TABLE (id bigint, place bigint, clock bigint, edge boolean)
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off
+SET enable_hashjoin = on SET work_mem = '64MB'  -- it joins a walk to itself
+AS $$
+DECLARE
+    -- By node, which is a commit's number in the walk.
+    ids bigint[];
+    places bigint[];
+    clocks bigint[];
+    edges boolean[];
+    entered boolean[];
+    first_link int[];
+    -- Node by node, each parent's node (0 for a stop), and then -1.
+    links int[];
+    -- By depth: the path from the start, and the link that each of its nodes is at.
+    path int[] := '{1}';
+    path_links int[];
+    depth int := 1;
+    line_depth int := 1;
+    node int := 1;
+    link int := 1;
+    parent int;
+BEGIN
+    WITH nodes AS MATERIALIZED (
+        SELECT w.*, CASE WHEN w.edge THEN '{}' ELSE coalesce(w.parents, '{}') END AS followed
+        FROM ingest.walk(ARRAY[start], stops, NULL, repository_id, floor) WITH ORDINALITY w
+    ), slots AS (
+        SELECT n.ordinality, unnest(n.followed || NULL::text) AS sha,
+               generate_series(0, cardinality(n.followed)) AS position
+        FROM nodes n
+    )
+    SELECT array_agg(n.id), array_agg(n.place), array_agg(coalesce(n.clock, 0)),
+           array_agg(n.edge), array_agg(n.edge OR n.id IS NULL), array_agg(n.first_link),
+           ARRAY(SELECT CASE WHEN s.sha IS NULL THEN -1 ELSE coalesce(p.ordinality, 0) END
+                 FROM slots s LEFT JOIN nodes p ON p.sha = s.sha
+                 ORDER BY s.ordinality, s.position)
+    INTO ids, places, clocks, edges, entered, first_link, links
+    FROM (SELECT n.id, n.place, n.clock, n.edge,
+                 sum(cardinality(n.followed) + 1) OVER (ROWS UNBOUNDED PRECEDING)
+                     - cardinality(n.followed) AS first_link
+          FROM nodes n) n;
+
+    IF NOT entered[1] THEN
+        entered[1] := true;
+        LOOP
+            parent := links[link];
+            IF parent < 0 THEN
+                IF depth = line_depth THEN
+                    base := ((base >> 32) + 1) << 32;
+                    line_depth := line_depth - 1;
+                ELSE
+                    base := base + 1;
+                END IF;
+                places[node] := base;
+                depth := depth - 1;
+                EXIT WHEN depth = 0;
+                node := path[depth];
+                link := path_links[depth];
+            ELSIF NOT entered[parent] THEN
+                IF depth = line_depth AND link = first_link[node] THEN
+                    line_depth := line_depth + 1;
+                END IF;
+                path_links[depth] := link;
+                depth := depth + 1;
+                path[depth] := parent;
+                entered[parent] := true;
+                node := parent;
+                link := first_link[node];
+            ELSE
+                clocks[node] := greatest(clocks[node], clocks[parent]);
+                link := link + 1;
+            END IF;
+        END LOOP;
+    END IF;
+    RETURN QUERY SELECT unnest(ids), unnest(places), unnest(clocks), unnest(edges);
+END $$;
+
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA ingest FROM PUBLIC;

@@ -1,0 +1,1 @@
+"""OLD..NEW: the commits that the host lists for it, and OLD."""
