@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import CheckConstraint, Identity, Index, SmallInteger, func
+from sqlalchemy import CheckConstraint, ForeignKey, Identity, Index, SmallInteger, func
 from sqlalchemy.orm import Mapped, mapped_column
 
 from models.base import Base, Big, Bytewise, Key, RepositoryKey
@@ -20,7 +20,7 @@ class Walked(Base):
 
 class Frontier(Base):
     __tablename__ = "frontier"
-    __table_args__ = (Index(None, "crawl_job_id", "parked", "rank"),)
+    __table_args__ = (Index(None, "crawl_job_id", "parked", "rank", "sha"),)
 
     repository_id: Mapped[RepositoryKey]
     sha: Mapped[Bytewise] = mapped_column(primary_key=True)
@@ -31,6 +31,20 @@ class Frontier(Base):
     base: Mapped[Bytewise | None]  # a walked commit, to bound its walk
     tag: Mapped[str | None]  # the tag that it is the tip of, since that may be no commit
     time: Mapped[Big | None]  # its committer time, if --since stopped at it
+
+
+class AwaitedCommits(Base):
+    """The rest of the frontier: commits that are walked but not yet stored, a row for each page.
+
+    It outlives its job, so no way of ending or deleting jobs can hide a gap.
+    """
+
+    __tablename__ = "awaited_commits"
+
+    job_id: Mapped[Big] = mapped_column(primary_key=True, autoincrement=False)
+    repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"), index=True)
+    origin: Mapped[Bytewise | None]  # a tip that reaches them
+    shas: Mapped[list[str]]
 
 
 class Peeled(Base):

@@ -25,6 +25,9 @@ class Job(Base):
         CheckConstraint(f"({OPEN}) = (finished_at IS NULL)", name="finished"),
         CheckConstraint("state <> 'failed' OR error IS NOT NULL", name="cause"),
         CheckConstraint("state <> 'delayed' OR run_at IS NOT NULL", name="due"),
+        CheckConstraint(
+            "outcome IS NULL OR state = 'waiting' AND outcome IN ('done', 'failed')", name="outcome"
+        ),
         _partial(
             "to_fetch",
             "host",
@@ -34,12 +37,20 @@ class Job(Base):
             where="state = 'queued' AND stage = 'fetch'",
         ),
         _partial(
+            "to_fetch_for_command",
+            *("submission", "host", "priority", "repository_id", "id"),
+            where="state = 'queued' AND stage = 'fetch' AND submission IS NOT NULL",
+        ),
+        _partial(
             "staged", "stage", "priority", "id", where="state = 'queued' AND stage <> 'fetch'"
         ),
         _partial("running", "stage", "host", where="state = 'running'"),
         _partial("delayed", "run_at", where="state = 'delayed'"),
         _partial("blocked", "blocked_by", where="state = 'waiting'"),
         _partial("children", "parent_id", "state", where="parent_id IS NOT NULL"),
+        _partial("descendants", "root_id", "state", where="root_id IS NOT NULL"),
+        _partial("followers", "follows", where="follows IS NOT NULL"),
+        _partial("failed_at", "finished_at", where="state = 'failed'"),
         _partial("submitted", "submission", "state", where="submission IS NOT NULL"),
         _partial("open", "repository_id", "kind", "revision", where=OPEN),
         _partial("failed", "repository_id", "kind", "revision", where="state = 'failed'"),
@@ -54,7 +65,8 @@ class Job(Base):
     target: Mapped[str | None]  # where the repository and revision do not say it
     options: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
     wanted: Mapped[list[str] | None]
-    progress: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
+    progress: Mapped[dict[str, Any]] = mapped_column(server_default="{}")  # its kind's own
+    retries: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
 
     stage: Mapped[str] = mapped_column(server_default="fetch")
     state: Mapped[str] = mapped_column(server_default="queued")
@@ -66,7 +78,10 @@ class Job(Base):
     claim: Mapped[Big | None]  # counts up in each worker
     size: Mapped[int] = mapped_column(server_default="0")  # of its staged body
 
-    parent_id: Mapped[Big | None]
+    root_id: Mapped[Big | None]  # what someone asked for; NULL on that job itself
+    parent_id: Mapped[Big | None]  # which does not end before it
+    follows: Mapped[Big | None]  # the job that had to end first
+    outcome: Mapped[str | None]  # the state that it takes once its children have ended
     blocked_by: Mapped[Big | None]
     submission: Mapped[UUID | None]  # the command that waits for it
 
@@ -107,13 +122,13 @@ class Process(Base):
     expires_at: Mapped[datetime]
 
 
-class Scouting(Base):
+class Sharing(Base):
     """How well a repository's enqueued IDs have shared requests of late."""
 
-    __tablename__ = "scouting"
+    __tablename__ = "sharing"
 
     repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"), primary_key=True)
-    job_id: Mapped[Big | None]  # the scout that is out
+    job_id: Mapped[Big | None]  # the job whose listing is under way
     size: Mapped[int]
     misses: Mapped[int]
     rest: Mapped[int]  # IDs to fetch alone before the next try

@@ -65,6 +65,10 @@ class NotFoundError(PassingError):
         self.reason = reason
 
 
+class BusyError(IngestError):
+    """Postgres cannot take the job's rows just now. Waiting costs the job no attempt."""
+
+
 class HostBusyError(IngestError):
     """The host may not be asked just now. Waiting costs the job no attempt."""
 

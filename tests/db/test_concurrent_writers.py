@@ -7,12 +7,14 @@ import time
 from contextlib import closing
 from itertools import count
 
+import msgspec
+import zstandard
+
 from tests.support.cluster import OPEN, eventually
 from worker import formats
-from worker.control import submit
 from worker.db import repositories
 from worker.db.connection import Database
-from worker.formats import payloads
+from worker.jobs.kind import Parsed
 from worker.ledger import changes, staging
 from worker.ledger.job import NewJob, Priority
 from worker.records import Commit, FileChange, Person
@@ -40,7 +42,7 @@ def stage_a_round(tx, forks, number: int, chance: random.Random) -> None:
             record(f"{number} {n}", files=place % 2 == 0, exact=place % 3 == 1)
             for n in chance.sample(range(COMMITS), COMMITS)
         ]
-        body = payloads.pack_parsed(payloads.Parsed(commits))
+        body = zstandard.compress(msgspec.msgpack.encode(Parsed(commits)))
         job = NewJob(
             kind="document",
             repository_id=fork,
@@ -49,8 +51,8 @@ def stage_a_round(tx, forks, number: int, chance: random.Random) -> None:
             stage="store",
             size=2**20,  # too large to be batched, so that the four take them side by side
         )
-        staging.put(tx, {changes.add(tx, [job])[0]: body})
-    submit.wake_scheduler(tx)
+        staging.update(tx, [], {changes.add(tx, [job])[0]: body})
+    changes.notify_scheduler(tx)
 
 
 def test_four_store_processes_writing_forks_have_no_deadlock(cluster):

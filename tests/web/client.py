@@ -12,7 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.cluster import PATIENCE, eventually
 from worker.control import watches
 from worker.db.connection import Database
-from worker.ledger.job import TARGET, Options
+from worker.jobs.kind import KINDS
+from worker.ledger.job import Options
 
 TOKEN = "s3cret+of/the=tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -108,4 +109,7 @@ def stored_refs(cluster, url) -> dict[str, str]:
 
 def queued(cluster) -> list[tuple[str, str]]:
     """The kind and target of every job in the ledger."""
-    return cluster.rows(f"SELECT kind, {TARGET} FROM ingest.jobs j ORDER BY id")
+    jobs = cluster.rows("""
+        SELECT kind, url, revision, target FROM ingest.jobs j
+        LEFT JOIN ingest.repositories r ON r.id = repository_id ORDER BY j.id""")
+    return [(kind, KINDS[kind].describe(*names)) for kind, *names in jobs]

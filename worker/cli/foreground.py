@@ -1,6 +1,7 @@
 """Runs the three stages, through the same queues as a cluster, until a command's work has ended."""
 
 import math
+import signal
 import sys
 import time
 import uuid
@@ -15,22 +16,18 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from worker import logs
 from worker.cli.output import print_lines, say
 from worker.db.connection import OUTAGES, Transaction, describe_outage
-from worker.ledger import submissions
-from worker.ledger.submissions import SHOWN, Outcome
 from worker.pipeline.scheduler import TICK_SECONDS, Scheduler
+from worker.query import submissions
+from worker.query.submissions import SHOWN, Outcome
 from worker.runtime.services import Services
 from worker.runtime.supervisor import Supervisor
 from worker.tasks import worker_part
 from worker.text import count
 
 _LOOK_SECONDS = 0.03
-
-
 _BAR_SECONDS = 0.25
 _LINE_SECONDS = 5
 _TOLD_AT_MOST = 20
-
-
 _QUERY = "SELECT left(sha, 10) AS sha, subject FROM git.commits ORDER BY committed_at DESC LIMIT 10"
 
 
@@ -40,7 +37,8 @@ def run(
     """`submit` queues the jobs, under the mark that it is given."""
     logs.configure("error")  # the summary tells of failures
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    worker, mark = worker_part(services.settings), uuid.uuid4()
+    mark = uuid.uuid4()
+    worker = worker_part(services.settings, submission=mark)
     with services.database.transaction() as tx:
         submit(tx, mark)
         has_work = submissions.is_open(tx, mark)
@@ -52,25 +50,33 @@ def run(
         except KeyboardInterrupt:
             say("Interrupted. The work stays queued: run this again, or `gitiles-ingest up`.")
             raise
+        finally:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.default_int_handler)
     with services.database.transaction() as tx:
         return submissions.outcome(tx, mark)
 
 
 def _dispatch(services: Services, supervisor: Supervisor, mark: uuid.UUID, deadline: float) -> None:
-    next_tick = 0.0
-    with Scheduler(services.settings, run_watches=False) as dispatcher, Meter(mark) as meter:
+    next_tick, signals = 0.0, []
+    # Raised in the middle of a query, Ctrl-C can come out as an outage, and be waited out.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: signals.append(number))
+    with Scheduler(services.settings, run_watches=False) as scheduler, Meter(mark) as meter:
         while time.monotonic() < deadline:
+            if signals:
+                raise KeyboardInterrupt
             try:
                 if time.monotonic() >= next_tick:
                     supervisor.revive()
                     services.servers.revive()
-                    dispatcher.tick()
+                    scheduler.tick()
                     next_tick = time.monotonic() + TICK_SECONDS
-                with dispatcher.lease.database.statements() as tx:
+                with scheduler.lease.database.statements() as tx:
                     if not submissions.is_open(tx, mark):
                         return
                     meter.update(tx)
-                if not dispatcher.redis_is_up:
+                if not scheduler.redis_is_up:
                     meter.tell("Waiting: Redis does not answer. Check that it runs.")
             except OUTAGES as error:
                 meter.tell(f"Waiting. {describe_outage(error)}")

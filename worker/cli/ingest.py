@@ -1,20 +1,33 @@
 """The commands that put work in the ledger."""
 
 import sys
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO
 
 import click
 
-from worker.cli import arguments, foreground, options
-from worker.cli.output import print_lines, say
-from worker.control import failures, submit
+from worker.cli import foreground, options
+from worker.cli.output import say
+from worker.control import submit
 from worker.errors import UsageError
 from worker.ledger import leases
+from worker.ledger.job import Options
 from worker.pipeline.queues import wake_workers
 from worker.runtime import services
+from worker.targets import (
+    BadLine,
+    HistoryTarget,
+    IndexTarget,
+    RepositoryTarget,
+    Target,
+    parse_target,
+    read_list,
+)
 from worker.text import count
 
 _IDS_ON_A_TERMINAL = 20
+_BAD_LINES_SHOWN = 100
 
 
 @click.command()
@@ -32,7 +45,7 @@ def ingest(timeout: float | None, **given: Any) -> int:
       gitiles-ingest ingest https://go.googlesource.com/go/+log/go1.22.0..go1.22.1
       gitiles-ingest ingest --repo https://go.googlesource.com/go --from-file ids.txt
     """
-    wanted = arguments.read(**given)
+    wanted = _read(**given)
     with services.connect(redis=True, create=True) as running:
         outcome = foreground.run(
             running,
@@ -53,7 +66,7 @@ def enqueue(**given: Any) -> int:
     Example:
       git log --format=%H -500 | gitiles-ingest enqueue --repo https://host/repo --from-file -
     """
-    wanted = arguments.read(**given)
+    wanted = _read(**given)
     with services.connect(start=False) as running:
         with running.database.transaction() as tx:
             ids = submit.submit(tx, wanted.targets, wanted.options)
@@ -70,54 +83,54 @@ def enqueue(**given: Any) -> int:
     return int(wanted.bad_lines > 0)
 
 
-@click.command()
-@click.argument("ids", nargs=-1, type=click.IntRange(1, 2**63 - 1), metavar="[ID]...")
-@click.option("--all", "every", is_flag=True, help="Every failure.")
-@click.option("--no-wait", is_flag=True, help="Leave them to running workers, and return.")
-@options.timeout
-def retry(ids: tuple[int, ...], every: bool, no_wait: bool, timeout: float | None) -> int:
-    """Replay failures, by the IDs that `failures` lists, and wait for them as `ingest` does.
-
-    \b
-    Examples:
-      gitiles-ingest retry 17 18
-      gitiles-ingest retry --all --no-wait
-    """
-    if bool(ids) == every:
-        raise UsageError("Give either IDs from `gitiles-ingest failures`, or --all.")
-    with services.connect(redis=not no_wait) as running:
-        with running.database.transaction() as tx:
-            failed = failures.failed(tx, ids or None)
-        if unknown := sorted(set(ids) - set(failed)):
-            listed = ", ".join(map(str, unknown))
-            say(f"No failure has the ID {listed}. See: gitiles-ingest failures")
-        if failed and not no_wait:
-            outcome = foreground.run(
-                running, lambda tx, mark: failures.requeue(tx, failed, mark), timeout
-            )
-            return foreground.report(outcome) or int(bool(unknown))
-        with running.database.transaction() as tx:
-            failures.requeue(tx, failed, None)
-        wake_workers(running.settings, running.database)
-    print_lines(f"Queued {count(len(failed), 'failure')} again.")
-    return int(bool(unknown))
+@dataclass
+class Asked:
+    targets: list[Target]
+    options: Options
+    bad_lines: int = 0
 
 
-@click.command()
-@click.argument("ids", nargs=-1, required=True, type=click.IntRange(1, 2**63 - 1), metavar="ID...")
-def forget(ids: tuple[int, ...]) -> int:
-    """Take failures off the list without mending them, such as that of a mistyped URL.
-
-    \b
-    Example:
-      gitiles-ingest forget 17
-    """
-    with services.connect() as running, running.database.transaction() as tx:
-        forgotten = failures.forget(tx, ids)
-    print_lines(f"Forgot {count(len(forgotten), 'failure')}.")
-    if rest := sorted(set(ids) - set(forgotten)):
-        say(
-            f"Not forgotten: {', '.join(map(str, rest))}. Give IDs from `gitiles-ingest failures`. "
-            "A failed part of a crawl or range stays until it is retried or crawled again."
+def _read(
+    *,
+    texts: Sequence[str],
+    lists: Sequence[BinaryIO],
+    repo: str | None,
+    all_repos: bool,
+    refs: tuple[str, ...],
+    since: int | None,
+    patches: bool,
+) -> Asked:
+    """A wrong argument refuses the whole call. A wrong line of a list costs only itself."""
+    if not (texts or lists or repo):
+        raise UsageError("Nothing to ingest. Give a URL, an ID with --repo, or --from-file FILE.")
+    if not (texts or lists):
+        raise UsageError(
+            "--repo only says where IDs are. To crawl it, give its URL as the target; "
+            "to read IDs from a pipe, add --from-file -"
         )
-    return int(bool(rest))
+    if "-" in texts:
+        raise UsageError("To read targets from standard input, write: --from-file -")
+    targets = [t for text in texts for t in parse_target(text, repo=repo, all_repos=all_repos)]
+    asked = Asked(targets, Options(refs, since, patches))
+    for stream in lists:
+        _read_list(asked, stream, repo, all_repos)
+    if asked.bad_lines > _BAD_LINES_SHOWN:
+        say(f"... and {count(asked.bad_lines - _BAD_LINES_SHOWN, 'more line')} with no target.")
+    crawled = RepositoryTarget | HistoryTarget | IndexTarget
+    if (refs or since is not None) and not any(isinstance(t, crawled) for t in targets):
+        say("Note: --ref and --since limit crawls, and none of these targets is one.")
+    return asked
+
+
+def _read_list(asked: Asked, stream: BinaryIO, repo: str | None, all_repos: bool) -> None:
+    empty = True
+    for item in read_list(stream, repo=repo, all_repos=all_repos):
+        empty = False
+        if not isinstance(item, BadLine):
+            asked.targets.append(item)
+            continue
+        asked.bad_lines += 1
+        if asked.bad_lines <= _BAD_LINES_SHOWN:
+            say(f"{stream.name}, line {item.number}: {item.reason}")
+    if empty:
+        say(f"Note: {stream.name} lists no target.")

@@ -1,14 +1,10 @@
-"""The commands that say how the work is going."""
-
-from dataclasses import asdict
+"""The `status` command."""
 
 import click
 
 from worker.cli import options
-from worker.cli.output import print_json, print_lines, print_table, say
+from worker.cli.output import print_json, print_lines, print_table
 from worker.gitiles import ratelimit
-from worker.query import failures
-from worker.query.failures import Failure
 from worker.query.health import backlog, hosts, problems
 from worker.query.health.backlog import STATES, Backlog
 from worker.query.health.hosts import Host
@@ -16,8 +12,6 @@ from worker.query.health.snapshot import snapshot
 from worker.runtime import services
 from worker.settings import Settings
 from worker.text import count, span
-
-_SHOWN = 50
 
 
 @click.command()
@@ -38,34 +32,6 @@ def status(as_json: bool) -> None:
     else:
         _print_backlog(work)
         print_lines(*(f"Problem: {problem}" for problem in found))
-
-
-@click.command("failures")
-@options.as_json
-@click.option(
-    "--limit",
-    type=click.IntRange(1, 2**63 - 1),
-    metavar="N",
-    help=f"Only the newest N. The default is {_SHOWN}, or all with --json.",
-)
-def list_failures(as_json: bool, limit: int | None) -> None:
-    """List failures with their causes, newest first. One goes once its target is stored.
-
-    \b
-    Example:
-      gitiles-ingest failures --json | jq -r '.[].target'
-    """
-    with services.connect() as running, snapshot(running.database) as (tx, _):
-        newest = failures.newest(tx, limit or (None if as_json else _SHOWN))
-        total = failures.total(tx)
-    if as_json:
-        print_json([asdict(failure) for failure in newest])
-        return
-    for failure in newest:
-        _print_failure(failure)
-    if len(newest) < total:
-        say(f"These are the newest {len(newest):,} of {total:,}. See more with --limit or --json.")
-    say("Replay them with: gitiles-ingest retry ID... | --all" if total else "Nothing has failed.")
 
 
 def _hosts(settings: "Settings") -> "list[Host] | None":
@@ -115,13 +81,3 @@ def _print_backlog(work: "Backlog") -> None:
     print_lines("", f"Schedulers: {work.processes['scheduler']}. Watches: {work.watches:,}.")
     if work.failed:
         print_lines("For the causes of failures, run: gitiles-ingest failures")
-
-
-def _print_failure(failure: "Failure") -> None:
-    print_lines(
-        f"{failure.id}  {failure.target}",
-        f"  {failure.error}",
-        f"  In {failure.stage}, after {count(failure.attempts, 'attempt')}, "
-        f"at {failure.time:%Y-%m-%d %H:%M:%S} UTC.",
-        "",
-    )

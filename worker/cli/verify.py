@@ -15,7 +15,7 @@ from worker.db import repositories
 from worker.errors import HostBusyError, PermanentError, ServiceError
 from worker.gitiles import ratelimit
 from worker.gitiles.client import Client
-from worker.jobs.crawl.globs import Coverage
+from worker.jobs.crawl.listings import Coverage
 from worker.jobs.crawl.refs import known
 from worker.runtime import services
 from worker.settings import PREFIX, Settings

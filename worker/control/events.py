@@ -1,16 +1,31 @@
-"""Puts the crawls that events call for in the ledger."""
+"""Which watches an event concerns, and the crawls that it calls for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
-from worker.control import submit, watched
-from worker.control.watched import Watched
-from worker.db import repositories
+import msgspec
+from starlette.exceptions import HTTPException
+
+from worker.control import submit
 from worker.db.connection import Transaction
+from worker.errors import TargetError
+from worker.jobs import index
 from worker.jobs.crawl import requests
-from worker.jobs.crawl.globs import Coverage
-from worker.ledger.job import NewJob, Priority
-from worker.targets import IndexTarget, RepositoryTarget, host_of
+from worker.jobs.crawl.listings import Coverage
+from worker.ledger import changes
+from worker.ledger.job import Options
+from worker.targets import IndexTarget, RepositoryTarget, child_repository, host_of, project_name
+
+_ALL = "SELECT url, all_repos, options FROM ingest.watches ORDER BY url"
+
+# A watched repository may have no row yet, so its name is found from the end of its URL.
+_CANDIDATES = """
+SELECT url, all_repos, options FROM ingest.watches
+WHERE all_repos OR right(url, length(%(ending)s)) = %(ending)s ORDER BY url
+"""
+
+_KNOWN = "SELECT url FROM ingest.repositories WHERE url = ANY (%(urls)s)"
 
 
 @dataclass(frozen=True)
@@ -29,6 +44,13 @@ class Ignored:
     reason: str
 
 
+@dataclass(frozen=True)
+class Watched:
+    url: str
+    all_repos: bool
+    options: Options
+
+
 Outcome = list[int] | Ignored
 
 # Not an error: one webhook may serve a whole Gerrit, which sends again whatever is refused.
@@ -38,38 +60,83 @@ _UNCOVERED = Ignored("The project's watch covers none of these refs. See its --r
 
 def announce(tx: Transaction, pushes: Sequence[Push], host: str | None) -> list[Outcome]:
     """The outcome of each push, in order. They are all of one project."""
-    watches = watched.by_name(tx, pushes[0].project, host)
+    watches = by_name(tx, pushes[0].project, host)
     jobs: list[list[int]] = [[] for _ in pushes]
     # In one order, since each crawl takes its repository's lock.
     for watch in sorted(watches, key=lambda watch: watch.url):
         covered = Coverage(watch.options.refs)
         places = [n for n, push in enumerate(pushes) if any(ref in covered for ref in push.refs)]
         if places:
-            id_ = requests.hint(tx, _crawl(tx, watch), events=len(places))
+            id_ = requests.hint(tx, watch.url, watch.options, events=len(places))
             for place in places:
                 jobs[place].append(id_)
     if any(jobs):
-        submit.wake_scheduler(tx)
+        changes.notify_scheduler(tx)
     return [sorted(set(ids)) or (_UNCOVERED if watches else _UNWATCHED) for ids in jobs]
 
 
 def check_everything(tx: Transaction, host: str | None) -> Outcome:
-    jobs = [_check(tx, watch) for watch in watched.on_host(tx, host)]
+    jobs = [_check(tx, watch) for watch in on_host(tx, host)]
     return jobs or Ignored("Nothing is watched. To begin: gitiles-ingest watch add URL")
 
 
 def _check(tx: Transaction, watch: Watched) -> int:
-    if watch.all_repos and (id_ := requests.open_index(tx, watch.url, watch.options)):
+    if watch.all_repos and (id_ := index.find_open(tx, watch.url, watch.options)):
         return id_
     target = IndexTarget(watch.url) if watch.all_repos else RepositoryTarget(watch.url)
     return submit.submit(tx, [target], watch.options)[0]
 
 
-def _crawl(tx: Transaction, watch: Watched) -> NewJob:
-    return NewJob(
-        kind="crawl",
-        repository_id=repositories.ensure(tx, [watch.url])[watch.url],
-        host=host_of(watch.url),
-        priority=Priority.URGENT,
-        options=watch.options,
-    )
+def on_host(tx: Transaction, host: str | None) -> list[Watched]:
+    """Every watch, or those of one host, which must have some."""
+    watches = [watch for watch in _watches(tx, _ALL) if _is_on(watch, host)]
+    if host and not watches:
+        raise HTTPException(
+            403,
+            "The host in ?host= is not watched. Give it as 'gitiles-ingest watch list' shows it, "
+            "with any port and no path.",
+        )
+    return watches
+
+
+def by_name(tx: Transaction, project: str, host: str | None) -> list[Watched]:
+    """The project's URL with the options of each watch that covers it, all on one host."""
+    candidates = _watches(tx, _CANDIDATES, ending=quote(f"/{project}", safe="/+"))
+    watches = [watch for watch in candidates if _is_on(watch, host)]
+    named = [w for w in watches if not w.all_repos and project_name(w.url) == project]
+    below = [found for w in watches if w.all_repos and (found := _below(w, project))]
+    if below:
+        # A whole host covers any name, which counts only if no host is known to have that name.
+        known = {*tx.column(_KNOWN, urls=[w.url for w in below]), *(w.url for w in named)}
+        named = named + [watch for watch in below if watch.url in known] or below
+    if len(hosts := sorted({host_of(watch.url) for watch in named})) > 1:
+        raise HTTPException(
+            409,
+            f"The project is watched on several hosts: {', '.join(hosts)}. "
+            "Add ?host=HOST to the webhook's URL to say which.",
+        )
+    if host and not watches:
+        on_host(tx, host)
+    return named
+
+
+def _watches(tx: Transaction, query: str, **parameters: str) -> list[Watched]:
+    return [
+        Watched(url, all_repos, msgspec.convert(options, Options))
+        for url, all_repos, options in tx.rows(query, **parameters)
+    ]
+
+
+def _is_on(watch: Watched, host: str | None) -> bool:
+    return not host or host_of(watch.url) == host
+
+
+def _below(index: Watched, project: str) -> Watched | None:
+    prefix = f"{project_name(index.url)}/".lstrip("/")
+    if not project.startswith(prefix):
+        return None
+    try:
+        url = child_repository(index.url, project.removeprefix(prefix))
+    except TargetError as error:
+        raise HTTPException(400, f"The event's project is not valid. {error}") from None
+    return Watched(url, False, index.options)

@@ -11,33 +11,12 @@ from worker.gitiles.api import Remote
 from worker.gitiles.client import Client
 from worker.gitiles.ratelimit import RateLimiter
 from worker.jobs.crawl import listings, refs
-from worker.jobs.crawl.globs import Coverage
+from worker.jobs.crawl.listings import Coverage
 from worker.targets import host_of
 
 _PATIENCE_SECONDS = 300
 
-_HELD = """held AS NOT MATERIALIZED (
-    SELECT c.* FROM ingest.repository_commits m JOIN ingest.commits c ON c.id = m.commit_id
-    WHERE m.repository_id = %(repository)s
-)"""
-
-# A crawl has listed these and will not look for them again.
-_LOST = f"""
-WITH {_HELD}
-SELECT sha FROM ingest.walked WHERE repository_id = %(repository)s
-EXCEPT SELECT sha FROM held ORDER BY 1
-"""
-
-_MISSING_PARENTS = f"""
-WITH {_HELD}
-SELECT unnest(parents) FROM held EXCEPT SELECT sha FROM held ORDER BY 1
-"""
-
-_INCOMPLETE = f"""
-WITH {_HELD}
-SELECT sha FROM held WHERE NOT (times_exact AND (files_known OR cardinality(parents) > 1))
-ORDER BY 1
-"""
+_GAPS = "SELECT * FROM ingest.gaps(%(repository)s)"
 
 
 @dataclass(frozen=True)
@@ -88,7 +67,5 @@ def compare(
         ],
         unfinished_refs=sorted(name for name, ref in known.items() if not ref.complete),
         missing_tips=sorted(tips - held),
-        lost=tx.column(_LOST, repository=repository_id),
-        missing_parents=tx.column(_MISSING_PARENTS, repository=repository_id),
-        incomplete=tx.column(_INCOMPLETE, repository=repository_id),
+        **tx.records(_GAPS, repository=repository_id)[0],
     )

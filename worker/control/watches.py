@@ -7,15 +7,18 @@ import msgspec
 from cronsim import CronSim, CronSimError
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.exc import OperationalError
 
 from models.crawl import Watch
-from worker.control import submit
+from worker.control.submit import submit
 from worker.db.connection import Transaction
 from worker.errors import UsageError
+from worker.ledger import changes
 from worker.ledger.job import OPEN, Options
 from worker.targets import IndexTarget, RepositoryTarget
 
 STARTED_AT_ONCE = 200
+_WHEN_BLOCKED = timedelta(seconds=5)
 
 _RECORD_ENDINGS = f"""
 WITH ended AS (
@@ -51,7 +54,7 @@ def add(
     }
     new = insert(Watch).values(url=url, **values)
     tx.execute(new.on_conflict_do_update(index_elements=[Watch.url], set_=values))
-    submit.wake_scheduler(tx)
+    changes.notify_scheduler(tx)
 
 
 def remove(tx: Transaction, url: str) -> bool:
@@ -76,9 +79,13 @@ def run(tx: Transaction) -> bool:
     watches = tx.execute(due).all()
     for id_, url, all_repos, options, every, cron in watches:
         target = IndexTarget(url) if all_repos else RepositoryTarget(url)
-        (job_id,) = submit.submit(tx, [target], msgspec.convert(options, Options))
         # Counted from now, so that missed runs collapse into this one.
         following = _next_by_cron(cron, tx.value("SELECT now()")) if cron else func.now() + every
+        try:
+            with tx.driver.transaction():
+                job_id: int | None = submit(tx, [target], msgspec.convert(options, Options))[0]
+        except OperationalError:  # someone's open transaction is adding the same repository
+            job_id, following = None, func.now() + _WHEN_BLOCKED
         tx.execute(
             update(Watch).where(Watch.id == id_).values(job_id=job_id, next_run_at=following)
         )

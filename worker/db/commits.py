@@ -40,10 +40,10 @@ RETURNING sha, id
 
 # How much is known of the times: 0 a guess, 1 the instants, 2 their offsets too.
 _EXISTING = """
-SELECT sha, id, files_known OR cardinality(parents) > 1,
+SELECT sha, id, ingest.has_files(c),
        times_exact::int + (times_exact AND coalesce(committer_utc_offset, author_utc_offset)
                                            IS NOT NULL)::int
-FROM ingest.commits WHERE sha = ANY (%(shas)s::text[])
+FROM ingest.commits c WHERE sha = ANY (%(shas)s::text[])
 """
 _LOCK = _EXISTING + "ORDER BY sha FOR NO KEY UPDATE"
 

@@ -109,7 +109,7 @@ class Database:
     """Opens no connection until one is needed. Make one in each process, after any fork."""
 
     def __init__(
-        self, settings: Settings, *, name: str = "", pipeline: bool = False, lock_seconds: int = 0
+        self, settings: Settings, *, name: str = "", pipeline: bool = False, lock_seconds: float = 0
     ) -> None:
         self._parameters = _CONNECTION_DEFAULTS | _parse(settings.database_url)
         self._parameters["application_name"] = f"gitiles-ingest {name}".strip()

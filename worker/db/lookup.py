@@ -6,24 +6,43 @@ from typing import NamedTuple
 from worker.db.connection import Transaction, as_array
 
 _STORED = """
-SELECT c.sha, c.id, c.files_known OR cardinality(c.parents) > 1, c.times_exact,
+SELECT c.sha, c.id, ingest.has_files(c), ingest.is_whole(c),
        (SELECT true FROM ingest.repository_commits
         WHERE commit_id = c.id AND repository_id = %(repository)s) IS NOT NULL
 FROM ingest.commits c WHERE c.sha = ANY (%(shas)s::text[])
 """
 
 
+# The scope is a query for IDs, in a column called sha.
+_LACKS = """
+SELECT true FROM ({}) scope WHERE (
+    SELECT true FROM ingest.commits c WHERE c.sha = scope.sha AND ingest.holds(%(repository)s, c.id)
+) IS NULL LIMIT 1
+"""
+
+
+class Scope(NamedTuple):
+    """Some commits, as a query with the column `sha`, since they may be millions."""
+
+    query: str
+    parameters: dict[str, object]
+
+    @classmethod
+    def of(cls, shas: Collection[str]) -> "Scope":
+        return cls("SELECT DISTINCT unnest(%(shas)s::text[]) AS sha", {"shas": as_array(shas)})
+
+
 class Stored(NamedTuple):
     id: int
-    has_files: bool  # or is a merge, which never has
-    times_exact: bool
+    has_files: bool
+    whole: bool
     held: bool  # by the repository in question
-
-    @property
-    def whole(self) -> bool:
-        return self.has_files and self.times_exact
 
 
 def stored(tx: Transaction, repository_id: int, shas: Collection[str]) -> dict[str, Stored]:
     rows = tx.rows(_STORED, repository=repository_id, shas=as_array(shas)) if shas else []
     return {row[0]: Stored(*row[1:]) for row in rows}
+
+
+def holds_all(tx: Transaction, repository_id: int, scope: Scope) -> bool:
+    return not tx.value(_LACKS.format(scope.query), **scope.parameters, repository=repository_id)

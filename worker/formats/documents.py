@@ -12,9 +12,8 @@ from msgspec import Raw, Struct
 from worker.errors import WrongDocumentError
 from worker.formats.bodies import Fields, json_fields, payload
 from worker.formats.document_types import Kind, kind_of, malformed, wrong_kind
-from worker.formats.entries import to_commit
+from worker.formats.entries import ClosedEntry, ClosedPage, Entry, to_commit
 from worker.formats.values import object_id
-from worker.formats.wire import ClosedEntry, ClosedPage, Entry
 from worker.records import Commit, Commits
 
 _MOST_PROBLEMS = 10_000  # a host's longest page

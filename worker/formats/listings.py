@@ -1,4 +1,4 @@
-"""Lists of refs and of repositories."""
+"""Lists of refs and of repositories, and a log page read for its graph alone."""
 
 import msgspec
 from msgspec import Raw, Struct
@@ -6,8 +6,10 @@ from msgspec import Raw, Struct
 from worker.errors import WrongDocumentError
 from worker.formats.bodies import json_fields
 from worker.formats.document_types import Kind, kind_of, malformed, wrong_kind
+from worker.formats.entries import NO_ID, Id
+from worker.formats.times import read_time
 from worker.formats.values import object_id, without_nul
-from worker.formats.wire import NO_ID
+from worker.records import Node, Walk
 
 _SYMBOLIC_HOPS = 5  # as many as Git follows
 
@@ -65,3 +67,44 @@ def _resolve(ref: _Ref, listed: dict[str, _Ref]) -> str | None:
             break
         ref = listed[ref.target]
     return None
+
+
+_NULL = Raw(b"null")
+
+
+class _Entry(Struct, gc=False):
+    commit: Id
+    parents: list[Id]
+    committer: Raw = _NULL  # decoded apart, so that a bad one costs only its time
+
+
+class _Committer(Struct, gc=False):
+    time: str
+
+
+_NODES = msgspec.json.Decoder(list[_Entry])
+_COMMITTER = msgspec.json.Decoder(_Committer)
+_NEXT: msgspec.json.Decoder[str | None] = msgspec.json.Decoder(str | None)
+
+
+def walk(body: bytes) -> Walk:
+    """One unreadable ID fails the page: a graph with a hole would pass for a whole one."""
+    fields = json_fields(body)
+    kind = kind_of(fields)
+    if kind is not Kind.LOG:
+        raise wrong_kind(kind, Kind.LOG)
+    try:
+        nodes = [_node(entry) for entry in _NODES.decode(fields["log"])]
+        following = _NEXT.decode(fields.get("next", _NULL))
+        return Walk(nodes, None if following is None else object_id(following, "`next`"))
+    except ValueError as error:
+        raise malformed("the log page", error) from None
+
+
+def _node(entry: _Entry) -> Node:
+    try:
+        time, _ = read_time(_COMMITTER.decode(entry.committer).time)
+    except ValueError:
+        time = None
+    parents = [object_id(parent, "a parent") for parent in entry.parents]
+    return Node(object_id(entry.commit, "`commit`"), parents, time)

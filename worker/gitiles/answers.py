@@ -15,7 +15,7 @@ from worker.errors import (
     PassingError,
     PermanentError,
 )
-from worker.formats.payloads import Body, too_large
+from worker.formats.answers import Body, too_large
 
 UNKNOWN_REPOSITORY = ("CANNOT_PARSE_GITILES_VIEW", "REPOSITORY_NOT_FOUND")
 NO_SUCH_OBJECT, NOT_A_COMMIT = KNOWN_REPOSITORY = ("OBJECT_NOT_FOUND", "UNSUPPORTED_OBJECT_TYPE")

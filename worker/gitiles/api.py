@@ -4,7 +4,7 @@ from urllib.parse import quote, urlencode
 
 from worker import limits
 from worker.errors import DeniedError, HostError, NotFoundError
-from worker.formats.payloads import Body
+from worker.formats.answers import Body
 from worker.gitiles.client import Client
 
 

@@ -18,7 +18,7 @@ from worker.errors import (
     ThrottledError,
     TooLargeError,
 )
-from worker.formats.payloads import Body
+from worker.formats.answers import Body
 from worker.gitiles import answers, credentials, network
 from worker.gitiles.network import open_http
 from worker.gitiles.ratelimit import RateLimiter
@@ -36,7 +36,7 @@ class Client:
 
     def __init__(self, settings: Settings, limiter: RateLimiter) -> None:
         self._settings = settings
-        self._limiter = limiter
+        self.limiter = limiter
         self._http = open_http()
         self._headers = {
             "User-Agent": f"gitiles-ingest/{version('gitiles-ingest')}",
@@ -99,7 +99,7 @@ class Client:
         self, url: httpx2.URL, secrets: dict[str, str], limit: int, patient: bool
     ) -> Body | httpx2.URL:
         """The body, or where a redirect leads."""
-        self._limiter.enter(_host(url), patient=patient)
+        self.limiter.enter(_host(url), patient=patient)
         answer = self._exchange(url, secrets, limit)
         if isinstance(answer, Body):
             return answer
@@ -127,7 +127,7 @@ class Client:
                     body = answers.read_body(response, limit)
                     return response if answers.is_html(response, body) else body
                 if status in (429, 503):
-                    seconds = self._limiter.pause(host, answers.retry_after(response))
+                    seconds = self.limiter.pause(host, answers.retry_after(response))
                     raise ThrottledError(f"{host} answered {status}: paused for {seconds:.1f} s.")
                 # Read only to keep the connection, so the status stands whatever comes of it.
                 with suppress(TooLargeError, GarbledError, httpx2.RequestError):
@@ -135,7 +135,7 @@ class Client:
                 return response
         finally:
             log.debug("request", host=host, path=url.path, status=status)
-            self._limiter.count(host, status)
+            self.limiter.count(host, status)
 
     def _secrets(self, url: httpx2.URL) -> dict[str, str]:
         return credentials.headers_for(url, self._settings)

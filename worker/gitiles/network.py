@@ -15,8 +15,6 @@ from worker.settings import PREFIX
 
 _CA_FILES = ("GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE")
 _IDLE_SECONDS = 30
-
-
 PROXY_ADVICE = "Check HTTPS_PROXY or HTTP_PROXY, with its user and password, and NO_PROXY."
 
 

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import redis
 from redis.backoff import NoBackoff
@@ -20,35 +21,8 @@ _BURST_SECONDS = 0.5
 _KEY = "gitiles-ingest:"
 _REQUESTS = _KEY + "requests"
 
-# GCRA by Redis's own clock, so that the workers' clocks need not agree.
-# Takes a turn if it comes within ARGV[3] seconds. Returns the wait, and what came of it.
-_TAKE_TURN = """
-local paused = redis.call('PTTL', KEYS[2])
-if paused > 0 then return {paused, 'paused'} end
-local interval, slack, patience = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
-local time = redis.call('TIME')
-local now = time[1] + time[2] / 1e6
-local due = math.max(tonumber(redis.call('GET', KEYS[1]) or 0), now)
-local wait = math.max(0, due - slack - now)
-if wait > patience then return {math.ceil(wait * 1000), 'early'} end
-if interval > 0 then
-    local ttl = math.ceil((due + interval - now) * 1000) + 1
-    redis.call('SET', KEYS[1], string.format('%.6f', due + interval), 'PX', ttl)
-end
-return {math.ceil(wait * 1000), 'taken'}
-"""
-
-# Requests that were in flight together count as one strike, and a pause is never shortened.
-_PAUSE = """
-local left = redis.call('PTTL', KEYS[1])
-local strikes = redis.call('INCRBY', KEYS[2], left > 0 and 0 or 1)
-redis.call('EXPIRE', KEYS[2], 3600)
-local seconds = tonumber(ARGV[1])
-if seconds < 0 then seconds = math.min(300, ARGV[2] * 2 ^ math.min(strikes, 20)) * ARGV[3] end
-local pause = math.ceil(seconds * 1000)
-if pause > math.max(left, 0) then redis.call('SET', KEYS[1], 1, 'PX', pause) end
-return math.max(pause, left)
-"""
+_TAKE_TURN = Path(__file__).with_name("take_turn.lua").read_text("ascii")
+_PAUSE = Path(__file__).with_name("pause.lua").read_text("ascii")
 
 
 def connect(settings: Settings) -> redis.Redis:

@@ -2,47 +2,43 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from worker.db import commits
 from worker.db.connection import Transaction
 from worker.db.feed import News
 from worker.db.lookup import Stored
-from worker.ledger import mending
 from worker.ledger.job import NO_REPOSITORY, Job
 from worker.records import Commit
+from worker.settings import Settings
 
 
 class Batch:
-    def __init__(self, tx: Transaction) -> None:
+    def __init__(self, tx: Transaction, settings: Settings) -> None:
         self.tx = tx
+        self.settings = settings
         self.news = News()
-        self._brought: list[tuple[Job, str, int, bool]] = []  # with sha, row ID and wholeness
+        # By repository, once `link` has run: the commits brought, and those of them that are new.
+        self.stored: defaultdict[int, set[str]] = defaultdict(set)
+        self.new: defaultdict[int, set[str]] = defaultdict(set)
+        self._brought: list[tuple[Job[Any], str, int]] = []  # with sha and row ID
 
-    def upsert(self, brought: Sequence[tuple[Job, Commit]]) -> None:
+    def upsert(self, brought: Sequence[tuple[Job[Any], Commit]]) -> None:
         ids = commits.upsert(self.tx, [commit for _, commit in brought], self.news)
-        self._brought += [(job, c.sha, ids[c.sha], is_whole(c)) for job, c in brought]
+        self._brought += [(job, commit.sha, ids[commit.sha]) for job, commit in brought]
 
-    def adopt(self, job: Job, stored: Mapping[str, Stored]) -> None:
+    def adopt(self, job: Job[Any], stored: Mapping[str, Stored]) -> None:
         """Gives the job's repository commits that another has already brought."""
-        self._brought += [(job, sha, row.id, row.whole) for sha, row in stored.items()]
+        self._brought += [(job, sha, row.id) for sha, row in stored.items()]
 
     def link(self) -> None:
-        """Writes memberships, credits each new one to a job, and ends jobs that awaited them."""
-        pairs = {(id_, job.repository_id) for job, _, id_, _ in self._brought if job.repository}
+        """Writes memberships, and credits each new one to a job."""
+        pairs = {(id_, job.repository_id) for job, _, id_ in self._brought if job.repository}
         commits.link(self.tx, pairs, self.news)
         uncredited = self.news.pairs | {(id_, NO_REPOSITORY) for id_ in self.news.commits}
-        whole: defaultdict[int, dict[str, bool]] = defaultdict(dict)
-        added: defaultdict[int, set[str]] = defaultdict(set)
-        for job, sha, id_, complete in self._brought:
-            repository = job.repository_id
-            whole[repository][sha] = complete
-            if (id_, repository) in uncredited:
-                uncredited.remove((id_, repository))
-                added[repository].add(sha)
+        for job, sha, id_ in self._brought:
+            self.stored[job.repository_id].add(sha)
+            if (id_, job.repository_id) in uncredited:
+                uncredited.remove((id_, job.repository_id))
+                self.new[job.repository_id].add(sha)
                 job.added += 1
-        for repository in whole.keys() - {NO_REPOSITORY}:
-            mending.commits_stored(self.tx, repository, whole[repository], added[repository])
-
-
-def is_whole(commit: Commit) -> bool:
-    return commit.times_exact and (commit.files is not None or len(commit.parents) > 1)

@@ -1,23 +1,51 @@
 """A host or prefix: a crawl of every repository in its index."""
 
+from collections.abc import Mapping
+
 from worker import formats
 from worker.db import repositories
+from worker.db.connection import Transaction, as_json
 from worker.errors import TargetError
-from worker.formats.payloads import Fetched, Parsed
-from worker.jobs.base import Fetching, Kind
 from worker.jobs.batch import Batch
 from worker.jobs.crawl import requests
-from worker.ledger.job import Job
-from worker.targets import child_repository
+from worker.jobs.kind import Fetched, Fetching, Kind, Parsed, State
+from worker.ledger import changes
+from worker.ledger.job import NO_REPOSITORY, OPEN, Job, NewJob, Options
+from worker.targets import IndexTarget, child_repository
+
+_OPEN = f"""
+SELECT id FROM ingest.jobs
+WHERE {OPEN} AND repository_id = {NO_REPOSITORY} AND kind = 'index' AND target = %(url)s
+  AND options = %(options)s::jsonb
+LIMIT 1
+"""
 
 
-class IndexKind(Kind):
-    def fetch(self, job: Job, fetching: Fetching) -> Fetched:
+class ParsedIndex(Parsed):
+    names: list[str] = []
+    problems: list[str] = []
+
+
+def find_open(tx: Transaction, url: str, options: Options) -> int | None:
+    """A job that has yet to ask for a crawl of every repository in this index."""
+    id_: int | None = tx.value(_OPEN, url=url, options=as_json(options))
+    return id_
+
+
+class IndexKind(Kind[State, Fetched, ParsedIndex]):
+    name, parsed, targets = "index", ParsedIndex, (IndexTarget,)
+
+    def submit(self, tx: Transaction, jobs: Mapping[IndexTarget, NewJob]) -> list[int]:
+        for target, job in jobs.items():
+            job.target = target.url
+        return changes.add(tx, list(jobs.values()))
+
+    def fetch(self, job: Job[State], fetching: Fetching) -> Fetched:
         return Fetched(fetching.remote.index())
 
-    def parse(self, job: Job, fetched: Fetched) -> Parsed:
+    def parse(self, job: Job[State], fetched: Fetched) -> ParsedIndex:
         assert fetched.main is not None
-        parsed = Parsed()
+        parsed = ParsedIndex()
         for name in formats.index(fetched.main.read()):
             try:
                 parsed.names.append(child_repository(job.url, name))
@@ -25,7 +53,7 @@ class IndexKind(Kind):
                 parsed.problems.append(str(error))
         return parsed
 
-    def store(self, job: Job, parsed: Parsed, batch: Batch) -> None:
+    def store(self, job: Job[State], parsed: ParsedIndex, batch: Batch) -> None:
         # It does not wait for them, or one slow repository would hold up the next round of all.
         for id_ in repositories.ensure(batch.tx, parsed.names).values():
             requests.request(batch.tx, job.child("crawl", repository_id=id_, parent_id=None))

@@ -1,10 +1,13 @@
 """A set of wanted commits, and one log request that should bring them with their files."""
 
 from collections.abc import Container, Iterator, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from worker import formats
+from worker.db import lookup
+from worker.db.connection import Transaction
 from worker.errors import (
     CrashError,
     DeniedError,
@@ -14,20 +17,35 @@ from worker.errors import (
     PermanentError,
     TooSlowError,
 )
-from worker.formats.payloads import Fetched, Parsed
 from worker.jobs import revisions
-from worker.jobs.base import Fetching, Kind
 from worker.jobs.batch import Batch
+from worker.jobs.crawl import frontier
+from worker.jobs.kind import Fetched, Fetching, Kind, Parsed, State
 from worker.ledger import changes
-from worker.ledger.job import Job, NewJob, Priority, Progress
+from worker.ledger.job import Job, NewJob, Priority
+from worker.records import Node
 
 PAGE_COMMITS = 1000
 SMALL_PAGE = 100
 _WIDEST_GAP = 25  # unwanted commits in a row that are cheaper to receive than another request
 
 
-class PageKind(Kind):
-    def fetch(self, job: Job, fetching: Fetching) -> Fetched:
+class PageState(State):
+    """The request +log/BASE..REVISION?s=START&n=SIZE"""
+
+    revision: str | None = None
+    base: str | None = None
+    start: str | None = None
+    size: int = 0
+    shared: bool = False  # a page for enqueued IDs, which wait on it
+    log_refused: bool = False
+
+
+class PageKind(Kind[PageState, Fetched, Parsed]):
+    name, state = "page", PageState
+    batched = True
+
+    def fetch(self, job: Job[PageState], fetching: Fetching) -> Fetched:
         remote, page = fetching.remote, job.progress
         assert page.revision is not None
         try:
@@ -41,7 +59,7 @@ class PageKind(Kind):
         probes = formats.zone_probes(formats.commits(body.read()).commits)
         return Fetched(body, [remote.raw_commit(sha) for sha in probes])
 
-    def parse(self, job: Job, fetched: Fetched) -> Parsed:
+    def parse(self, job: Job[PageState], fetched: Fetched) -> Parsed:
         assert fetched.main is not None
         commits = formats.commits(fetched.main.read()).commits
         if fetched.raws:
@@ -51,7 +69,7 @@ class PageKind(Kind):
         wanted = set(job.wanted or ())
         return Parsed([commit for commit in commits if commit.sha in wanted])
 
-    def store(self, job: Job, parsed: Parsed, batch: Batch) -> None:
+    def store(self, job: Job[PageState], parsed: Parsed, batch: Batch) -> None:
         brought = {commit.sha for commit in parsed.commits}
         missing = [sha for sha in job.wanted or () if sha not in brought]
         inexact = [commit.sha for commit in parsed.commits if not commit.times_exact]
@@ -63,14 +81,13 @@ class PageKind(Kind):
             middle = (len(missing) + 1) // 2
             halves = [_part(job, half) for half in (missing[:middle], missing[middle:]) if half]
         # Enqueued IDs have jobs of their own, which go on alone once the page has ended.
-        heirs = halves if job.progress.shared else halves + singles
-        for heir in heirs:
-            heir.parent_id = job.parent_id or job.id
-        changes.add(batch.tx, heirs)
+        changes.add(batch.tx, halves if job.progress.shared else halves + singles)
+        if not missing:
+            frontier.page_delivered(batch.tx, job)
         job.commits = min(job.commits, len(brought))
         job.finish()
 
-    def recover(self, job: Job, error: IngestError) -> bool:
+    def recover(self, job: Job[PageState], error: IngestError) -> bool:
         """Goes to be stored with nothing, which splits it."""
         if isinstance(error, DeniedError):
             job.progress.log_refused = True
@@ -84,23 +101,30 @@ class PageKind(Kind):
         job.go_to("store")
         return True
 
+    def is_starting(self, job: Job[PageState]) -> bool:
+        return False
 
-def plan(job: Job, order: Sequence[str], wanted: Container[str], walk: Progress) -> list[NewJob]:
+    def covers(self, later: Job[PageState], failure: Job[PageState]) -> bool:
+        return False
+
+    def is_mended(self, tx: Transaction, failure: Job[PageState]) -> bool:
+        return lookup.holds_all(tx, failure.repository_id, lookup.Scope.of(failure.wanted or ()))
+
+
+def plan(
+    job: Job[Any], nodes: Sequence[Node], wanted: Container[str], listing: PageState
+) -> list[NewJob]:
     """Pages that bring the wanted commits of a listing, by the request that listed them."""
+    order = [node.sha for node in nodes]
     runs = list(_runs([place for place, sha in enumerate(order) if sha in wanted]))
     small = sum(map(len, runs)) <= SMALL_PAGE
     return [
         job.child(
             "page",
             wanted=[order[place] for place in run],
-            commits=len(run),
+            commits=0 if listing.shared else len(run),
             priority=min(job.priority, Priority.PAGE) if small else Priority.PAGE,
-            progress=Progress(
-                revision=walk.revision,
-                base=walk.base,
-                start=order[run[0]],
-                size=run[-1] - run[0] + 1,
-            ),
+            progress=replace(listing, start=order[run[0]], size=run[-1] - run[0] + 1),
         )
         for run in runs
     ]
@@ -117,9 +141,9 @@ def _runs(places: Sequence[int]) -> Iterator[list[int]]:
         yield run
 
 
-def _part(job: Job, wanted: list[str]) -> NewJob:
+def _part(job: Job[PageState], wanted: list[str]) -> NewJob:
     page = job.progress
-    request = Progress(revision=wanted[0], size=len(wanted), shared=page.shared)
+    request = PageState(revision=wanted[0], size=len(wanted), shared=page.shared)
     if page.revision:  # else it has vanished, as after a force-push
         request = replace(request, revision=page.revision, base=page.base, start=wanted[0])
     return job.child(

@@ -1,6 +1,7 @@
 """Getting one revision from a host, exactly, whatever is wrong with the host or the commit."""
 
 from contextlib import suppress
+from typing import Any
 
 from worker import formats
 from worker.errors import (
@@ -11,8 +12,9 @@ from worker.errors import (
     PassingError,
     PermanentError,
 )
-from worker.formats.payloads import Body, Fetched
+from worker.formats.answers import Body
 from worker.gitiles.api import Remote
+from worker.jobs.kind import Fetched
 from worker.ledger.job import Job
 from worker.records import Commit
 from worker.targets import is_id
@@ -30,12 +32,12 @@ def blame(remote: Remote, error: HostError) -> IngestError:
     return error if remote.is_well() else PassingError(str(error))
 
 
-def fetch(job: Job, remote: Remote, revision: str) -> Fetched:
+def fetch(job: Job[Any], remote: Remote, revision: str) -> Fetched:
     try:
         body = remote.commit(revision)
     except HostError:
-        job.progress.server_errors += 1
-        if job.progress.server_errors < CORRUPT_AFTER:
+        job.retries.server_errors += 1
+        if job.retries.server_errors < CORRUPT_AFTER:
             raise
         raw = remote.raw_commit(revision)
         job.note = (

@@ -1,16 +1,18 @@
 """The steps that crawls and ranges share: list the graph, and get past what cannot be listed."""
 
 from collections.abc import Collection
+from typing import Literal, TypeVar
 
 import structlog
 
 from worker import formats
 from worker.db import lookup
 from worker.errors import DeniedError, HostError, IngestError, TooLargeError, TooSlowError
-from worker.formats.payloads import Body, Fetched, Parsed
+from worker.formats.answers import Body
 from worker.gitiles.api import Remote
 from worker.jobs import page, revisions
 from worker.jobs.batch import Batch
+from worker.jobs.kind import Fetched, Parsed, State
 from worker.ledger import changes
 from worker.ledger.job import Job
 from worker.records import Node, Walk
@@ -20,7 +22,27 @@ log = structlog.get_logger()
 SHORT, MEDIUM, LONG = 100, 1000, 10_000
 
 
-def aim(job: Job, sha: str, size: int, base: str | None) -> None:
+class WalkState(State):
+    step: Literal["start", "walk", "single", "advance"] = "start"
+    sha: str | None = None  # the commit that this step is after
+    tip: str | None = None
+    # The next listing: +log/BASE..REVISION?s=START&n=SIZE
+    revision: str | None = None
+    base: str | None = None
+    start: str | None = None
+    size: int = 0
+    suspects: int = 0  # a corrupt commit is among the next so many
+    log_refused: bool = False
+
+
+class ParsedWalk(Parsed):
+    walk: Walk | None = None
+
+
+W = TypeVar("W", bound=WalkState)
+
+
+def aim(job: Job[W], sha: str, size: int, base: str | None) -> None:
     """Sends the job to list the history below this commit."""
     walk = job.progress
     walk.step = "single" if walk.log_refused else "walk"
@@ -30,7 +52,7 @@ def aim(job: Job, sha: str, size: int, base: str | None) -> None:
     job.go_to("fetch")
 
 
-def fetch(job: Job, remote: Remote, since: int | None = None) -> Fetched:
+def fetch(job: Job[W], remote: Remote, since: int | None = None) -> Fetched:
     walk = job.progress
     assert walk.sha is not None and walk.revision is not None
     if walk.step == "single":
@@ -42,20 +64,20 @@ def fetch(job: Job, remote: Remote, since: int | None = None) -> Fetched:
     return Fetched(body, [] if since is None else _probe_zone(remote, body, since))
 
 
-def read(job: Job, fetched: Fetched) -> Parsed:
+def read(job: Job[W], fetched: Fetched) -> ParsedWalk:
     if job.progress.step == "single":
         assert job.progress.sha is not None
         commit = revisions.read(fetched, job.progress.sha)
         node = Node(commit.sha, commit.parents, commit.committer.time if commit.committer else None)
-        return Parsed([commit], walk=Walk([node], next(iter(commit.parents), None)))
+        return ParsedWalk([commit], walk=Walk([node], next(iter(commit.parents), None)))
     assert fetched.main is not None
     walk = formats.walk(fetched.main.read())
     for raw in fetched.raws:
         _correct_zone(walk.nodes, raw)
-    return Parsed(walk=walk)
+    return ParsedWalk(walk=walk)
 
 
-def recover(job: Job, error: IngestError) -> bool:
+def recover(job: Job[W], error: IngestError) -> bool:
     walk = job.progress
     if walk.step != "walk":
         return False
@@ -78,8 +100,13 @@ def recover(job: Job, error: IngestError) -> bool:
     return True
 
 
-def request_files(job: Job, walk: Walk, found: Collection[str], batch: Batch) -> int:
-    """Gets the found commits into the repository. Returns how many it held already."""
+def request_files(
+    job: Job[W], walk: Walk, found: Collection[str], batch: Batch
+) -> tuple[int, dict[int, list[str]]]:
+    """Gets the found commits into the repository.
+
+    Returns how many it held already, and what each new page is to bring.
+    """
     progress = job.progress
     cut_short = walk.next is not None and progress.step == "walk"
     progress.suspects = max(progress.suspects - len(walk.nodes), 0) if cut_short else 0
@@ -88,11 +115,14 @@ def request_files(job: Job, walk: Walk, found: Collection[str], batch: Batch) ->
     batch.adopt(job, adopted)
     job.commits += len(adopted)
     lacking = set(found) - stored.keys()
-    children = page.plan(job, [node.sha for node in walk.nodes], lacking, progress)
+    pages = page.plan(job, walk.nodes, lacking, page.PageState(progress.revision, progress.base))
     if progress.step != "single":  # which has just done all that can be done
-        children += [job.child("commit", revision=sha) for sha in stored if not stored[sha].whole]
-    changes.add(batch.tx, children)
-    return len(stored) - len(adopted)
+        partial = sorted(sha for sha in stored if not stored[sha].whole)
+        changes.add(batch.tx, [job.child("commit", revision=sha) for sha in partial])
+    ids = changes.add(batch.tx, pages)
+    return len(stored) - len(adopted), {
+        id_: new.wanted or [] for id_, new in zip(ids, pages, strict=True)
+    }
 
 
 def _probe_zone(remote: Remote, body: Body, since: int) -> list[Body]:

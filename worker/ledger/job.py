@@ -1,16 +1,17 @@
 """A job in memory. Its methods choose what happens next; `changes.save` makes that so."""
 
 from enum import IntEnum
-from typing import Any, Literal, get_args
+from typing import Any, Generic, Literal, TypeVar, get_args
 from uuid import UUID
 
-from msgspec import Struct, field
+from msgspec import Struct, convert, field
 
 from worker.text import brief
 
 Stage = Literal["fetch", "parse", "store"]
 State = Literal["queued", "running", "delayed", "waiting", "done", "failed", "replaced"]
-KindName = Literal["commit", "document", "page", "crawl", "range", "index", "patches", "patch"]
+
+Progress = TypeVar("Progress")
 
 STAGES: tuple[Stage, ...] = get_args(Stage)
 NO_REPOSITORY = 0
@@ -18,11 +19,12 @@ ATTEMPTS = 10  # at one step, before the job fails
 
 # In SQL. The partial indexes on the ledger are defined by the same words.
 OPEN = "state IN ('queued', 'running', 'delayed', 'waiting')"
-TARGET = """coalesce(j.target, (
-    SELECT r.url || CASE WHEN j.revision = '' THEN ''
-                         WHEN j.kind IN ('commit', 'patch') THEN '/+/' || j.revision
-                         ELSE '/+log/' || j.revision END
-    FROM ingest.repositories r WHERE r.id = j.repository_id))"""
+JOB_COLUMNS = """
+    j.id, j.kind, j.repository_id, j.host, j.revision, j.target, j.options, j.wanted, j.progress,
+    j.stage, j.state, j.priority, j.patient, j.attempts, j.retries, j.worker_id, j.claim, j.size,
+    j.root_id, j.parent_id, j.follows, j.submission, j.commits, j.added, j.note, j.error,
+    (SELECT url FROM ingest.repositories r WHERE r.id = j.repository_id) AS repository
+"""
 
 
 class Priority(IntEnum):
@@ -39,47 +41,24 @@ class Options(Struct, frozen=True, omit_defaults=True):
     refs: tuple[str, ...] = ()
     since: int | None = None
     patches: bool = False
+    deps: bool = False
+
+    def for_commits(self) -> "Options":
+        """Without those that only limit crawls."""
+        return Options(patches=self.patches, deps=self.deps)
 
 
-class Progress(Struct, omit_defaults=True):
-    """What a job remembers between stages and attempts."""
+class Retries(Struct, omit_defaults=True):
+    """How the present step has gone wrong, besides the count of attempts."""
 
     throttles: int = 0
     server_errors: int = 0
     misses: int = 0  # answers of 404
     missed_for: float = 0  # seconds
-    hints: int = 0  # events that asked for this crawl
-    alone: bool = False  # a commit that has had its chance to share a request
-    stored: list[str] = []
-    paths: int = 0  # that a whole patch names
-    follows: int | None = None  # the job that had to end first
-
-    # The next log request: +log/BASE..REVISION?s=START&n=SIZE
-    revision: str | None = None
-    base: str | None = None
-    start: str | None = None
-    size: int = 0
-    shared: bool = False  # a page for enqueued IDs, which wait on it
-    log_refused: bool = False
-
-    # A crawl or range
-    step: Literal["start", "walk", "single", "advance"] = "start"
-    sha: str | None = None  # the commit that this step is after
-    origin: str | None = None
-    tag: str | None = None
-    suspects: int = 0  # a corrupt commit is among the next so many
-    pending: list[str] = []
-    old: str | None = None
-    tip: str | None = None
-    default_branch: str | None = None
-    walked: bool = False
-    restarted: bool = False
-    doubtful: bool = False  # a range's listing may hold too much
-    sifting: bool = False
 
 
 class NewJob(Struct, kw_only=True):
-    kind: KindName
+    kind: str
     repository_id: int
     host: str
     priority: int
@@ -87,26 +66,31 @@ class NewJob(Struct, kw_only=True):
     target: str | None = None
     options: Options = Options()
     wanted: list[str] | None = None
-    progress: Progress = field(default_factory=Progress)
+    progress: Any = field(default_factory=dict)  # whatever its kind keeps between steps
     stage: Stage = "fetch"
     state: State = "queued"
     patient: bool = True
     size: int = 0
+    root_id: int | None = None
     parent_id: int | None = None
+    follows: int | None = None
     blocked_by: int | None = None
     submission: UUID | None = None
     commits: int = 0
 
 
-class Job(NewJob, kw_only=True):
+class Job(NewJob, Generic[Progress], kw_only=True):
     id: int
-    repository: str | None
-    worker_id: UUID
-    claim: int
-    attempts: int
-    added: int
-    note: str | None
-    error: str | None
+    progress: Progress
+    repository: str | None = None
+    worker_id: UUID | None = None
+    claim: int | None = None
+    attempts: int = 0
+    retries: Retries = field(default_factory=Retries)
+    added: int = 0
+    note: str | None = None
+    error: str | None = None
+    outcome: State | None = None
     delay: float = 0
 
     @property
@@ -115,18 +99,25 @@ class Job(NewJob, kw_only=True):
         assert url is not None
         return url
 
+    @property
+    def has_ended(self) -> bool:
+        return (self.outcome or self.state) in ("done", "failed")
+
     def go_to(self, stage: Stage, *, delay: float = 0) -> None:
         self.stage, self.delay = stage, delay
         self.state = "delayed" if delay else "queued"
 
+    def hand_to(self, stage: Stage, body: bytes) -> bytes:
+        self.size = len(body)
+        self.go_to(stage)
+        return body
+
     def made_progress(self) -> None:
         """Attempts count against one step of a job, not against all of a long crawl."""
-        self.attempts, self.error = 0, None
-        progress = self.progress
-        progress.throttles = progress.server_errors = progress.misses = 0
+        self.attempts, self.error, self.retries = 0, None, Retries()
 
     def wait(self, stage: Stage, *, blocked_by: int | None = None) -> None:
-        """Until its children have ended, and `blocked_by` with its children."""
+        """Until its children have ended, and `blocked_by`."""
         self.stage, self.state, self.blocked_by = stage, "waiting", blocked_by
 
     def finish(self) -> None:
@@ -136,14 +127,21 @@ class Job(NewJob, kw_only=True):
         self.state, self.error = "failed", brief(cause)
         self.attempts = max(self.attempts, 1)
 
-    def child(self, kind: KindName, **fields: Any) -> NewJob:
+    def child(self, kind: str, **fields: Any) -> NewJob:
+        """This job will not end before it, unless it is given `parent_id=None`."""
         inherited: dict[str, Any] = {
             "repository_id": self.repository_id,
             "host": self.host,
             "priority": self.priority,
             "options": self.options,
             "patient": self.patient,
+            "root_id": self.root_id or self.id,
             "parent_id": self.id,
             "submission": self.submission,
         }
         return NewJob(kind=kind, **inherited | fields)
+
+
+def as_jobs(rows: list[dict[str, Any]]) -> list[Job[Any]]:
+    """In the order of their IDs. `progress` is plain JSON until its kind has read it."""
+    return sorted(convert(rows, list[Job[Any]]), key=lambda job: job.id)

@@ -1,11 +1,22 @@
 """Who is alive. A worker keeps its jobs, however slow, for as long as it renews its lease."""
 
-from collections.abc import Sequence
+import os
+import signal
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
 from uuid import UUID
 
-from worker.db.connection import Transaction
-from worker.ledger.claims import JOB_COLUMNS, Claim, as_jobs
-from worker.ledger.job import Job
+import psycopg
+
+from worker.db.connection import OUTAGES, Database, Transaction
+from worker.ledger.claims import Claim
+from worker.ledger.job import JOB_COLUMNS, Job, as_jobs
+from worker.settings import Settings
 
 _RENEW = """
 INSERT INTO ingest.processes (id, name, roles, expires_at)
@@ -45,6 +56,9 @@ FOR UPDATE OF j SKIP LOCKED
 """
 
 
+_RENEWALS = 6  # in the time of one lease
+
+
 def renew(tx: Transaction, process: UUID, name: str, roles: Sequence[str], seconds: float) -> None:
     tx.run(_RENEW, id=process, name=name, roles=list(roles), ttl=seconds)
 
@@ -66,6 +80,67 @@ def expire(tx: Transaction, lease_seconds: float) -> None:
     tx.run(_EXPIRE, grace=lease_seconds / 2)
 
 
-def orphans(tx: Transaction) -> list[Job]:
+def orphans(tx: Transaction) -> list[Job[Any]]:
     """Locks the running jobs that no live worker is working on."""
     return as_jobs(tx.records(_ORPHANS))
+
+
+class Lease:
+    def __init__(
+        self, settings: Settings, roles: Sequence[str], *, lock_seconds: float = 0
+    ) -> None:
+        self._id = uuid.uuid4()
+        # Its sessions carry its ID, so that they can be ended if it freezes.
+        self.database = Database(
+            settings, name=str(self._id), pipeline=True, lock_seconds=lock_seconds
+        )
+        self._roles = roles
+        self._seconds = settings.lease_seconds
+        self._renewed = -float("inf")
+        self._ended = 0
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
+
+    def start(self) -> None:
+        self._renewer.start()
+
+    @contextmanager
+    def claim(self) -> Iterator[Claim]:
+        """Whatever the claim still holds at the end is handed back, as soon as Postgres allows."""
+        if time.monotonic() - self._renewed > self._seconds / 2:
+            self._renew()
+        try:
+            yield Claim(self._id, self._ended + 1)
+        except BaseException:
+            self._ended += 1
+            with suppress(*OUTAGES):
+                self._renew()
+            raise
+        self._ended += 1
+
+    def release(self) -> None:
+        self._released.set()
+        self._renewer.join(1)
+        with suppress(*OUTAGES), self.database.statements() as tx:
+            hand_back(tx, Claim(self._id, self._ended + 1))
+            leave(tx, self._id)
+        self.database.close()
+
+    def _keep_renewing(self) -> None:
+        # A signal that this thread took would not wake the main one.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        pause = 0.0
+        while not self._released.wait(pause):
+            try:
+                self._renew()
+                pause = self._seconds / _RENEWALS
+            except (*OUTAGES, psycopg.Error):  # whatever it is, this thread must outlive it
+                pause = min(self._seconds / _RENEWALS, 1)
+
+    def _renew(self) -> None:
+        began, name = time.monotonic(), f"{socket.gethostname()}:{os.getpid()}"
+        # Frozen inside a transaction, it would keep its row locked, and so never expire.
+        with self.database.statements() as tx:
+            hand_back(tx, Claim(self._id, self._ended))
+            renew(tx, self._id, name, self._roles, self._seconds)
+        self._renewed = began

@@ -1,4 +1,4 @@
-"""The Celery app. A message carries nothing: it only tells a worker to look in the ledger."""
+"""The three queues on Redis. A message is empty: it only tells a worker to look in the ledger."""
 
 import re
 
@@ -11,10 +11,6 @@ from worker.gitiles import ratelimit
 from worker.ledger import claims
 from worker.ledger.job import Stage
 from worker.settings import Settings, foreign_celery_variables
-
-
-def task_name(stage: Stage) -> str:
-    return f"gitiles_ingest.{stage}"
 
 
 def create_app(settings: Settings) -> Celery:
@@ -49,14 +45,14 @@ def create_app(settings: Settings) -> Celery:
 class Queues:
     def __init__(self, app: Celery, client: redis.Redis) -> None:
         self._app = app
-        self._redis = client
+        self.redis = client
 
     def wake(self, stage: Stage) -> bool:
         """One unread message is as good as many, so Redis stays small. False if Redis is down."""
         try:
-            if not self._redis.llen(stage):
+            if not self.redis.llen(stage):
                 self._app.send_task(
-                    task_name(stage), queue=stage, ignore_result=True, add_to_parent=False
+                    f"gitiles_ingest.{stage}", queue=stage, ignore_result=True, add_to_parent=False
                 )
         except (redis.RedisError, OperationalError, OSError):
             return False

@@ -2,23 +2,29 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+from uuid import UUID
 
-import psycopg
 import redis
 import structlog
 from structlog.contextvars import bound_contextvars
 
 from worker.db.connection import OUTAGES
-from worker.errors import CrashError
+from worker.errors import CrashError, IngestError
 from worker.gitiles.client import Client
-from worker.gitiles.ratelimit import PATIENCE, RateLimiter
-from worker.ledger import changes, claims, staging
+from worker.gitiles.ratelimit import PATIENCE
+from worker.jobs.kind import KINDS, typed
+from worker.ledger import changes, claims
 from worker.ledger.claims import Claim
 from worker.ledger.job import Job, Stage
-from worker.pipeline import retries, steps
-from worker.pipeline.lease import Lease
+from worker.ledger.leases import Lease
+from worker.pipeline import retries
+from worker.pipeline.fetch import CLAIM_SECONDS, fetch, got_on
+from worker.pipeline.parse import parse
+from worker.pipeline.store import store
 from worker.settings import Settings
-from worker.text import brief, first_line
+from worker.text import brief
 
 log = structlog.get_logger()
 
@@ -28,29 +34,36 @@ _MOST_COMPANIONS = 31
 
 
 class Runner:
+    """With `submission`, it fetches only for that command."""
+
     def __init__(
         self,
         settings: Settings,
         lease: Lease,
-        limiter: RateLimiter,
         client: Client,
         wake: Callable[[Stage], object],
+        submission: UUID | None = None,
     ) -> None:
         self.stopping = False
         self._settings = settings
         self._lease = lease
         self._database = lease.database
-        self._limiter = limiter
+        self._limiter = client.limiter
         self._wake = wake
+        self._submission = submission
         self._order = claims.FairOrder()
         self._companions: dict[str, int] = {}  # for the next job fetched from each host
-        self._steps = steps.Steps(settings, lease.database, client)
+        self._stages: dict[Stage, Callable[[Sequence[Job[Any]]], None]] = {
+            "fetch": partial(fetch, settings, lease.database, client),
+            "parse": partial(parse, settings, lease.database),
+            "store": partial(store, settings, lease.database),
+        }
 
     def work(self, stage: Stage) -> None:
-        """Runs what is ready. In an outage it gives up, since the scheduler will ring again."""
+        """Runs what is ready. In an outage it gives up, since the scheduler will wake it again."""
         deadline, first = time.monotonic() + _TURN_SECONDS, True
         try:
-            while not self.stopping and self._run_batch(stage, call_for_help=first):
+            while not self.stopping and self.run_batch(stage, call_for_help=first):
                 first = False
                 if time.monotonic() > deadline:
                     self._wake(stage)
@@ -60,21 +73,22 @@ class Runner:
         except changes.LeaseLostError:
             log.warning("lease lost: another worker has the job", stage=stage)
 
-    def _run_batch(self, stage: Stage, *, call_for_help: bool) -> bool:
+    def run_batch(self, stage: Stage, *, call_for_help: bool) -> bool:
         with self._lease.claim() as claim:
-            if not (jobs := self._claim(stage, claim)):
+            if not (jobs := typed(self._claim(stage, claim))):
                 return False
             if call_for_help and stage in self._stages_with_work():
                 self._wake(stage)
             began, contexts = time.monotonic(), [retries.job_context(job) for job in jobs]
             with bound_contextvars(**(contexts[0] if len(jobs) == 1 else {"stage": stage})):
                 try:
-                    getattr(self._steps, stage)(jobs)
+                    self._stages[stage](jobs)
                 except Exception as error:
-                    if _is_not_the_jobs_fault(error):
+                    if (cause := retries.blame(error)) is None:
                         raise
-                    log.exception("unforeseen error")
-                    self._charge(claim, error)
+                    if isinstance(cause, CrashError):
+                        log.exception("unforeseen error")
+                    self._charge(claim, cause)
                     return True
         if stage == "fetch":
             self._companions[jobs[0].host] = _companions_after(jobs, time.monotonic() - began)
@@ -84,36 +98,32 @@ class Runner:
         self._hand_on(stage, jobs)
         return True
 
-    def _claim(self, stage: Stage, claim: Claim) -> list[Job]:
+    def _claim(self, stage: Stage, claim: Claim) -> list[Job[Any]]:
         with self._database.statements() as tx:
             if stage != "fetch":
-                return claims.claim_batch(tx, claim, stage)
-            hosts = self._order.order(claims.hosts_with_work(tx))
-        for host in hosts:
+                batched = [name for name, kind in KINDS.items() if kind.batched]
+                return claims.claim_batch(tx, claim, stage, batched)
+            found = ((share, share.hosts(tx)) for share in claims.shares(tx, self._submission))
+            share, hosts = next((pair for pair in found if pair[1]), (claims.Share(), []))
+        for host in self._order.sort(hosts):
             if self._limiter.wait_for(host) <= PATIENCE:
                 with self._database.transaction(durable=False) as tx:
-                    if job := self._order.claim(tx, claim, host, self._settings.in_flight):
-                        most = self._companions.get(host, 0)
-                        return [job, *claims.claim_companions(tx, claim, job, most)]
+                    if job := self._order.claim(tx, claim, share, host, self._settings.in_flight):
+                        most = self._companions.get(host, 0) * KINDS[job.kind].one_commit
+                        return [job, *claims.claim_companions(tx, claim, share, job, most)]
         return []
 
     def _stages_with_work(self) -> list[Stage]:
         with self._database.statements() as tx:
             return claims.stages_with_work(tx)
 
-    def _charge(self, claim: Claim, error: Exception) -> None:
+    def _charge(self, claim: Claim, cause: IngestError) -> None:
         """Each job then runs alone, so one bad commit in a batch fails by itself."""
-        cause = CrashError(
-            f"Unforeseen {type(error).__name__}: {first_line(error)}. See the worker's log."
-        )
         with self._database.transaction() as tx:
-            jobs = claims.held(tx, claim)
-            for job in jobs:
-                retries.apply(job, cause, self._settings.retry_seconds)
-            staging.save_with_jobs(tx, jobs, {})
+            retries.charge(tx, claims.held(tx, claim), cause, self._settings)
 
-    def _hand_on(self, stage: Stage, jobs: Sequence[Job]) -> None:
-        """Rings only after the commit, or the next worker could look before there is work."""
+    def _hand_on(self, stage: Stage, jobs: Sequence[Job[Any]]) -> None:
+        """Wakes workers only after the commit, or they could look before there is work."""
         ready: set[Stage] = {job.stage for job in jobs if job.state == "queued"}
         if stage == "store" or any(job.state in ("done", "failed", "waiting") for job in jobs):
             with self._database.statements() as tx:
@@ -126,15 +136,8 @@ class Runner:
             self._wake(following)
 
 
-def _companions_after(jobs: Sequence[Job], seconds: float) -> int:
+def _companions_after(jobs: Sequence[Job[Any]], seconds: float) -> int:
     """On a fast host the ledger costs more than a request, so claims grow while they are quick."""
-    fetched = sum(map(steps.got_on, jobs))
-    in_time = int(fetched * 0.75 * steps.FETCH_SECONDS / seconds)
+    fetched = sum(map(got_on, jobs))
+    in_time = int(fetched * 0.75 * CLAIM_SECONDS / seconds)
     return max(0, min(2 * fetched, in_time, _MOST_COMPANIONS + 1) - 1)
-
-
-def _is_not_the_jobs_fault(error: Exception) -> bool:
-    # A value too big for Postgres or for its memory, which psycopg files with the outages.
-    state = (error.sqlstate or "") if isinstance(error, psycopg.Error) else ""
-    too_big = state.startswith(("54", "53200"))
-    return not too_big and isinstance(error, (*OUTAGES, redis.RedisError, changes.LeaseLostError))

@@ -1,25 +1,29 @@
-"""The scheduler, with no leader: starts due crawls, and rings for new, due or lost work."""
+"""The scheduler, with no leader: starts due crawls, and wakes workers for new, due or lost work."""
 
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Self
 
+import psycopg
 import structlog
 
-from worker.control import submit, watches
+from worker.control import watches
 from worker.db.connection import OUTAGES, Transaction, wait_for_notice
 from worker.errors import CrashError
 from worker.gitiles import ratelimit
-from worker.ledger import changes, claims, leases, mending, staging, upkeep
+from worker.jobs import endings
+from worker.ledger import changes, claims, failures, leases, upkeep
+from worker.ledger.leases import Lease
 from worker.pipeline import retries
-from worker.pipeline.lease import Lease
 from worker.pipeline.queues import Queues, create_app
 from worker.settings import Settings
-from worker.text import brief
+from worker.text import brief, first_line
 
 log = structlog.get_logger()
 
 TICK_SECONDS = 0.2
+_WHEN_BLOCKED_SECONDS = 2
 _DIED = CrashError(
     "Its worker died or froze while on it. If that recurs, look in the worker's log, "
     "and at its memory limit."
@@ -30,19 +34,21 @@ class Scheduler:
     def __init__(self, settings: Settings, *, run_watches: bool) -> None:
         self._settings = settings
         role = "scheduler" if run_watches else "dispatcher"
-        # It must not wait for ever on a frozen worker's lock, since it is what ends that worker.
-        self.lease = Lease(settings, [role], lock_seconds=2)
+        # It must not wait long for anyone's lock, since all its other chores wait with it.
+        self.lease = Lease(settings, [role], lock_seconds=0.25)
         self._queues = Queues(create_app(settings), ratelimit.connect(settings))
+        self._reviewed = datetime.min.replace(tzinfo=UTC)
         self.redis_is_up = True
         # Each chore with its period in seconds. One that returns True has more to do at once.
-        self._chores: dict[Callable[[Transaction], bool | None], float] = {
+        self.chores: dict[Callable[[Transaction], bool | None], float] = {
             self._recover_lost_work: min(1, settings.lease_seconds / 4),
-            mending.end_mended_failures: 15,
+            self._review_new_failures: 15,
             upkeep.prune: 15,
+            **({watches.run: 0.5} if run_watches else {}),
+            upkeep.promote_due: 0,
+            changes.wake: 0,
         }
-        if run_watches:
-            self._chores[watches.run] = 0.5
-        self._due = dict.fromkeys(self._chores, 0.0)
+        self._due = dict.fromkeys(self.chores, 0.0)
 
     def __enter__(self) -> Self:
         self.lease.start()
@@ -52,15 +58,10 @@ class Scheduler:
         self.lease.release()
 
     def tick(self) -> None:
-        database = self.lease.database
-        for chore, period in self._chores.items():
+        for chore in self.chores:
             if time.monotonic() >= self._due[chore]:
-                with database.transaction() as tx:
-                    more = chore(tx)
-                self._due[chore] = 0 if more else time.monotonic() + period
-        with database.statements() as tx:
-            upkeep.promote_due(tx)
-            changes.wake(tx)
+                self._due[chore] = self._run(chore) + time.monotonic()
+        with self.lease.database.statements() as tx:
             stages = claims.stages_with_work(tx)
         for stage in stages:
             redis_is_up = self._queues.wake(stage)
@@ -68,21 +69,35 @@ class Scheduler:
                 log.warning("outage", error="Redis does not answer; the work stays queued.")
             self.redis_is_up = redis_is_up
 
+    def _run(self, chore: Callable[[Transaction], bool | None]) -> float:
+        """Returns how long until it is due again. One that is blocked or refused stops no other."""
+        database, period = self.lease.database, self.chores[chore]
+        try:
+            with database.transaction() if period else database.statements() as tx:
+                return 0 if chore(tx) else period
+        except psycopg.Error as error:
+            if retries.blame(error) is None:
+                raise
+            log.warning("chore put off", chore=chore.__name__, error=first_line(error))
+            return max(period, _WHEN_BLOCKED_SECONDS)
+
     def _recover_lost_work(self, tx: Transaction) -> None:
         leases.expire(tx, self._settings.lease_seconds)
-        if jobs := leases.orphans(tx):
-            for job in jobs:
-                retries.apply(job, _DIED, self._settings.retry_seconds)
-            staging.save_with_jobs(tx, jobs, {})
+        retries.charge(tx, leases.orphans(tx), _DIED, self._settings)
+
+    def _review_new_failures(self, tx: Transaction) -> None:
+        """A job may fail just as another stores its commit, with neither seeing the other."""
+        endings.review_failures(tx, failures.since(tx, self._reviewed))
+        self._reviewed = tx.value("SELECT now() - interval '1 minute'")
 
 
 def run_scheduler(settings: Settings) -> None:
-    with Scheduler(settings, run_watches=True) as dispatcher:
+    with Scheduler(settings, run_watches=True) as scheduler:
         while True:
             try:
-                with dispatcher.lease.database.listen(submit.CHANNEL) as listener:
+                with scheduler.lease.database.listen(changes.CHANNEL) as listener:
                     while True:
-                        dispatcher.tick()
+                        scheduler.tick()
                         wait_for_notice(listener, TICK_SECONDS)
             except OUTAGES as error:
                 log.warning("outage", error=brief(str(error)))

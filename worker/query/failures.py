@@ -1,19 +1,21 @@
 """The jobs that have failed and are not yet mended."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from worker.db.connection import Transaction
-from worker.ledger.job import TARGET, Stage
+from worker.db.connection import Transaction, id_array
+from worker.jobs.kind import KINDS
+from worker.ledger.job import Stage
 
-_NEWEST = f"""
-SELECT j.id, j.stage, j.kind, {TARGET}, j.attempts, j.error, j.finished_at
-FROM (SELECT id, stage, kind, target, revision, repository_id, attempts, error, finished_at
-      FROM ingest.jobs WHERE state = 'failed'
-      ORDER BY finished_at DESC, id DESC LIMIT %(limit)s) j
-ORDER BY j.finished_at DESC, j.id DESC
+_JOBS = """
+SELECT id, stage, kind, (SELECT url FROM ingest.repositories r WHERE r.id = repository_id),
+       revision, target, attempts, error, finished_at
+FROM ingest.jobs
 """
-
+_NEWEST = f"{_JOBS} WHERE state = 'failed' ORDER BY finished_at DESC, id DESC LIMIT %(limit)s"
+_THESE = f"{_JOBS} WHERE id = ANY (%(ids)s::bigint[]) ORDER BY id"
 _TOTAL = "SELECT count(*) FROM ingest.jobs WHERE state = 'failed'"
 
 
@@ -29,8 +31,16 @@ class Failure:
 
 
 def newest(tx: Transaction, limit: int | None) -> list[Failure]:
-    return [Failure(*row) for row in tx.rows(_NEWEST, limit=limit)]
+    return [_failure(*row) for row in tx.rows(_NEWEST, limit=limit)]
+
+
+def read(tx: Transaction, ids: Collection[int]) -> list[Failure]:
+    return [_failure(*row) for row in tx.rows(_THESE, ids=id_array(ids))]
 
 
 def total(tx: Transaction) -> int:
     return int(tx.value(_TOTAL))
+
+
+def _failure(id_: int, stage: Stage, kind: str, *rest: Any) -> Failure:
+    return Failure(id_, stage, kind, KINDS[kind].describe(*rest[:3]), *rest[3:])

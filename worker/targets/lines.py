@@ -14,8 +14,6 @@ from worker.text import as_text
 
 _TOO_LONG = f"the line is longer than {limits.LINE_CHARACTERS} characters. Put one target on each."
 _WORKBOOKS = ("PK\x03\x04", "\ufffd\ufffd\x11")  # how zip and OLE files start, as text
-
-
 _ROW_CHARACTERS = 4 * limits.LINE_CHARACTERS
 # Neither "#12" nor a spreadsheet's "#N/A" in the first cell makes a comment.
 _COMMENT = re.compile(r"\s*#(?!(?:[0-9]{1,6}|N/A|[A-Z/0]+[!?])[,;\t|])")

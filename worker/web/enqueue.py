@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from starlette.exceptions import HTTPException
 
-from worker.control import watched
+from worker.control import events
 from worker.control.submit import submit
 from worker.db.connection import Database
 from worker.errors import TargetError
@@ -26,7 +26,7 @@ def enqueue(database: Database, body: bytes, allowed_hosts: frozenset[str]) -> l
     """A job ID for each target. If one is refused, none is queued."""
     targets = _targets(decode(body, _Order, _WANTED))
     with database.transaction() as tx:
-        watched_origins = {_origin(watch.url) for watch in watched.on_host(tx, None)}
+        watched_origins = {_origin(watch.url) for watch in events.on_host(tx, None)}
         for origin in map(_origin, {_repository(target) for target in targets}):
             if origin not in watched_origins and not _is_allowed(origin, allowed_hosts):
                 raise HTTPException(

@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 
 from worker import limits
 from worker.control.events import Dropped, Ignored, Push
-from worker.jobs.crawl.globs import CHANGES, HEADS
+from worker.jobs.crawl.listings import CHANGES, HEADS
 from worker.web.bodies import decode
 
 _WANTED = "one event as JSON, as Gerrit's webhooks plugin does"

@@ -6,6 +6,7 @@ from tests.support.gitiles import GitRepository, faults
 from tests.support.shared import SHARED, needs_shared
 from worker.control import submit
 from worker.errors import TargetError
+from worker.ledger import changes
 from worker.ledger.job import Priority
 from worker.targets import canonical_repository, host_of, hosts, parse_target, project_name
 
@@ -94,7 +95,7 @@ def test_a_revision_is_spelled_as_on_the_command_line(draft):
 
 def test_a_job_and_its_notice_exist_only_once_the_caller_commits(cluster):
     with cluster.connect() as listener, cluster.connect(autocommit=False) as caller:
-        listener.execute(f"LISTEN {submit.CHANNEL}")
+        listener.execute(f"LISTEN {changes.CHANNEL}")
         [(undone,)] = caller.execute(ENQUEUE, [URL, ID])
         caller.rollback()
         [(kept,)] = caller.execute(ENQUEUE, [URL, ID])

@@ -24,6 +24,7 @@ SELECT 'job', id, concat_ws(' ', kind, stage, state, error) FROM ingest.jobs
 WHERE {OPEN} OR state = 'failed'
 UNION ALL SELECT 'body', job_id, '' FROM ingest.staging
 UNION ALL SELECT 'frontier', repository_id, sha FROM ingest.frontier
+UNION ALL SELECT 'awaited', repository_id, shas[1] FROM ingest.awaited_commits
 UNION ALL SELECT 'ref', repository_id, name FROM ingest.pending_refs
 """
 

@@ -16,7 +16,7 @@ from tests.support.gitiles import Gitiles
 from tests.support.gitiles.faults import CutOff, Fault, Html, Reset, Status, Trickle
 from tests.support.postgres import Postgres
 from worker.ledger.job import STAGES
-from worker.pipeline.queues import create_app, task_name
+from worker.pipeline.queues import create_app
 
 LEASE_SECONDS = 3
 _LOOK_SECONDS = 1.5
@@ -122,7 +122,7 @@ class Saboteur:
     def _repeat_messages(self) -> None:
         with create_app(self._cluster.settings) as app:
             for stage in STAGES * 10:
-                app.send_task(task_name(stage), queue=stage, task_id=f"the-same-{stage}")
+                app.send_task(f"gitiles_ingest.{stage}", queue=stage, task_id=f"the-same-{stage}")
 
     def _answer(self, fault: Fault) -> None:
         """Once to a log request and once to any, since most requests are for one commit."""

@@ -1,1 +1,1 @@
-"""What a crawl keeps in Postgres: its frontier, the refs it has seen, and its turn."""
+"""A crawl: the refs of a repository, and all the history below them."""

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from worker.db.connection import Transaction, as_json
+from worker.db.connection import Transaction, as_array, as_json
+from worker.db.lookup import Scope
 from worker.jobs.crawl.frontier import Edge, Frontier, Rank
-from worker.jobs.crawl.globs import HEADS, TAGS, Coverage
-from worker.ledger.job import Job
+from worker.jobs.crawl.listings import HEADS, TAGS, Coverage
+from worker.jobs.crawl.state import Crawl
 
 
 class Known(NamedTuple):
@@ -27,27 +28,8 @@ INSERT INTO ingest.pending_refs
 SELECT %(repository)s, key, value FROM json_each_text(%(refs)s)
 """
 
-_PEEL = f"""
-WITH remembered AS (
-    INSERT INTO ingest.peeled VALUES (%(repository)s, %(object)s, %(sha)s) ON CONFLICT DO NOTHING
-), already_published AS (
-    INSERT INTO ingest.pending_refs
-    SELECT repository_id, name, %(sha)s FROM ingest.refs WHERE {_HERE} AND sha = %(object)s
-    ON CONFLICT DO NOTHING
-)
-UPDATE ingest.pending_refs SET sha = %(sha)s WHERE {_HERE} AND sha = %(object)s
-"""
-
-_RECORD_UPDATES = """
-INSERT INTO ingest.ref_updates (repository_id, name, old_sha, new_sha, kind)
-SELECT %(repository)s, name, old, new, CASE
-    WHEN old IS NULL THEN 'create'
-    WHEN new IS NULL THEN 'delete'
-    ELSE (SELECT CASE verdict WHEN true THEN 'fast-forward' WHEN false THEN 'force' END
-          FROM ingest.ancestry(old, new)) END
-FROM json_to_recordset(%(moves)s) AS moves (name text, old text, new text)
-"""
-
+_PEEL = "SELECT ingest.peel(%(repository)s, %(object)s, %(sha)s)"
+_RECORD_UPDATES = "SELECT ingest.record_ref_updates(%(repository)s, %(moves)s)"
 _DELETE = f"DELETE FROM ingest.refs WHERE {_HERE} AND name = ANY (%(names)s)"
 
 _UPSERT = """
@@ -62,6 +44,16 @@ SELECT ingest.extend_mainline(repository_id, sha) FROM ingest.refs
 WHERE {_HERE} AND name = %(default)s AND history_complete
 """
 
+_HELD = """
+SELECT (SELECT sha FROM ingest.commits WHERE id = commit_id) FROM ingest.repository_commits
+WHERE repository_id = %(repository)s
+"""
+_BELOW = """
+WITH RECURSIVE below (sha) AS (
+    SELECT unnest(%(shas)s::text[]) COLLATE "C"
+    UNION SELECT unnest((SELECT parents FROM ingest.commits c WHERE c.sha = below.sha)) FROM below)
+TABLE below
+"""
 _CRAWLED = """
 UPDATE ingest.repositories SET
     default_branch = %(default)s,
@@ -78,13 +70,22 @@ def peeled(tx: Transaction, repository_id: int) -> dict[str, str | None]:
     return dict(tx.rows(_PEELED, repository=repository_id))
 
 
-def coverage(job: Job) -> Coverage | None:
+def coverage(job: Crawl) -> Coverage | None:
     """None for the history of an ID, which says nothing of any ref."""
     return None if job.revision and not job.options.refs else Coverage(job.options.refs)
 
 
+def scope(tx: Transaction, job: Crawl) -> Scope:
+    """The stored history of the refs that the crawl covers."""
+    if not (job.revision or job.options.refs):
+        return Scope(_HELD, {"repository": job.repository_id})
+    covered = coverage(job) or ()
+    tips = [ref.sha for name, ref in known(tx, job.repository_id).items() if name in covered]
+    return Scope(_BELOW, {"shas": as_array(filter(None, [*tips, job.progress.tip]))})
+
+
 def snapshot(
-    tx: Transaction, job: Job, listed: Mapping[str, str | None], head: str | None
+    tx: Transaction, job: Crawl, listed: Mapping[str, str | None], head: str | None
 ) -> list[Edge]:
     """Notes the changes for `publish`, and returns the tips that may have history to fetch."""
     repository = job.repository_id
@@ -113,11 +114,11 @@ def snapshot(
     ]
 
 
-def peel(tx: Transaction, job: Job, object_id: str, sha: str | None) -> None:
+def peel(tx: Transaction, job: Crawl, object_id: str, sha: str | None) -> None:
     tx.run(_PEEL, repository=job.repository_id, object=object_id, sha=sha)
 
 
-def open_tips(tx: Transaction, job: Job) -> set[str]:
+def open_tips(tx: Transaction, job: Crawl) -> set[str]:
     """The crawl's tips whose history is not known to be whole."""
     covered = coverage(job) or ()
     refs = known(tx, job.repository_id).items()
@@ -126,7 +127,7 @@ def open_tips(tx: Transaction, job: Job) -> set[str]:
     return {sha for sha in (*tips.values(), job.progress.tip) if sha}
 
 
-def publish(tx: Transaction, job: Job, *, good: bool) -> None:
+def publish(tx: Transaction, job: Crawl, *, good: bool) -> None:
     repository, default = job.repository_id, job.progress.default_branch
     pending = dict(tx.rows(_FORGET_PENDING, repository=repository))
     if default in pending and pending[default] is None:
@@ -138,7 +139,7 @@ def publish(tx: Transaction, job: Job, *, good: bool) -> None:
     tx.run(_CRAWLED, repository=repository, default=default, good=crawled)
 
 
-def _move(tx: Transaction, job: Job, pending: Mapping[str, str | None]) -> None:
+def _move(tx: Transaction, job: Crawl, pending: Mapping[str, str | None]) -> None:
     repository = job.repository_id
     old = known(tx, repository)
     moves = [

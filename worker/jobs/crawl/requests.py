@@ -1,8 +1,12 @@
 """Asking for crawls, and letting one at a time run in each repository."""
 
+from worker.db import repositories
 from worker.db.connection import Transaction, as_json
+from worker.jobs.crawl.state import Crawl, CrawlState
+from worker.jobs.kind import add_targets
 from worker.ledger import changes
-from worker.ledger.job import NO_REPOSITORY, OPEN, Job, NewJob, Options, Priority
+from worker.ledger.job import OPEN, NewJob, Options, Priority
+from worker.targets import host_of
 
 _BURST_HINTS = 4  # Gerrit announces one merge up to three times
 _VAIN_HINTS = 8
@@ -15,7 +19,7 @@ _HOLD_ENDS = f"created_at + make_interval(secs => least(4 + {_OWN_HINTS} / 10.0,
 _UNSTARTED = f"""
 SELECT id FROM ingest.jobs
 WHERE {OPEN} AND repository_id = %(repository)s AND kind = 'crawl' AND revision = %(revision)s
-  AND state <> 'running' AND stage = 'fetch' AND NOT progress ? 'step'
+  AND state <> 'running' AND stage = 'fetch' AND NOT progress ? 'step' AND outcome IS NULL
   AND options = %(options)s::jsonb
 LIMIT 1
 """
@@ -40,33 +44,15 @@ _IN_BURST = f"""(
 """
 
 # In a burst, the crawl holds back until the events pause, so that one crawl serves them all.
-_HINT = f"""
-WITH job AS (
-    SELECT id, attempts = 0 AND {_HOLD_ENDS} > now() AND {_IN_BURST} AS held
-    FROM ingest.jobs WHERE id = %(id)s AND state IN ('queued', 'waiting', 'delayed')
-    FOR UPDATE SKIP LOCKED
-)
-UPDATE ingest.jobs j SET
-    priority = {Priority.URGENT},
-    progress = progress || jsonb_build_object('hints', {_OWN_HINTS} + %(events)s),
-    state = CASE WHEN held THEN 'delayed' ELSE state END,
-    run_at = CASE WHEN held THEN least(now() + {_QUIET}, {_HOLD_ENDS}) ELSE run_at END
-FROM job WHERE j.id = job.id
+_HOLD = f"""
+SELECT {_OWN_HINTS} + %(events)s, CASE WHEN attempts = 0 AND {_HOLD_ENDS} > now() AND {_IN_BURST}
+                                       THEN least(now() + {_QUIET}, {_HOLD_ENDS}) END
+FROM ingest.jobs WHERE id = %(id)s AND state IN ('queued', 'waiting', 'delayed')
+FOR UPDATE SKIP LOCKED
 """
-
-_OPEN_INDEX = f"""
-SELECT id FROM ingest.jobs
-WHERE {OPEN} AND repository_id = {NO_REPOSITORY} AND kind = 'index' AND target = %(url)s
-  AND options = %(options)s::jsonb
-LIMIT 1
-"""
-
 _TURN = "SELECT crawl_job_id FROM ingest.repositories WHERE id = %(id)s FOR NO KEY UPDATE"
 _TAKE_TURN = "UPDATE ingest.repositories SET crawl_job_id = %(job)s WHERE id = %(id)s"
-_BUSY = f"""
-SELECT (SELECT {OPEN} FROM ingest.jobs WHERE id = %(job)s)
-    OR EXISTS (SELECT FROM ingest.jobs WHERE parent_id = %(job)s AND {OPEN})
-"""
+_BUSY = f"SELECT {OPEN} FROM ingest.jobs WHERE id = %(job)s"
 
 
 def request(tx: Transaction, crawl: NewJob) -> int:
@@ -80,25 +66,31 @@ def request(tx: Transaction, crawl: NewJob) -> int:
         )
         if joined:
             return joined
-    crawl.commits = tx.value(_COMMITS, repository=crawl.repository_id) or 0
-    return changes.add_targets(tx, [crawl])[0]
+    crawl.commits = commits_held(tx, crawl.repository_id)
+    return add_targets(tx, [crawl])[0]
 
 
-def hint(tx: Transaction, crawl: NewJob, events: int = 1) -> int:
+def hint(tx: Transaction, url: str, options: Options, events: int) -> int:
     """As `request`, for pushes that so many events have announced."""
+    crawl = NewJob(
+        kind="crawl",
+        repository_id=repositories.ensure(tx, [url])[url],
+        host=host_of(url),
+        priority=Priority.URGENT,
+        options=options,
+    )
     tx.run(_LOCK_HINTS, repository=crawl.repository_id)
     id_ = request(tx, crawl)
-    tx.run(_HINT, id=id_, repository=crawl.repository_id, events=events)
+    for hints, until in tx.rows(_HOLD, id=id_, repository=crawl.repository_id, events=events):
+        changes.reschedule(tx, id_, Priority.URGENT, until, CrawlState(hints=hints))
     return id_
 
 
-def open_index(tx: Transaction, url: str, options: Options) -> int | None:
-    """A job that has yet to ask for a crawl of every repository in this index."""
-    id_: int | None = tx.value(_OPEN_INDEX, url=url, options=as_json(options))
-    return id_
+def commits_held(tx: Transaction, repository_id: int) -> int:
+    return tx.value(_COMMITS, repository=repository_id) or 0
 
 
-def take_turn(tx: Transaction, job: Job) -> int | None:
+def take_turn(tx: Transaction, job: Crawl) -> int | None:
     """None if the repository is now this crawl's, else the crawl to wait for."""
     holder: int | None = tx.value(_TURN, id=job.repository_id)
     if holder not in (None, job.id) and tx.value(_BUSY, job=holder):

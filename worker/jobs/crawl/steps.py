@@ -1,40 +1,66 @@
 """A crawl: take the refs, walk until the frontier is empty, await the pages, publish the refs."""
 
+import re
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from worker.db.connection import Transaction
+from worker.db.lookup import Scope
 from worker.errors import IngestError, NotFoundError, TooLargeError, WrongDocumentError
-from worker.formats.payloads import Fetched, Parsed
 from worker.gitiles.answers import NOT_A_COMMIT
 from worker.gitiles.api import Remote
 from worker.jobs import revisions, walking
-from worker.jobs.base import Fetching, Kind
 from worker.jobs.batch import Batch
 from worker.jobs.crawl import listings, refs, requests
 from worker.jobs.crawl.frontier import Edge, Frontier, Rank
+from worker.jobs.crawl.state import Crawl, CrawlState, FetchedRefs, ParsedCrawl
+from worker.jobs.kind import Fetching, Kind
 from worker.ledger import changes
-from worker.ledger.job import Job, Progress
+from worker.ledger.job import NewJob
 from worker.records import Walk
+from worker.targets import HistoryTarget, RepositoryTarget
 from worker.text import count
 
 _LOCAL_STEPS = 200  # in one transaction
-_NOTHING = Walk([], None)
+_NOT_A_REF_NAME = re.compile(r"HEAD|[0-9a-f]{7,40}|.*[~^*?\[].*")
+_OTHER_REFS = re.compile("refs/(?!heads/|tags/)")
 
 
-class CrawlKind(Kind):
-    def fetch(self, job: Job, fetching: Fetching) -> Fetched | None:
+class CrawlKind(Kind[CrawlState, FetchedRefs, ParsedCrawl]):
+    name, state, fetched, parsed = "crawl", CrawlState, FetchedRefs, ParsedCrawl
+    targets = (RepositoryTarget, HistoryTarget)
+    counts, refreshes_repository = "walked", True
+
+    def submit(
+        self, tx: Transaction, jobs: Mapping[RepositoryTarget | HistoryTarget, NewJob]
+    ) -> list[int]:
+        for target, job in jobs.items():
+            if isinstance(target, HistoryTarget):
+                names = () if _NOT_A_REF_NAME.fullmatch(target.revision) else (target.revision,)
+                job.revision, job.options = target.revision, replace(job.options, refs=names)
+        return [requests.request(tx, job) for job in jobs.values()]
+
+    def fetch(self, job: Crawl, fetching: Fetching) -> FetchedRefs | None:
         if job.progress.step == "start":
             return _fetch_refs(job, fetching)
         try:
-            return walking.fetch(job, fetching.remote, job.options.since)
+            fetched = walking.fetch(job, fetching.remote, job.options.since)
         except NotFoundError:
             if job.progress.step == "single" and _tags_no_commit(job, fetching.remote):
-                return Fetched()
+                return FetchedRefs()
             raise
+        return FetchedRefs(fetched.main, fetched.raws)
 
-    def parse(self, job: Job, fetched: Fetched) -> Parsed:
+    def parse(self, job: Crawl, fetched: FetchedRefs) -> ParsedCrawl:
         if job.progress.step == "start":
-            return Parsed(refs=listings.read(fetched), head=listings.read_head(fetched))
-        return walking.read(job, fetched) if fetched.main or fetched.raws else Parsed(walk=_NOTHING)
+            return ParsedCrawl(refs=listings.read(fetched), head=listings.read_head(fetched))
+        if not (fetched.main or fetched.raws):
+            return ParsedCrawl(walk=Walk([], None))
+        found = walking.read(job, fetched)
+        return ParsedCrawl(found.commits, found.walk)
 
-    def store(self, job: Job, parsed: Parsed, batch: Batch) -> None:
+    def store(self, job: Crawl, parsed: ParsedCrawl, batch: Batch) -> None:
         frontier, progress = Frontier(batch.tx, job), job.progress
         job.made_progress()
         if progress.step == "start":
@@ -52,7 +78,7 @@ class CrawlKind(Kind):
                 return _ask_another_way(job)
         return _advance(job, frontier, batch)
 
-    def recover(self, job: Job, error: IngestError) -> bool:
+    def recover(self, job: Crawl, error: IngestError) -> bool:
         progress = job.progress
         if progress.step == "walk" and isinstance(error, NotFoundError):
             if not (progress.base or job.attempts > 1):
@@ -66,11 +92,29 @@ class CrawlKind(Kind):
             return True
         return walking.recover(job, error)
 
+    def is_starting(self, job: Crawl) -> bool:
+        return job.progress.step == "start"
 
-def _fetch_refs(job: Job, fetching: Fetching) -> Fetched | None:
+    def scope(self, tx: Transaction, job: Crawl) -> Scope:
+        return refs.scope(tx, job)
+
+    def restart(self, tx: Transaction, job: Crawl) -> None:
+        """It starts over, which is cheap, since what it walked stays walked."""
+        job.stage, job.size, job.progress = "fetch", 0, CrawlState()
+        job.commits = requests.commits_held(tx, job.repository_id)
+
+    def covers(self, later: Crawl, failure: Crawl) -> bool:
+        """A full crawl that succeeds also covers those of some of its branches and tags."""
+        new, old = ((job.options.refs, job.options.since) for job in (later, failure))
+        is_full = new == ((), None) and later.error is None
+        wider = is_full and not any(map(_OTHER_REFS.match, failure.options.refs))
+        return later.revision == failure.revision and (new == old or wider)
+
+
+def _fetch_refs(job: Crawl, fetching: Fetching) -> FetchedRefs | None:
     with fetching.database.transaction(durable=False) as tx:
         if holder := requests.take_turn(tx, job):
-            job.progress.follows = holder
+            job.follows = holder
             job.note = f"An earlier crawl of {job.url} had not ended, so that goes first."
             job.wait("fetch", blocked_by=holder)
             return None
@@ -78,10 +122,10 @@ def _fetch_refs(job: Job, fetching: Fetching) -> Fetched | None:
     if job.revision:
         job.progress.tip = revisions.resolve(fetching.remote, job.revision)
     covered = refs.coverage(job)
-    return listings.fetch(fetching.remote, covered, known) if covered else Fetched()
+    return listings.fetch(fetching.remote, covered, known) if covered else FetchedRefs()
 
 
-def _tags_no_commit(job: Job, remote: Remote) -> bool:
+def _tags_no_commit(job: Crawl, remote: Remote) -> bool:
     """Only a tag's name, not its ID, makes the host say that it leads to a blob or tree."""
     try:
         if job.progress.tag:
@@ -91,7 +135,7 @@ def _tags_no_commit(job: Job, remote: Remote) -> bool:
     return False
 
 
-def _ask_another_way(job: Job) -> None:
+def _ask_another_way(job: Crawl) -> None:
     """Without a base, which may be gone; from a tip, as some hosts refuse old IDs; or alone."""
     walk = job.progress
     if walk.base:
@@ -103,9 +147,9 @@ def _ask_another_way(job: Job) -> None:
     job.go_to("fetch")
 
 
-def _begin(job: Job, parsed: Parsed, frontier: Frontier, batch: Batch) -> None:
+def _begin(job: Crawl, parsed: ParsedCrawl, frontier: Frontier, batch: Batch) -> None:
+    frontier.settle_pages()
     frontier.reset()
-    changes.replace_failed_children(batch.tx, job)
     tips = refs.snapshot(batch.tx, job, parsed.refs, parsed.head)
     if tip := job.progress.tip:
         tips.append(Edge(tip, Rank.TAG, origin=tip))
@@ -116,7 +160,7 @@ def _begin(job: Job, parsed: Parsed, frontier: Frontier, batch: Batch) -> None:
         job.commits = 0
 
 
-def _absorb(job: Job, walk: Walk, frontier: Frontier, batch: Batch) -> None:
+def _absorb(job: Crawl, walk: Walk, frontier: Frontier, batch: Batch) -> None:
     progress = job.progress
     assert progress.sha is not None
     if (first := walk.nodes[0].sha) != progress.sha:  # the ID was an annotated tag's
@@ -125,11 +169,11 @@ def _absorb(job: Job, walk: Walk, frontier: Frontier, batch: Batch) -> None:
         frontier.add([Edge(first, Rank.TAG)])
     onward = Edge(walk.next, Rank.ONWARD, progress.origin, progress.base) if walk.next else None
     found = frontier.advance(walk.nodes, onward, progress.origin)
-    walking.request_files(job, walk, found, batch)
+    frontier.await_pages(walking.request_files(job, walk, found, batch)[1], progress.origin)
     progress.walked = True
 
 
-def _advance(job: Job, frontier: Frontier, batch: Batch) -> None:
+def _advance(job: Crawl, frontier: Frontier, batch: Batch) -> None:
     """Walks what is stored, up to a bound, until the host must be asked or nothing is left."""
     progress = job.progress
     progress.step, walked = "advance", 0
@@ -148,7 +192,7 @@ def _advance(job: Job, frontier: Frontier, batch: Batch) -> None:
     return job.go_to("store")
 
 
-def _aim(job: Job, edge: Edge) -> None:
+def _aim(job: Crawl, edge: Edge) -> None:
     """Starts small and grows, so that a short branch costs little and a long one few requests."""
     progress = job.progress
     # With --since, a base would hide the very times that end the walk.
@@ -160,18 +204,18 @@ def _aim(job: Job, edge: Edge) -> None:
     walking.aim(job, edge.sha, size, base)
 
 
-def _settle(job: Job, frontier: Frontier, batch: Batch) -> None:
+def _settle(job: Crawl, frontier: Frontier, batch: Batch) -> None:
     tx, progress = batch.tx, job.progress
-    if changes.has_open_children(tx, job):
+    if changes.with_open_children(tx, [job.id]):
         return job.wait("store")
-    if progress.walked:
-        frontier.reclaim_failures()
-    if frontier.has_dormant_gaps() and frontier.take_gaps_below(refs.open_tips(tx, job)):
+    if page := frontier.settle_pages():  # an earlier crawl's, which `retry` has brought back
+        return job.wait("store", blocked_by=page)
+    if frontier.take_gaps_below(refs.open_tips(tx, job)):
         return job.go_to("store")
     parked = frontier.parked()
     if parked and not progress.restarted:
         # Most often a force-push took those commits away, and a new look at the refs shows it.
-        job.progress = Progress(restarted=True, walked=True, follows=progress.follows)
+        job.progress = CrawlState(restarted=True, walked=True)
         return job.go_to("fetch")
     refs.publish(tx, job, good=not parked)
     if parked:

@@ -1,4 +1,1 @@
-"""How the cluster is doing, for `status`, `failures`, the metrics and the status page.
-
-Nothing here may import Celery or the models: `status` has to start quickly.
-"""
+"""How the cluster is doing, for `status`, the metrics and the status page."""

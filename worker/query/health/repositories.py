@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from cronsim import CronSim
 
 from worker.db.connection import Transaction
-from worker.ledger.job import OPEN
+from worker.jobs.kind import KINDS
 from worker.targets import host_of, project_name
 
 STALE_SECONDS = 30 * 60  # past due; deploy/alerts.yml has the same figure
@@ -15,27 +15,7 @@ _WATCHES = """
 SELECT url, all_repos, every, cron, created_at, last_success_at FROM ingest.watches
 """
 
-# OFFSET 0 keeps each look-up on its index, however many single IDs are queued beside the crawls.
-_REPOSITORIES = f"""
-SELECT r.url, coalesce(t.commits, 0) AS commits, r.last_crawled_at AS crawled_at,
-       crawl.jobs > 0 AS crawling, crawl.done AS crawl_done, crawl.found AS crawl_found,
-       failed.jobs AS failures, failed.crawl_failed_at
-FROM ingest.repositories r
-LEFT JOIN ingest.repository_tallies t ON t.repository_id = r.id,
-LATERAL (
-    SELECT count(*) AS jobs, coalesce(sum(done), 0)::bigint AS done,
-           coalesce(sum(found), 0)::bigint AS found
-    FROM (SELECT id FROM ingest.jobs
-          WHERE {OPEN} AND repository_id = r.id AND kind IN ('crawl', 'range') OFFSET 0) parent,
-    LATERAL (SELECT sum(commits) FILTER (WHERE state = 'done') AS done, sum(commits) AS found
-             FROM ingest.jobs WHERE parent_id = parent.id AND state <> 'replaced') children
-) crawl,
-LATERAL (
-    SELECT count(*) AS jobs, max(finished_at) FILTER (WHERE kind = 'crawl') AS crawl_failed_at
-    FROM ingest.jobs WHERE state = 'failed' AND repository_id = r.id
-) failed
-"""
-
+_REPOSITORIES = "SELECT * FROM ingest.repository_states(%(walks)s, %(crawls)s)"
 _BY_INDEX_ONLY = "SET LOCAL enable_seqscan = off"
 
 
@@ -107,7 +87,10 @@ def read(tx: Transaction, now: datetime) -> Freshness:
     tx.run(_BY_INDEX_ONLY)
     # A watched repository has no row until a scheduler first starts its crawl.
     repositories = {url: Repository(url) for url in single}
-    repositories |= {row["url"]: Repository(**row) for row in tx.records(_REPOSITORIES)}
+    walks = [name for name, kind in KINDS.items() if kind.counts == "walked"]
+    crawls = [name for name, kind in KINDS.items() if kind.refreshes_repository]
+    rows = tx.records(_REPOSITORIES, walks=walks, crawls=crawls)
+    repositories |= {row["url"]: Repository(**row) for row in rows}
     for url, repository in repositories.items():
         covering = [index for index in indexes if _lists(index, repository)]
         _date(repository, [*covering, single[url]] if url in single else covering, now)

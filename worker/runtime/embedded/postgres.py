@@ -10,10 +10,9 @@ from pathlib import Path
 import psutil
 
 from worker.errors import ServiceError
-from worker.runtime.embedded.folders import make_folders, sync
+from worker.runtime.embedded.folders import is_listening, make_folders, sync
 from worker.runtime.embedded.install import POSTGRES_MAJOR
 from worker.runtime.embedded.server import Server
-from worker.runtime.embedded.sockets import is_listening
 
 ROLE = DATABASE = "postgres"
 PORT = 5432  # Only a part of the socket's name.

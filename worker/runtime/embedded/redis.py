@@ -4,9 +4,8 @@ import signal
 from io import FileIO
 from pathlib import Path
 
-from worker.runtime.embedded.folders import make_folders
+from worker.runtime.embedded.folders import is_listening, make_folders
 from worker.runtime.embedded.server import Server
-from worker.runtime.embedded.sockets import is_listening
 
 SOCKET = "redis.sock"
 SETTINGS = {

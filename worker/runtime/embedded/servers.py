@@ -13,12 +13,17 @@ import platformdirs
 from worker.errors import ServiceError
 from worker.runtime.embedded import locks
 from worker.runtime.embedded.account import Account, unprivileged
-from worker.runtime.embedded.folders import APPLICATION, make_private, open_private
+from worker.runtime.embedded.folders import (
+    APPLICATION,
+    make_private,
+    open_private,
+    remove_short_path,
+    short_path,
+)
 from worker.runtime.embedded.install import OWN_SERVERS
 from worker.runtime.embedded.postgres import Postgres
 from worker.runtime.embedded.redis import Redis
 from worker.runtime.embedded.server import Server
-from worker.runtime.embedded.sockets import remove_short_path, short_path
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,12 @@
+-- The kind of job that SQL can queue: one commit. worker/jobs/commit/ does the rest.
+
 -- One commit's revision as the ledger spells it, by the rules of worker/targets.
 CREATE OR REPLACE FUNCTION ingest.checked_revision(revision text) RETURNS text LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off AS $$
 DECLARE
     parts CONSTANT text[] COLLATE "C" := regexp_match(
         regexp_replace(btrim(revision, E' \t\r\n'), '\^(!|\{\}|\{commit\})$', ''),
@@ -21,7 +27,11 @@ END $$;
 -- Looks before it inserts, since every refused insert would use up an ID.
 CREATE OR REPLACE FUNCTION ingest.ensure_repository(repository text) RETURNS ingest.repositories
 LANGUAGE plpgsql
-SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off AS $$
 DECLARE
     given text COLLATE "default" := repository;
     named record;
@@ -46,22 +56,31 @@ BEGIN
     RETURN answer;
 END $$;
 
--- Whether the repository holds this commit, with nothing left to complete.
+-- Whether the repository holds a commit with this ID or short ID, with nothing left to complete.
 CREATE OR REPLACE FUNCTION ingest.holds_whole(repository int, revision text) RETURNS boolean
 LANGUAGE sql STABLE AS $$
-    SELECT EXISTS (
+    SELECT revision ~ '^[0-9a-f]{7,40}$' AND EXISTS (
         SELECT FROM ingest.commits c
-        WHERE c.sha = revision COLLATE "C" AND ingest.holds(repository, c.id)
-          AND c.times_exact AND (c.files_known OR cardinality(c.parents) > 1))
+        WHERE c.sha BETWEEN (revision COLLATE "C") AND (revision || 'g') COLLATE "C"
+          AND ingest.holds(repository, c.id) AND ingest.is_whole(c))
+$$;
+
+CREATE OR REPLACE FUNCTION ingest.has_its_commit(job ingest.jobs) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT job.kind = 'commit' AND ingest.holds_whole(job.repository_id, job.revision)
 $$;
 
 CREATE OR REPLACE FUNCTION git.enqueue(repository text, revision text) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off AS $$
 DECLARE
     wanted CONSTANT text := ingest.checked_revision(revision);
     here CONSTANT ingest.repositories := ingest.ensure_repository(repository);
-    held CONSTANT boolean := ingest.holds_whole(here.id, wanted);
+    held CONSTANT boolean := length(wanted) = 40 AND ingest.holds_whole(here.id, wanted);
     -- As with a long list, only a transaction's first hundred go ahead of crawls.
     earlier CONSTANT int := coalesce(nullif(current_setting('git.enqueued', true), ''), '0');
     job bigint;
@@ -82,24 +101,4 @@ COMMENT ON FUNCTION git.enqueue IS
 -- Whoever may use schema git may call its reading functions. This one needs a grant of its own.
 REVOKE ALL ON FUNCTION git.enqueue FROM PUBLIC;
 
-CREATE OR REPLACE FUNCTION git.job_status(id bigint, OUT state text, OUT error text)
-LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
-DECLARE
-    job ingest.jobs;
-BEGIN
-    SELECT * INTO job FROM ingest.jobs j WHERE j.id = job_status.id;
-    -- A failure is replaced when its target fails again, and that one may since have been mended.
-    IF job.state = 'replaced' AND job.kind = 'commit'
-        AND ingest.holds_whole(job.repository_id, job.revision)
-    THEN
-        job.state := 'done';
-    END IF;
-    state := CASE WHEN job.state IN ('failed', 'replaced') THEN 'failed'
-                  WHEN job.state = 'done' THEN 'done'
-                  WHEN job.state IS NOT NULL THEN 'pending' END;
-    error := CASE WHEN state <> 'done' THEN job.error END;
-END $$;
-
-COMMENT ON FUNCTION git.job_status IS
-    'Whether a job is pending, done or failed, and why. NULL for an unknown ID.';
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA ingest FROM PUBLIC;

@@ -1,14 +1,11 @@
-"""What the stages hand each other through the staging table."""
+"""An answer as it came from a host, and inflating it within a limit."""
 
 import io
 import zlib
 
-import msgspec
-import zstandard
-
 from worker import limits
 from worker.errors import GarbledError, TooLargeError
-from worker.records import Commit, PatchedFile, Record, Walk
+from worker.records import Record
 
 _GZIP = zlib.MAX_WBITS | 16
 _PIECE = 16 * 1024  # inflates to 16 MiB at most
@@ -47,26 +44,6 @@ class Body(Record):
         return output.getvalue(), inflater.eof
 
 
-class Fetched(Record):
-    """From fetch to parse."""
-
-    main: Body | None = None
-    raws: list[Body] = []
-    listings: list[tuple[str, Body]] = []  # refs, each with its prefix
-
-
-class Parsed(Record):
-    """From parse to store."""
-
-    commits: list[Commit] = []
-    problems: list[str] = []
-    walk: Walk | None = None
-    refs: dict[str, str | None] = {}
-    head: str | None = None
-    names: list[str] = []
-    patch: list[PatchedFile] | None = None
-
-
 def too_large(limit: int) -> TooLargeError:
     return TooLargeError(
         f"The answer is larger than the limit of {limit // limits.MIB} MiB. "
@@ -76,19 +53,3 @@ def too_large(limit: int) -> TooLargeError:
 
 def compressed(data: bytes) -> Body:
     return Body(zlib.compress(data, 1, _GZIP), gzipped=True)
-
-
-def pack_fetched(fetched: Fetched) -> bytes:
-    return msgspec.msgpack.encode(fetched)
-
-
-def unpack_fetched(data: bytes) -> Fetched:
-    return msgspec.msgpack.decode(data, type=Fetched)
-
-
-def pack_parsed(parsed: Parsed) -> bytes:
-    return zstandard.compress(msgspec.msgpack.encode(parsed), 1)
-
-
-def unpack_parsed(data: bytes) -> Parsed:
-    return msgspec.msgpack.decode(zstandard.decompress(data), type=Parsed)

@@ -1,0 +1,107 @@
+"""Listing failures, and replaying or forgetting them."""
+
+from dataclasses import asdict
+
+import click
+
+from worker.cli import foreground, options
+from worker.cli.output import print_json, print_lines, say
+from worker.control import failures as control
+from worker.errors import UsageError
+from worker.ledger.failures import among
+from worker.pipeline.queues import wake_workers
+from worker.query import failures
+from worker.query.failures import Failure
+from worker.query.health.snapshot import snapshot
+from worker.runtime import services
+from worker.text import count
+
+_SHOWN = 50
+
+
+@click.command("failures")
+@options.as_json
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 2**63 - 1),
+    metavar="N",
+    help=f"Only the newest N. The default is {_SHOWN}, or all with --json.",
+)
+def list_failures(as_json: bool, limit: int | None) -> None:
+    """List failures with their causes, newest first. One goes once its target is stored.
+
+    \b
+    Example:
+      gitiles-ingest failures --json | jq -r '.[].target'
+    """
+    with services.connect() as running, snapshot(running.database) as (tx, _):
+        newest = failures.newest(tx, limit or (None if as_json else _SHOWN))
+        total = failures.total(tx)
+    if as_json:
+        print_json([asdict(failure) for failure in newest])
+        return
+    for failure in newest:
+        _print_failure(failure)
+    if len(newest) < total:
+        say(f"These are the newest {len(newest):,} of {total:,}. See more with --limit or --json.")
+    say("Replay them with: gitiles-ingest retry ID... | --all" if total else "Nothing has failed.")
+
+
+@click.command()
+@click.argument("ids", nargs=-1, type=click.IntRange(1, 2**63 - 1), metavar="[ID]...")
+@click.option("--all", "every", is_flag=True, help="Every failure.")
+@click.option("--no-wait", is_flag=True, help="Leave them to running workers, and return.")
+@options.timeout
+def retry(ids: tuple[int, ...], every: bool, no_wait: bool, timeout: float | None) -> int:
+    """Replay failures, by the IDs that `failures` lists, and wait for them as `ingest` does.
+
+    \b
+    Examples:
+      gitiles-ingest retry 17 18
+      gitiles-ingest retry --all --no-wait
+    """
+    if bool(ids) == every:
+        raise UsageError("Give either IDs from `gitiles-ingest failures`, or --all.")
+    with services.connect(redis=not no_wait) as running:
+        with running.database.transaction() as tx:
+            failed = among(tx, ids or None)
+        if unknown := sorted(set(ids) - set(failed)):
+            listed = ", ".join(map(str, unknown))
+            say(f"No failure has the ID {listed}. See: gitiles-ingest failures")
+        if failed and not no_wait:
+            outcome = foreground.run(
+                running, lambda tx, mark: control.retry(tx, failed, mark), timeout
+            )
+            return foreground.report(outcome) or int(bool(unknown))
+        with running.database.transaction() as tx:
+            control.retry(tx, failed, None)
+        wake_workers(running.settings, running.database)
+    print_lines(f"Queued {count(len(failed), 'failure')} again.")
+    return int(bool(unknown))
+
+
+@click.command()
+@click.argument("ids", nargs=-1, required=True, type=click.IntRange(1, 2**63 - 1), metavar="ID...")
+def forget(ids: tuple[int, ...]) -> int:
+    """Take failures off the list without mending them, such as that of a mistyped URL.
+
+    \b
+    Example:
+      gitiles-ingest forget 17
+    """
+    with services.connect() as running, running.database.transaction() as tx:
+        forgotten = control.forget(tx, ids)
+    print_lines(f"Forgot {count(len(forgotten), 'failure')}.")
+    if rest := sorted(set(ids) - set(forgotten)):
+        say(f"Not forgotten: {', '.join(map(str, rest))}. Give IDs from `gitiles-ingest failures`.")
+    return int(bool(rest))
+
+
+def _print_failure(failure: "Failure") -> None:
+    print_lines(
+        f"{failure.id}  {failure.target}",
+        f"  {failure.error}",
+        f"  In {failure.stage}, after {count(failure.attempts, 'attempt')}, "
+        f"at {failure.time:%Y-%m-%d %H:%M:%S} UTC.",
+        "",
+    )

@@ -1,0 +1,42 @@
+"""Saving jobs, and what their ends mean for old failures."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from worker.db.connection import Transaction
+from worker.jobs.kind import KINDS, typed
+from worker.ledger import changes, failures, staging
+from worker.ledger.job import Job
+
+
+def save(
+    tx: Transaction,
+    jobs: Sequence[Job[Any]],
+    bodies: Mapping[int, bytes] = {},
+    stored: Mapping[int, Collection[str]] = {},
+) -> None:
+    """`stored` has the commits that this transaction has written, by repository."""
+    changes.save(tx, jobs)
+    staging.update(tx, jobs, bodies)
+    ended = [job for job in jobs if job.has_ended]
+    revisions = defaultdict(set, {repository: set(shas) for repository, shas in stored.items()})
+    for job in ended:
+        revisions[job.repository_id].add(job.revision)
+    kinds = {name: kind.one_commit for name, kind in KINDS.items()}
+    near = {id_ for here in revisions for id_ in failures.near(tx, here, revisions[here], kinds)}
+    review_failures(tx, near - {job.id for job in jobs}, ended)
+
+
+def review_failures(tx: Transaction, ids: Collection[int], ended: Sequence[Job[Any]] = ()) -> None:
+    """A failure goes when its target is reached, or when a later job's failure takes its place."""
+    done, replaced = [], []
+    for failure in typed(failures.lock(tx, ids, wait=False)):
+        kind, place = KINDS[failure.kind], (failure.kind, failure.repository_id)
+        later = [j for j in ended if (j.kind, j.repository_id) == place and kind.covers(j, failure)]
+        if any(job.error is None for job in later) or kind.is_mended(tx, failure):
+            done.append(failure.id)
+        elif later:
+            replaced.append(failure.id)
+    failures.end(tx, done, "done")
+    failures.end(tx, replaced, "replaced")

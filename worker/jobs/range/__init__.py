@@ -1,1 +1,0 @@
-"""OLD..NEW: the commits that the host lists for it, and OLD."""

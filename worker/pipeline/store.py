@@ -1,0 +1,39 @@
+"""The third stage: the rows, the next jobs and the end of these, in one transaction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import zstandard
+
+from worker.db.connection import Database
+from worker.jobs import endings
+from worker.jobs.batch import Batch
+from worker.jobs.kind import KINDS, Parsed
+from worker.ledger import changes, staging
+from worker.ledger.job import Job
+from worker.settings import Settings
+
+
+def store(settings: Settings, database: Database, jobs: Sequence[Job[Any]]) -> None:
+    with database.transaction() as tx:
+        changes.hold(tx, jobs)
+        staged = staging.read(tx, jobs)
+        work = [(job, _records(job, staged.pop(job.id, None))) for job in jobs]
+        batch = Batch(tx, settings)
+        batch.upsert([(job, commit) for job, parsed in work for commit in parsed.commits])
+        for job, parsed in work:
+            KINDS[job.kind].store(job, parsed, batch)
+            if job.state != "failed" or KINDS[job.kind].refetchable:
+                job.size = 0
+        batch.link()
+        for repository_id, shas in batch.stored.items():
+            for kind in KINDS.values():
+                kind.on_stored(tx, repository_id, shas, batch.new[repository_id])
+        endings.save(tx, jobs, stored=batch.stored)
+        batch.news.publish(tx)
+
+
+def _records(job: Job[Any], body: bytes | None) -> Parsed:
+    shape = KINDS[job.kind].parsed
+    return msgspec.msgpack.decode(zstandard.decompress(body), type=shape) if body else shape()

@@ -1,0 +1,78 @@
+"""How the jobs of one waiting command are getting on."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from worker.db.connection import Transaction
+from worker.jobs.kind import KINDS
+from worker.ledger.job import OPEN
+from worker.query import failures
+
+SHOWN = 10
+
+_IS_OPEN = f"SELECT true FROM ingest.jobs WHERE submission = %(mark)s AND {OPEN} LIMIT 1"
+
+# A job that had to wait for someone else's also takes the credit for what that still brought.
+_TOTALS = f"""
+WITH mine AS (
+    SELECT kind, state, commits, added FROM ingest.jobs WHERE submission = %(mark)s
+    UNION ALL
+    SELECT part.kind, part.state, part.commits, part.added FROM ingest.jobs j, ingest.jobs part
+    WHERE j.submission = %(mark)s AND j.root_id IS DISTINCT FROM j.follows
+      AND part.parent_id = j.follows AND part.submission IS DISTINCT FROM %(mark)s
+      AND (part.finished_at < j.created_at) IS NOT TRUE
+)
+SELECT kind, state = 'done', {OPEN}, count(*), sum(commits)::bigint,
+       sum(least(added, commits))::bigint
+FROM mine GROUP BY 1, 2, 3
+"""
+_FAILURES = f"""
+SELECT id, count(*) OVER () FROM ingest.jobs
+WHERE submission = %(mark)s AND (state = 'failed' OR state = 'replaced' AND parent_id IS NULL)
+ORDER BY id LIMIT {SHOWN}
+"""
+_NOTES = f"""
+SELECT note FROM ingest.jobs WHERE submission = %(mark)s AND note IS NOT NULL
+GROUP BY note ORDER BY min(id) LIMIT {SHOWN + 1}
+"""
+
+_SETBACK = f"""
+SELECT error FROM ingest.jobs WHERE submission = %(mark)s AND {OPEN} AND error IS NOT NULL LIMIT 1
+"""
+
+
+@dataclass
+class Outcome:
+    failed: int
+    failures: list[tuple[str, str]]  # the first few targets, each with its cause
+    notes: list[str]
+    setback: str | None  # why some job is being tried again
+    new: int = 0
+    known: int = 0
+    awaited: int = 0
+    patches: int = 0
+    awaited_patches: int = 0
+    open_jobs: int = 0
+
+
+def is_open(tx: Transaction, mark: UUID) -> bool:
+    return bool(tx.value(_IS_OPEN, mark=mark))
+
+
+def outcome(tx: Transaction, mark: UUID) -> Outcome:
+    failed = dict(tx.rows(_FAILURES, mark=mark))
+    found = Outcome(
+        failed=max(failed.values(), default=0),
+        failures=[(failure.target, failure.error) for failure in failures.read(tx, failed)],
+        notes=tx.column(_NOTES, mark=mark),
+        setback=tx.value(_SETBACK, mark=mark),
+    )
+    for kind, is_done, is_open, jobs, commits, added in tx.rows(_TOTALS, mark=mark):
+        counts = KINDS[kind].counts
+        found.open_jobs += jobs * is_open
+        found.new += added
+        found.known += (commits - added) * (is_done or counts == "walked")
+        found.awaited += (commits - added) * (is_open and counts == "commits")
+        found.patches += jobs * (is_done and counts == "patches")
+        found.awaited_patches += jobs * (is_open and counts == "patches")
+    return found
