@@ -13,6 +13,18 @@ class TargetError(UsageError, ValueError):
     """Text or a file that names nothing to ingest."""
 
 
+class AmbiguousError(UsageError):
+    """A short ID or a name that fits several stored things."""
+
+
+class NotStoredError(IngestError, LookupError):
+    """The answer depends on something that is not stored."""
+
+
+class TimeLimitError(IngestError):
+    """A question that Postgres did not answer in the time allowed."""
+
+
 class ServiceError(IngestError):
     """Postgres or Redis cannot be reached, installed or started."""
 

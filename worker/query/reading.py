@@ -1,0 +1,48 @@
+"""One read-only snapshot for a question, and Postgres's refusals as the product's own errors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+from psycopg.errors import InvalidParameterValue, NoDataFound, QueryCanceled, TooManyRows
+
+from worker.db.connection import Database, Transaction
+from worker.errors import AmbiguousError, NotStoredError, TimeLimitError, UsageError
+from worker.text import brief
+
+_BEGIN = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+_TIME_LIMIT = "; SET LOCAL statement_timeout = {}"
+
+
+@contextmanager
+def reading(database: Database, seconds: float | None = None) -> Iterator[Transaction]:
+    """`seconds` is the time limit of each query in it."""
+    with refusals(), database.transaction() as tx:
+        begin(tx, seconds)
+        yield tx
+
+
+def begin(tx: Transaction, seconds: float | None = None) -> None:
+    limit = "" if seconds is None else _TIME_LIMIT.format(max(round(seconds * 1000), 1))
+    tx.driver.execute((_BEGIN + limit).encode())
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    try:
+        yield
+    except NoDataFound as error:
+        raise NotStoredError(_sentences(error)) from None
+    except TooManyRows as error:
+        raise AmbiguousError(_sentences(error)) from None
+    except InvalidParameterValue as error:
+        raise UsageError(_sentences(error)) from None
+    except QueryCanceled:
+        raise TimeLimitError(
+            "The question ran past its time limit. Narrow it, or ask it on the command line."
+        ) from None
+
+
+def _sentences(error: psycopg.Error) -> str:
+    cause = error.diag.message_primary or ""
+    return brief(f"{cause[:1].upper()}{cause[1:]}. {error.diag.message_hint or ''}".strip())
