@@ -26,7 +26,7 @@ def _file(objects: Objects, entry: dict) -> bytes:
     mode = f" {entry['new_mode']:o}" if entry["old_mode"] == entry["new_mode"] else ""
     lines.append(f"index {entry['old_id'][:7]}..{entry['new_id'][:7]}{mode}")
     for mark, prefix, path in (("---", "a/", entry["old_path"]), ("+++", "b/", entry["new_path"])):
-        lines.append(f"{mark} {path if path == NO_PATH else _quote(prefix + path)}")
+        lines.append(f"{mark} {path if path == NO_PATH else quoted(prefix + path)}")
     return _join(lines) + _hunks(objects, entry)
 
 
@@ -34,7 +34,7 @@ def _summary(entry: dict) -> list[str]:
     kind, old_mode, new_mode = entry["type"], entry["old_mode"], entry["new_mode"]
     old = entry["new_path" if kind == "add" else "old_path"]
     new = entry["old_path" if kind == "delete" else "new_path"]
-    lines = [f"diff --git {_quote('a/' + old)} {_quote('b/' + new)}"]
+    lines = [f"diff --git {quoted('a/' + old)} {quoted('b/' + new)}"]
     if kind == "add":
         lines.append(f"new file mode {new_mode:o}")
     elif kind == "delete":
@@ -43,7 +43,7 @@ def _summary(entry: dict) -> list[str]:
         lines += [f"old mode {old_mode:o}", f"new mode {new_mode:o}"]
     if "score" in entry:
         lines.append(f"similarity index {entry['score']}%")
-        lines += [f"{kind} from {_quote(old)}", f"{kind} to {_quote(new)}"]
+        lines += [f"{kind} from {quoted(old)}", f"{kind} to {quoted(new)}"]
     return lines
 
 
@@ -76,9 +76,9 @@ def _whole(content: bytes, sign: bytes) -> tuple[str, bytes]:
     return {0: "0,0", 1: "1"}.get(len(lines), f"1,{len(lines)}"), text
 
 
-def _quote(path: str) -> str:
-    quoted, count = _NEEDS_QUOTING.subn(_escape, path.encode())
-    return f'"{quoted.decode()}"' if count else path
+def quoted(path: str) -> str:
+    escaped, count = _NEEDS_QUOTING.subn(_escape, path.encode())
+    return f'"{escaped.decode()}"' if count else path
 
 
 def _escape(match: re.Match[bytes]) -> bytes:

@@ -51,7 +51,8 @@ def show(call: Call) -> Answer:
         return _commit(call, chosen.new)
     sha = call.resolver.commit(chosen.new)
     where = {"repo": call.repository, "revision": chosen.name, "path": chosen.path.strip("/")}
-    return show_path(call.source, sha, where, call.as_json, call.flag("recursive"))
+    url = f"http://{call.request.headers.get('Host')}{call.request.path.partition('/+')[0]}"
+    return show_path(call.source, sha, where, url, call.as_json, call.flag("recursive"))
 
 
 def _redirect(call: Call, chosen: Selection) -> Answer:
