@@ -14,6 +14,7 @@ REPO = "https://git.example.org/build"
 PIECES = [
     *("https://", "git.example.org", "[::1]", ":80", REPO, f"{REPO}/+/", f"{REPO}/+log/", "/a/"),
     *(".git", "refs/", "..", "^!", "%2e", "%00", "%ff", "a1" * 20, "abc1234", "1.2E+30", "\ud800"),
+    *("&#43;", "&#0;", "&#xd800;", "&amp;", "\\/", "\\u002e", '<a href="'),
     *("sha", "repo", "url", "](", *"/+@:?#%~[]()<>|,;.'\" \t\r\n\0"),
 ]
 texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=14).map("".join)

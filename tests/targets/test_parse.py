@@ -1,6 +1,8 @@
 import csv
+import io
 import os
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -15,6 +17,7 @@ from worker.targets import (
     RepositoryTarget,
     Target,
     parse_target,
+    read_list,
 )
 
 REPO = "https://git.example.org/tools/build"
@@ -36,8 +39,9 @@ def described(target: Target) -> tuple[str, str, str]:
 
 
 @needs_shared
-def test_every_listed_form_means_what_the_table_says() -> None:
-    with (SHARED / "url-forms.tsv").open(newline="") as file:
+@pytest.mark.parametrize("table", ["url-forms.tsv", "url-forms-reported.tsv"])
+def test_every_listed_form_means_what_the_table_says(table: str) -> None:
+    with (SHARED / table).open(newline="") as file:
         _, *rows = csv.reader(file, delimiter="\t")
     assert rows
     for text, kind, repository, revision in rows:
@@ -76,10 +80,27 @@ def test_every_listed_form_means_what_the_table_says() -> None:
         f"[the [first] fix]({URL}).",
         f'[{URL}]({URL} "title")',
         f"<{URL}|the fix>",
+        *(f"{REPO}/{plus}/{SHA}" for plus in ("&#43;", "&#x2B;", "&plus;", "&amp;#43;", "\\+")),
+        *(f"{REPO}/{plus}/{SHA}" for plus in ("\\u002B", "%252B", "%20")),
+        URL.replace("/", "\\/"),
+        URL.replace("/", "&#x2F;"),
+        f"&lt;{URL}&gt;",
+        f'<a class="x" href="{REPO}/&#43;/{SHA}?a=1&amp;b=2">the fix</a>',
+        f"https://www.google.com/url?sa=D&q={quote(URL, safe='')}&source=docs",
+        f"https://eur01.safelinks.protection.outlook.com/?url={quote(URL, safe='')}&data=05",
     ],
 )
 def test_a_pasted_commit_url_names_its_commit(text: str) -> None:
     assert parse_target(text) == [CommitTarget(REPO, SHA)]
+
+
+@pytest.mark.parametrize(
+    "line", [f"{REPO}/&#43;/{SHA} the fix", f'- <a href="{URL}">the fix, at last</a>']
+)
+def test_a_list_copied_from_html_names_its_commits(line: str) -> None:
+    assert (
+        list(read_list(io.BytesIO(f"{line}\n{line}\n".encode()))) == [CommitTarget(REPO, SHA)] * 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,6 +119,14 @@ def test_a_pasted_commit_url_names_its_commit(text: str) -> None:
         ("/+log/refs/heads/main..fix/a", RangeTarget(REPO, "refs/heads/main", "fix/a")),
         ("/+log/ABCDEF1~..abcdef2/?n=5", RangeTarget(REPO, "abcdef1~", "abcdef2")),
         ("/+diff/abcdef1..abcdef2/a.cc", RangeTarget(REPO, "abcdef1", "abcdef2")),
+        ("/+log/abcdef1..abcdef2/lib", RangeTarget(REPO, "abcdef1", "abcdef2")),
+        ("/+log/v1..refs/heads/main/lib/a..b", RangeTarget(REPO, "v1", "refs/heads/main")),
+        ("/+log/v1..v2~1/lib", RangeTarget(REPO, "v1", "v2~1")),
+        ("/+log/v1..v2/.gitmodules", RangeTarget(REPO, "v1", "v2")),
+        ("/+log/v1..v2/Cargo.lock", RangeTarget(REPO, "v1", "v2")),
+        ("/+log/v1..v2/lib/Read%20me", RangeTarget(REPO, "v1", "v2/lib")),
+        ("/&#43;log/v1..v2?n=5&amp;pretty=fuller", RangeTarget(REPO, "v1", "v2")),
+        ("/+/v2/.gitmodules", CommitTarget(REPO, "v2")),
         ("/+log/refs/heads/main", HistoryTarget(REPO, "refs/heads/main")),
         ("/+log", HistoryTarget(REPO, "HEAD")),
         ("/+log/", HistoryTarget(REPO, "HEAD")),
@@ -120,6 +149,8 @@ def test_the_end_of_a_url_chooses_the_target(end: str, target: Target) -> None:
         ("refs/tags/V1", CommitTarget(REPO, "refs/tags/V1")),
         ("v1.0..release/2.x", RangeTarget(REPO, "v1.0", "release/2.x")),
         ("refs/heads/main..refs/tags/a", RangeTarget(REPO, "refs/heads/main", "refs/tags/a")),
+        (f"v1.0..{SHA}/lib", RangeTarget(REPO, "v1.0", SHA)),
+        ("v1.0..main/next", RangeTarget(REPO, "v1.0", "main/next")),
         ("v1.0..main", RangeTarget(REPO, "v1.0", "main")),
     ],
 )
@@ -152,6 +183,18 @@ def test_all_repos_makes_a_host_or_prefix_an_index(text: str, target: Target) ->
         ("https://tools-review.googlesource.com/c/build/+/123", "code review"),
         ("https://gerrit.example.org/r/c/tools/build/+/1234567/2", "code review"),
         ("https://gerrit.example.org/#/c/123/", "code review"),
+        ("go.dev/cl/123456", "short link to a code review"),
+        ("https://fxrev.dev/123456", "short link to a code review"),
+        ("https://codereview.appspot.com/9866043/", "code review"),
+        ("https://chromiumcodereview.appspot.com/9866043/diff/1/a.cc", "code review"),
+        ("https://reviews.llvm.org/D12345", "code review"),
+        ("https://review.example.org/12345", "code review"),
+        ("https://gerrit.example.org/r/q/I0123abcd", "code review"),
+        ("https://go.dev/issue/123", "a bug"),
+        ("http://anglebug.com/123", "a bug"),
+        ("http://b/354737043#comment10", "a bug"),
+        (f"{REPO}/+log/v2/.gitmodules", "one path"),
+        (f"{REPO}/+/refs/heads/.hidden", "no such revision"),
         ("https://crrev.com/c/1", "short link"),
         (f"https://github.com/tools/build/commit/{SHA}", "not a Gitiles host"),
         (f"https://git.example.org/tools/build/-/commit/{SHA}", "not a Gitiles host"),
@@ -205,6 +248,9 @@ def test_a_refusal_names_its_cause(text: str, cause: str) -> None:
         "https://me:hunter2 x@git.example.org/\x00",
         "https://me:hunter2%40git.example.org/build",
         "https://me:hunter2",
+        "https://me:hunter2&#64;git.example.org/build",
+        "https://hunter2&#64;git.example.org/build",
+        "https://hunter2\\u0040git.example.org/build",
         "me:hunter2@git.example.org/build",
         "ssh://me:hunter2@git.example.org/build",
         "https:/me:hunter2@git.example.org",

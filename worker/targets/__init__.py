@@ -13,7 +13,13 @@ from worker.targets.kinds import (
 )
 from worker.targets.lists import read_list
 from worker.targets.parse import parse_target
-from worker.targets.repositories import authenticated_url, child_repository, host_of, project_name
+from worker.targets.repositories import (
+    authenticated_url,
+    child_repository,
+    host_of,
+    is_on_gerrit,
+    project_name,
+)
 from worker.targets.revisions import is_full_id, is_id
 from worker.targets.urls import canonical_repository
 
@@ -32,6 +38,7 @@ __all__ = [
     "host_of",
     "is_full_id",
     "is_id",
+    "is_on_gerrit",
     "parse_target",
     "project_name",
     "read_document",

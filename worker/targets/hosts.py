@@ -11,19 +11,34 @@ CREDENTIALS = "credentials do not belong in a URL. Take them out, and put them i
 _AUTHORITY = re.compile(r"(\[[0-9a-fA-F:.]+\]|[^:\[\]]{1,253})(?::([0-9]{0,5}))?")
 _NAME = re.compile(r"[a-z0-9_][a-z0-9_-]*(?:\.[a-z0-9_][a-z0-9_-]*)*")
 _LOOPBACK = re.compile(r"localhost|127(?:\.[0-9]+){3}|\[::1\]")
-_SHORT_LINKS = {"crrev.com", "crbug.com", "crosreview.com", "r.android.com", "goo.gl", "bit.ly"}
+_SHORT_LINKS = {"crrev.com", "crosreview.com", "r.android.com", "goo.gl", "bit.ly", "t.co"}
+_SHORT_LINKS_TO_REVIEWS = re.compile(
+    r"(?:go\.dev|golang\.org)/cl/|(?:fxrev|pwrev)\.dev/|(?:cl|ag|aosp)/[0-9]+$"
+)
+_BUGS = re.compile(
+    r"""(?: (?:cr|angle|sk)bug\.com | (?:fx|pw)bug\.dev | (?:bugs|issues)\.chromium\.org
+          | issuetracker\.google\.com | (?:go\.dev|golang\.org)/issues? ) (?:/|$)
+        | b/[0-9]+$""",
+    re.VERBOSE,
+)
 _OTHER_SITES = {
     "github.com",
     "gitlab.com",
     "bitbucket.org",
     "codeberg.org",
     "source.chromium.org",
+    "cs.chromium.org",
+    "crsrc.org",
     "cs.android.com",
     "cs.opensource.google",
 }
 _OTHER_SITES_PATH = re.compile(r"/-/|/commits?/[0-9a-fA-F]{7,40}$")
 _REVIEW_PATH = re.compile(
     r"(?:/[^/]+)?/c/.+/\+/[0-9]{1,9}(?:/|$)|(?:/r|/gerrit)?/[cr]/[0-9]+(?:/|$)"
+)
+# Rietveld, Phabricator and older Gerrit put a review's number straight after the host.
+_REVIEW_BY_NUMBER = re.compile(
+    r"(?:[a-z-]*reviews?|gerrit)\.[^/]+(?:/r)?/(?:D?[0-9]+(?:/[0-9]+|/diff/.*)?$|q/[^/]*$)"
 )
 _REVIEW_FRAGMENT = re.compile(r"/[cq]/")
 
@@ -46,6 +61,10 @@ def require_gitiles(origin: str, path: str, fragment: str) -> None:
     if is_on_gerrit(path):
         return
     host = origin.partition("://")[2].removeprefix("www.")
+    if _SHORT_LINKS_TO_REVIEWS.match(host + path):
+        raise Refusal("a short link to a code review. Give the Gitiles link shown on its page.")
+    if _BUGS.match(host + path):
+        raise Refusal("a bug, not a commit. Give the Gitiles link of a commit that it names.")
     if host in _SHORT_LINKS:
         raise Refusal("a short link. Open it, and give the Gitiles URL that it leads to.")
     if host in _OTHER_SITES or _OTHER_SITES_PATH.search(path.partition("/+")[0]):
@@ -53,6 +72,7 @@ def require_gitiles(origin: str, path: str, fragment: str) -> None:
     if (
         host.endswith("-review.googlesource.com")
         or _REVIEW_PATH.match(path)
+        or _REVIEW_BY_NUMBER.match(host + path)
         or _REVIEW_FRAGMENT.match(fragment)
     ):
         raise Refusal("a code review, not a commit. Give the Gitiles link shown on its page.")

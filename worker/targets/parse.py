@@ -10,7 +10,7 @@ from worker.targets.documents import find_documents
 from worker.targets.kinds import CommitTarget, DocumentTarget, Target
 from worker.targets.pasted import require_plain, unwrap
 from worker.targets.refusals import Refusal
-from worker.targets.revisions import commit_or_range, is_full_id
+from worker.targets.revisions import commit_or_range, is_full_id, split_path
 
 MANGLED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+|[0-9][.,][0-9]+[eE][0-9]+")
 MANGLED = (
@@ -86,4 +86,7 @@ def repository_option(repo: str, for_documents: bool = False) -> str:
 def _bare(text: str, repo: str | None) -> Target:
     if not repo:
         raise Refusal("a bare ID or ref does not say where it is. Add --repo URL.")
-    return commit_or_range(repository_option(repo), text)
+    # Outside a URL, only an ID plainly ends before a path: `main/x` may well be a branch.
+    revision = split_path(text)[0]
+    ends_in_id = is_full_id(revision.partition("..")[2].lower())
+    return commit_or_range(repository_option(repo), revision if ends_in_id else text)

@@ -1,6 +1,8 @@
 """Taking off what surrounds a target that was copied from prose, chat or code."""
 
+import html
 import re
+from urllib.parse import unquote
 
 from worker.targets.refusals import Refusal
 
@@ -9,23 +11,49 @@ _QUOTES = "\"'`*\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 _OPENERS = BLANKS + _QUOTES + "<([{="
 _CLOSERS = BLANKS + _QUOTES + ">,;:?!\u3002"
 _BRACKETS = {")": "(", "]": "[", "}": "{"}
-MARKDOWN_LINK = re.compile(
+_MARKDOWN_LINK = re.compile(
     r"""\[ (?: [^\[\]] | \[[^\[\]]*\] )*+ \]
         \( <?([^\s<>]+?)>? (?:\ "[^"]*")? \) (?=[\s.,;:!*]|$)""",
     re.VERBOSE,
 )
 _CHAT_LINK = re.compile(r"<([^\s|<>]+)\|[^<>]*>")
 _IPV6_HOST = re.compile(r"\[[0-9a-fA-F:.]+\][:/]")
+_HTML_LINK = re.compile(r"""<a\s(?:[^<>]*?\s)?href=["']([^\s"'<>]+)["'][^<>]*>(?:[^<>]*</a>)?""")
+# Mail and documents send a click through their own site first.
+_FORWARDED = re.compile(
+    r"""https://(?: www\.google\.com/url | [\w.]+\.safelinks\.protection\.outlook\.com/ )
+        \?(?:[^&\s]*&)*?(?:q|url)=(http[^&\s]+)\S*""",
+    re.VERBOSE,
+)
+# Only with the semicolon: html.unescape alone would also take the `&reg` of `&region=`.
+_ENTITY = re.compile(r"&(?:amp;)*(\#[0-9]{1,7};|\#[xX][0-9a-fA-F]{1,6};|[a-z]{2,6};)")
+# As JSON and Markdown escape a URL. Git allows no backslash in a name.
+_ESCAPE = re.compile(r"\\u(00[2-7][0-9a-fA-F])|\\([/+_~^!&=#.-])")
+
+
+def unescape(text: str) -> str:
+    """A URL as it was before it was written into HTML, JSON or Markdown."""
+    if "&" in text:
+        text = _ENTITY.sub(lambda found: html.unescape(f"&{found[1]}"), text)
+    if "\\" in text and "http" in text:
+        text = _ESCAPE.sub(lambda found: found[2] or chr(int(found[1], 16)), text)
+    return text
 
 
 def unwrap(text: str) -> str:
-    text = text.strip(BLANKS)
-    link = MARKDOWN_LINK.match(text) or _CHAT_LINK.match(text)
+    text = unescape(text).strip(BLANKS)
+    link = leading_link(text) or _CHAT_LINK.match(text)
     if link and not text[link.end() :].strip(_CLOSERS + "."):
         text = link[1]
     if not _IPV6_HOST.match(text):
         text = text.lstrip(_OPENERS)
-    return _without_tail(text).removeprefix("view-source:")
+    text = _without_tail(text).removeprefix("view-source:")
+    return unquote(forwarded[1]) if (forwarded := _FORWARDED.fullmatch(text)) else text
+
+
+def leading_link(text: str) -> re.Match[str] | None:
+    """A link in Markdown or HTML, which may hold spaces. Its first group is the URL."""
+    return _MARKDOWN_LINK.match(text) or _HTML_LINK.match(text)
 
 
 def require_plain(text: str) -> None:

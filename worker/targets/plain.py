@@ -13,7 +13,7 @@ from worker.targets.parse import (
     remote_target,
     repository_option,
 )
-from worker.targets.pasted import BLANKS, MARKDOWN_LINK, unwrap
+from worker.targets.pasted import BLANKS, leading_link, unescape, unwrap
 from worker.targets.refusals import Refusal
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -38,7 +38,7 @@ def significant(line: str) -> str:
     text = _COLOUR.sub("", line).strip(BLANKS)
     if margin := _MARGIN.match(text):
         text = text[margin.end() :]
-    link = MARKDOWN_LINK.match(text)
+    link = leading_link(text)
     if comment := _COMMENT.search(text, link.end() if link else 0):
         text = text[: comment.start()].rstrip(BLANKS)
     return "" if _NOTHING.fullmatch(text) else text
@@ -46,7 +46,8 @@ def significant(line: str) -> str:
 
 def first_word(text: str) -> tuple[str, str, str]:
     """The first word, the separator after it unless that is a space, and the rest."""
-    if link := MARKDOWN_LINK.match(text):
+    text = unescape(text)  # an entity's semicolon is no separator
+    if link := leading_link(text):
         text = link[1] + text[link.end() :]
     parts = _FIRST_WORD.match(text)
     assert parts

@@ -5,7 +5,7 @@ import re
 from worker.errors import TargetError
 
 _SHOWN_CHARACTERS = 200
-_UP_TO_LAST_AT = re.compile(r".*(?:@|%40)", re.DOTALL)
+_UP_TO_LAST_AT = re.compile(r".*(?:@|%40|&#(?:64|x40);|&commat;|\\u0040)", re.DOTALL)
 _QUERY = re.compile(r"[?#&;=]|%3[fd]", re.IGNORECASE)
 # What follows a colon may be a password, unless it is a port or the slashes of a scheme.
 _AFTER_COLON = re.compile(r"(?::|%3[aA])(?!//|\d{1,5}(?:/|$)|[0-9a-f:]*\])")

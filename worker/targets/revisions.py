@@ -24,6 +24,10 @@ _BEFORE_A_PATH = re.compile(
           | [^~^]*[~^][^/]* ) (?=/)""",
     re.VERBOSE,
 )
+# Git allows this in no part of a name, so the path has begun there at the latest.
+_ONLY_IN_A_PATH = re.compile(
+    r"(?<!^refs)(?<!^refs/heads)(?<!^refs/tags)/(?=\.|[^/]*(?:[ ?*\[]|\.lock(?:/|$)))"
+)
 
 
 def is_full_id(text: str) -> bool:
@@ -41,7 +45,10 @@ def split_path(text: str) -> tuple[str, str]:
     old, dots, new = text.partition("..")
     if not dots or _BEFORE_A_PATH.match(old):
         old, dots, new = "", "", text
-    end = match.end() if (match := _BEFORE_A_PATH.match(new)) else len(new)
+    if revision := _BEFORE_A_PATH.match(new):
+        end = revision.end()
+    else:
+        end = path.start() if (path := _ONLY_IN_A_PATH.search(new)) else len(new)
     return old + dots + new[:end], new[end + 1 :]
 
 

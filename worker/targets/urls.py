@@ -21,6 +21,8 @@ _BARE_HOST = re.compile(
 )
 _FILE_NAME = re.compile(r"\.(?:json|jsonl|txt|csv|tsv|xlsx|html?|md|log|gz)$", re.IGNORECASE)
 _VIEW = re.compile(r"/\+([^/]*)/?")
+# A plus that was encoded twice, or was read as a space.
+_MANGLED_PLUS = re.compile(r"/(?:%2[bB]| )(?=(?:log|show|diff|refs)?/)")
 # As DEPS files pin a dependency.
 _PINNED = re.compile(r"\.git@|@(?=[0-9a-fA-F]{7,40}$|refs/)")
 _ARCHIVE = re.compile(r"\.(?:tar(?:\.gz|\.bz2|\.xz)?|tgz|tbz2|txz|zip)$")
@@ -111,7 +113,7 @@ def _split(text: str, gitiles_only: bool = True) -> _Url:
     require_plain(text)
     if " " in text:
         raise Refusal("it holds a space. Give one URL, with any space in it written as %20.")
-    path = repositories.clean_path(_decoded(path))
+    path = repositories.clean_path(_MANGLED_PLUS.sub("/+", _decoded(path), count=1))
     if gitiles_only:
         hosts.require_gitiles(origin, path, fragment)
     if view := _VIEW.search(path):
@@ -156,9 +158,9 @@ def _index(url: _Url) -> str:
 
 def _log_target(repository: str, rest: str) -> Target:
     revision, path = revisions.split_path(rest or "HEAD")
-    if path:
-        raise Refusal("the log of one path. Take the path off to ingest the whole log.")
     target = revisions.commit_or_range(repository, revision)
+    if path and isinstance(target, CommitTarget):
+        raise Refusal("the log of one path. Take the path off to ingest the whole log.")
     if isinstance(target, CommitTarget) and not revision.endswith("^!"):
         return HistoryTarget(repository, target.revision)
     return target
