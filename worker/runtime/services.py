@@ -9,6 +9,7 @@ from worker.db.connection import OUTAGES, Database, describe_outage
 from worker.errors import ServiceError, UsageError
 from worker.gitiles import ratelimit
 from worker.runtime.embedded import Servers
+from worker.runtime.redis_permissions import require_permissions
 from worker.settings import PREFIX, Settings
 
 
@@ -51,6 +52,7 @@ def connect(
             if redis:
                 with ratelimit.connect(settings) as client:
                     ratelimit.require_redis(client)
+                    require_permissions(client)
             yield Services(settings, database, servers)
         except OUTAGES as error:
             raise ServiceError(describe_outage(error)) from None
