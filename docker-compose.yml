@@ -94,6 +94,12 @@ services:
     environment:
       <<: *environment
       GITILES_INGEST_HOST_TOKENS: ${GITILES_INGEST_HOST_TOKENS:-}
+      # Paths in the container, such as /credentials/gitcookies.
+      GITILES_INGEST_HOST_TOKEN_FILES: ${GITILES_INGEST_HOST_TOKEN_FILES:-}
+      GITILES_INGEST_COOKIE_FILE: ${GITILES_INGEST_COOKIE_FILE:-}
+      NETRC: ${NETRC_FILE:-}
+    # A folder, since a mounted file would keep its old content after it is replaced.
+    volumes: ["${CREDENTIALS_FOLDER:-./credentials}:/credentials:ro"]
     healthcheck:
       <<: *timing
       test: [CMD, python, -m, worker.alive, fetch]

@@ -56,6 +56,7 @@ def test_secrets_are_kept_whole_and_out_of_the_repr():
         *(("RATE", value) for value in ("Secret", "-1", "nan", "inf", "4/s", "1e-300")),
         *(("HOST_RATES", value) for value in ("10", "h=Secret", "h=1;i=2", "h/project=1")),
         *(("HOST_TOKENS", value) for value in ("Secret", "h=Bearer Secret", "u:Secret@h=x")),
+        ("HOST_TOKEN_FILES", "h=Secret"),
         ("ALLOWED_HOSTS", "https://u:Secret@h"),
         ("IN_FLIGHT", "0"),
         ("LEASE_SECONDS", "30s"),

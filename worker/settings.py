@@ -18,6 +18,7 @@ _NAMES = (
     *("DATABASE_URL", "REDIS_URL", "HOME", "CONDA_MIRROR", "LOG_LEVEL", "COMMAND"),
     *("RATE", "HOST_RATES", "HOST_TOKENS", "IN_FLIGHT", "API_TOKEN", "ALLOWED_HOSTS"),
     *("LEASE_SECONDS", "REQUEST_SECONDS", "RETRY_SECONDS"),
+    *("HOST_TOKEN_FILES", "COOKIE_FILE"),
 )
 _REDIS_TLS_OPTIONS = (
     "ssl_ca_certs",
@@ -26,6 +27,8 @@ _REDIS_TLS_OPTIONS = (
     "ssl_cert_reqs",
     "ssl_check_hostname",
 )
+# The forms of a value in a list by host. A full path cannot be a token in the wrong setting.
+_WORD, _PATH = ("value", r"[!-~]+"), ("/full/path", r"~?/.+")
 _LEAST, _MOST = 0.0001, 1_000_000  # beyond these, timers and intervals overflow
 
 
@@ -37,6 +40,8 @@ class Settings:
     rate: float
     host_rates: Mapping[str, float]
     host_tokens: Mapping[str, str] = field(repr=False)
+    host_token_files: Mapping[str, str] = field(repr=False)
+    cookie_file: str | None = field(repr=False)
     api_token: str | None = field(repr=False)
     allowed_hosts: frozenset[str]
     in_flight: int
@@ -68,6 +73,8 @@ class Settings:
                 for host, rate in _pairs("HOST_RATES", get("HOST_RATES")).items()
             },
             host_tokens=_pairs("HOST_TOKENS", get("HOST_TOKENS")),
+            host_token_files=_pairs("HOST_TOKEN_FILES", get("HOST_TOKEN_FILES"), _PATH),
+            cookie_file=get("COOKIE_FILE") or None,
             api_token=get("API_TOKEN") or None,
             allowed_hosts=frozenset(
                 _host("ALLOWED_HOSTS", host) for host in _items(get("ALLOWED_HOSTS"))
@@ -84,6 +91,9 @@ class Settings:
 
     def token_for(self, host: str) -> str | None:
         return _for_host(self.host_tokens, host)
+
+    def token_file_for(self, host: str) -> str | None:
+        return _for_host(self.host_token_files, host)
 
 
 _Value = TypeVar("_Value")
@@ -193,12 +203,12 @@ def _host(name: str, text: str) -> str:
     return match[1]
 
 
-def _pairs(name: str, text: str) -> dict[str, str]:
-    pairs = {}
+def _pairs(name: str, text: str, form: tuple[str, str] = _WORD) -> dict[str, str]:
+    pairs, (shown, pattern) = {}, form
     for place, item in enumerate(_items(text), 1):
         host, _, value = (part.strip() for part in item.partition("="))
-        if not re.fullmatch(r"[!-~]+", value):
-            raise UsageError(f"Item {place} of {PREFIX}{name} must have the form host=value.")
+        if not re.fullmatch(pattern, value):
+            raise UsageError(f"Item {place} of {PREFIX}{name} must have the form host={shown}.")
         pairs[_host(name, host)] = value
     return pairs
 

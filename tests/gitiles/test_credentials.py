@@ -30,9 +30,13 @@ def secrets_in(request) -> set[str]:
     return {"authorization", "cookie"} & request.headers.keys()
 
 
-@pytest.fixture(params=["netrc", "gitcookies", "token"])
+@pytest.fixture(params=["netrc", "gitcookies", "cookie file", "token", "token file"])
 def admitted(request, connect, home, host):
-    """A client that holds, in each of the three ways, what `host` now asks for."""
+    """A client that holds, in each of the ways, what `host` now asks for."""
+    if request.param == "token file":
+        host.credentials = ("Authorization", "Bearer Secret==")
+        (home / "my token").write_text("Secret==\n")
+        return connect(HOST_TOKEN_FILES="127.0.0.1=~/my token", HOST_TOKENS="127.0.0.1=older")
     if request.param == "token":
         host.credentials = ("Authorization", "Bearer Secret==")
         return connect(HOST_TOKENS="other.example.org=wrong, 127.0.0.1=Secret==")
@@ -41,8 +45,9 @@ def admitted(request, connect, home, host):
         (home / ".netrc").write_text("machine 127.0.0.1 login ada password Secret\n")
     else:
         host.credentials = ("Cookie", f"o={COOKIE}")
-        (home / ".gitcookies").write_text(ROW.replace("git.example.org", "127.0.0.1"))
-    return connect()
+        name = "cookies" if request.param == "cookie file" else ".gitcookies"
+        (home / name).write_text(ROW.replace("git.example.org", "127.0.0.1"))
+    return connect(COOKIE_FILE=home / "cookies" if request.param == "cookie file" else "")
 
 
 @pytest.mark.parametrize(
@@ -190,3 +195,34 @@ def test_unreadable_files_do_not_stand_in_the_way_of_a_public_host(connect, home
     (home / ".netrc").mkdir()  # as Docker leaves it when the file to mount is missing
     (home / ".gitcookies").mkdir()
     assert head_of(connect(), url) == history.commits()[0]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"ya29.a-b_c",
+        "ya29.a-b_c\r\n".encode("utf-16"),
+        "\nBearer ya29.a-b_c \n".encode("utf-8-sig"),
+        b"Authorization: Bearer ya29.a-b_c",
+        b'"ya29.a-b_c"\n',
+        b'{"access_token": "ya29.a-b_c", "expires_in": 3599, "token_type": "Bearer"}',
+        b'{\n "token": "ya29.a-b_c",\n "expiry": 1}\n',
+    ],
+)
+def test_a_token_file_is_read_as_programs_write_it_and_afresh(connect, home, host, url, saved):
+    client = connect(HOST_TOKEN_FILES=f"127.0.0.1={home}/token")
+    for content, token in ((b"old", "old"), (saved, "ya29.a-b_c")):
+        (home / "token").write_bytes(content)
+        host.credentials = ("Authorization", f"Bearer {token}")
+        head_of(client, url)
+    assert [request.status for request in host.requests] == [200, 200]
+
+
+@pytest.mark.parametrize("saved", [None, "", "Secret\nSecret", '{"token": "Secret', "{}", "Sé"])
+def test_no_request_is_sent_while_a_token_file_is_being_renewed(connect, home, host, url, saved):
+    if saved is not None:
+        (home / "token").write_text(saved)
+    with pytest.raises(errors.PassingError, match="HOST_TOKEN_FILES") as caught:
+        head_of(connect(HOST_TOKEN_FILES=f"127.0.0.1={home}/token"), url)
+    assert "Secret" not in str(caught.value)
+    assert host.requests == []

@@ -5,12 +5,15 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import httpx2
+import msgspec
 import structlog
 
+from worker.errors import PassingError
 from worker.settings import PREFIX, Settings
 from worker.text import as_text
 
@@ -24,31 +27,88 @@ _NETRC_WORDS = re.compile(
         | (\S+)""",
     re.VERBOSE | re.IGNORECASE,
 )
+_TOKEN = re.compile(
+    r'(?:(?:authorization: *)?bearer +)?"?([\w.~+/-]+=*)"?', re.IGNORECASE | re.ASCII
+)
+_TOKEN_FILE_BYTES = 64 * 1024
+
+THEN_RETRY = " where the fetch workers run, then: gitiles-ingest retry --all"
+
+
+class _TokenDocument(msgspec.Struct):
+    """As OAuth servers and `luci-auth token -json-output` write it."""
+
+    access_token: str = ""
+    token: str = ""
 
 
 def headers_for(url: httpx2.URL, settings: Settings) -> dict[str, str]:
-    if token := settings.token_for(url.netloc.decode()):
+    host = url.netloc.decode()
+    file = settings.token_file_for(host)
+    if token := _token_in(file, host) if file else settings.token_for(host):
         return {"Authorization": f"Bearer {token}"}
-    headers = {"Authorization": _basic(url), "Cookie": _cookies(url)}
+    headers = {"Authorization": _basic(url), "Cookie": _cookies(url, settings)}
     return {name: value for name, value in headers.items() if value}
+
+
+def sources(url: str, settings: Settings) -> list[str]:
+    """Where the credentials for this URL come from, in words that hold no secret."""
+    parsed = httpx2.URL(url)
+    if file := settings.token_file_for(parsed.netloc.decode()):
+        return [f"the bearer token in {file}"]
+    if settings.token_for(parsed.netloc.decode()):
+        return [f"the bearer token in {PREFIX}HOST_TOKENS"]
+    found = {
+        f"the password in {_netrc()}": _basic(parsed),
+        f"the cookie in {_cookie_file(settings)}": _cookies(parsed, settings),
+    }
+    return [source for source, secret in found.items() if secret]
 
 
 def advice(host: str, *, sent: bool) -> str:
     problem = "did not accept the credentials sent" if sent else "wants credentials"
-    return (
-        f"{host} {problem}. Put valid ones in ~/.gitcookies, ~/.netrc or {PREFIX}HOST_TOKENS "
-        "where the fetch workers run, then: gitiles-ingest retry --all"
+    step = f"Put valid ones in ~/.gitcookies, {_netrc()} or {PREFIX}HOST_TOKENS"
+    return f"{host} {problem}. {step}{THEN_RETRY}"
+
+
+def _netrc() -> str:
+    return os.environ.get("NETRC") or "~/.netrc"
+
+
+def _cookie_file(settings: Settings) -> str:
+    return settings.cookie_file or "~/.gitcookies"
+
+
+def _token_in(name: str, host: str) -> str:
+    """A file that is being renewed is missing or empty for a moment. Asking without the token
+    would earn a 401, which is final, so the request waits for another attempt."""
+    try:
+        with Path(name).expanduser().open("rb") as file:
+            text = as_text(file.read(_TOKEN_FILE_BYTES)).read().strip()
+    except (OSError, RuntimeError) as error:  # the latter: this user has no home
+        cause = error.strerror if isinstance(error, OSError) else "There is no home folder"
+    else:
+        with suppress(ValueError, RecursionError):
+            document = msgspec.json.decode(text, type=_TokenDocument)
+            text = document.access_token or document.token
+        if token := _TOKEN.fullmatch(text):
+            return token[1]
+        cause = "It must hold one token and nothing else" if text else "It holds no token"
+    raise PassingError(
+        f"Cannot read the token file of {host}: {cause}. "
+        f"Check its path in {PREFIX}HOST_TOKEN_FILES, and the program that renews it."
     )
 
 
-def _read(name: str) -> str:
+def _read(name: str, *, expected: bool = False) -> str:
     """A file that cannot be read must not keep anyone from public hosts."""
     try:
         data = Path(name).expanduser().read_bytes()
-    except (FileNotFoundError, RuntimeError):  # the latter: this user has no home
+    except RuntimeError:  # this user has no home
         return ""
     except OSError as error:
-        _warn_once(name, error.strerror)
+        if expected or not isinstance(error, FileNotFoundError):
+            _warn_once(name, error.strerror)
         return ""
     return as_text(data).read()
 
@@ -60,7 +120,7 @@ def _warn_once(name: str, cause: str | None) -> None:
 
 def _basic(url: httpx2.URL) -> str:
     names = (url.raw_host.decode(), url.netloc.decode())
-    for entry in _machines(_read(os.environ.get("NETRC") or "~/.netrc")):
+    for entry in _machines(_read(_netrc())):
         if entry.get("machine", "").lower() in names and "password" in entry:
             pair = f"{entry.get('login') or entry.get('user', '')}:{entry['password']}"
             return "Basic " + base64.b64encode(pair.encode()).decode()
@@ -80,12 +140,13 @@ def _machines(text: str) -> Iterator[dict[str, str]]:
     yield entry
 
 
-def _cookies(url: httpx2.URL) -> str:
+def _cookies(url: httpx2.URL, settings: Settings) -> str:
     """Not by http.cookiejar, which refuses a file without the header line that Git omits."""
+    text = _read(_cookie_file(settings), expected=bool(settings.cookie_file))
     rows = (
         # Google's page shows the fields with commas, and an editor may turn tabs into spaces.
         re.split(r"[\s,]+", line.strip().removeprefix("#HttpOnly_"), maxsplit=6)
-        for line in _read("~/.gitcookies").splitlines()
+        for line in text.splitlines()
     )
     found = [row for row in rows if len(row) == 7 and _applies(url, *row[:5])]
     # The narrowest domain wins, and then the last line, since new ones are appended.
