@@ -86,3 +86,12 @@ class PatchedFile(Record):
     source_path: str | None
     lines_added: int | None
     lines_deleted: int | None
+
+
+class MailmapEntry(Record):
+    """Whoever has the old address, and the old name if there is one, gets the new ones."""
+
+    old_email: str
+    old_name: str | None
+    name: str | None
+    email: str | None

@@ -84,6 +84,7 @@ def test_the_read_grants_open_every_view_and_reading_function(project, reader):
         f"is_ancestor('{tip}', '{tip}')",
         "refs_containing('team/project', 'v1.0')",
         "file_history('team/project', 'net/socket.cc')",
+        "search('leak')",
         "feed(0, 10)",
         "job_status(1)",
     ]

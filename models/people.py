@@ -1,0 +1,30 @@
+"""Who is who: mailmaps, and which people are bots."""
+
+from sqlalchemy import ForeignKey, Identity
+from sqlalchemy.orm import Mapped, mapped_column
+
+from models.base import Base, Big, Bytewise
+
+
+class MailmapEntry(Base):
+    """A line of a mailmap. A later line has a higher ID."""
+
+    __tablename__ = "mailmap_entries"
+
+    id: Mapped[Big] = mapped_column(Identity(), primary_key=True)
+    repository_id: Mapped[int | None] = mapped_column(  # none in the user's own mailmap
+        ForeignKey("repositories.id", ondelete="CASCADE"), index=True
+    )
+    old_email: Mapped[Bytewise] = mapped_column(index=True)  # with A to Z in lower case
+    old_name: Mapped[Bytewise | None]  # likewise
+    name: Mapped[str | None]
+    email: Mapped[str | None]
+
+
+class BotPattern(Base):
+    """The user's additions and exceptions to the rule for bots."""
+
+    __tablename__ = "bot_patterns"
+
+    pattern: Mapped[Bytewise] = mapped_column(primary_key=True)  # `*` is its only wildcard
+    is_bot: Mapped[bool]

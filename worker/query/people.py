@@ -1,0 +1,37 @@
+"""What decides who is who."""
+
+from dataclasses import dataclass
+
+from worker.db.connection import Transaction
+
+_MAILMAPS = """
+SELECT r.url, count(*) FROM ingest.mailmap_entries e
+LEFT JOIN ingest.repositories r ON r.id = e.repository_id
+GROUP BY 1 ORDER BY 1 NULLS FIRST
+"""
+_PATTERNS = "SELECT pattern FROM ingest.bot_patterns WHERE is_bot = %(is_bot)s ORDER BY 1"
+
+
+@dataclass(frozen=True)
+class StoredMailmap:
+    """A mailmap that is in effect. The user's own has no repository."""
+
+    repository: str | None
+    entries: int
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The mailmaps, and the user's patterns for bots and for humans."""
+
+    mailmaps: list[StoredMailmap]
+    bots: list[str]
+    humans: list[str]
+
+
+def rules(tx: Transaction) -> Rules:
+    return Rules(
+        [StoredMailmap(*row) for row in tx.rows(_MAILMAPS)],
+        tx.column(_PATTERNS, is_bot=True),
+        tx.column(_PATTERNS, is_bot=False),
+    )
