@@ -18,7 +18,7 @@ _NAMES = (
     *("DATABASE_URL", "REDIS_URL", "HOME", "CONDA_MIRROR", "LOG_LEVEL", "COMMAND"),
     *("RATE", "HOST_RATES", "HOST_TOKENS", "IN_FLIGHT", "API_TOKEN", "ALLOWED_HOSTS"),
     *("LEASE_SECONDS", "REQUEST_SECONDS", "RETRY_SECONDS"),
-    *("HOST_TOKEN_FILES", "COOKIE_FILE"),
+    *("HOST_TOKEN_FILES", "COOKIE_FILE", "MIRRORS"),
 )
 _REDIS_TLS_OPTIONS = (
     "ssl_ca_certs",
@@ -44,6 +44,7 @@ class Settings:
     cookie_file: str | None = field(repr=False)
     api_token: str | None = field(repr=False)
     allowed_hosts: frozenset[str]
+    mirrors: Mapping[str, str]
     in_flight: int
     lease_seconds: float
     request_seconds: float
@@ -79,6 +80,7 @@ class Settings:
             allowed_hosts=frozenset(
                 _host("ALLOWED_HOSTS", host) for host in _items(get("ALLOWED_HOSTS"))
             ),
+            mirrors=_mirrors(get("MIRRORS")),
             in_flight=math.ceil(positive("IN_FLIGHT", "4")),
             lease_seconds=positive("LEASE_SECONDS", "30"),
             request_seconds=positive("REQUEST_SECONDS", "300"),
@@ -211,6 +213,19 @@ def _pairs(name: str, text: str, form: tuple[str, str] = _WORD) -> dict[str, str
             raise UsageError(f"Item {place} of {PREFIX}{name} must have the form host={shown}.")
         pairs[_host(name, host)] = value
     return pairs
+
+
+def _mirrors(text: str) -> dict[str, str]:
+    mirrors = {}
+    for place, item in enumerate(_items(text), 1):
+        start, _, mirror = (part.strip() for part in item.partition("="))
+        if not start or not re.fullmatch(r"https?://[\w.:\[\]-]+(/[^\s@?#]*)?", mirror):
+            raise UsageError(
+                f"Item {place} of {PREFIX}MIRRORS must have the form FROM=TO, with no credentials: "
+                "https://github.com/=https://git.example.com/github/."
+            )
+        mirrors[start] = mirror
+    return mirrors
 
 
 def foreign_celery_variables() -> list[str]:
