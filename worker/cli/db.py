@@ -1,4 +1,8 @@
-"""The schema, and the embedded servers."""
+"""The schema, backups, and the embedded servers."""
+
+import io
+import sys
+from pathlib import Path
 
 import click
 
@@ -7,7 +11,7 @@ from worker.cli.output import print_lines, say
 from worker.db import meanings, schema
 from worker.db.feed import News
 from worker.errors import ServiceError, UsageError
-from worker.runtime import services
+from worker.runtime import backup, services
 from worker.runtime.embedded import Servers
 from worker.settings import PREFIX, Settings
 from worker.text import count
@@ -15,7 +19,7 @@ from worker.text import count
 
 @click.group()
 def db() -> None:
-    """Upgrade the schema, or keep the embedded servers up.
+    """Upgrade the schema, back up and restore, or keep the embedded servers up.
 
     \b
     Example:
@@ -55,6 +59,47 @@ def rederive() -> None:
                 break
             after, read, changed = shas[-1], read + len(shas), changed + len(news.changed)
     print_lines(f"Read {count(read, 'message')}; {changed:,} changed.")
+
+
+@db.command("backup")
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
+@click.option("--skip-other-schemas", is_flag=True, help="Leave out your own tables and views.")
+def back_up(file: str, skip_other_schemas: bool) -> None:
+    """Write the whole database to FILE, or with - to standard output. Workers may run meanwhile.
+
+    \b
+    Example:
+      gitiles-ingest db backup gitiles.backup
+    """
+    if file == "-" and sys.stdout.isatty():
+        raise UsageError("A backup is not text. Name a file, or send the output to one.")
+    with services.connect(any_schema=True) as running:
+        assert running.settings.database_url is not None
+        commits = backup.back_up(
+            running.database,
+            running.settings.database_url,
+            sys.stdout.buffer if file == "-" else Path(file),
+            other_schemas=not skip_other_schemas,
+        )
+    say(f"Backed up {count(commits, 'commit')}, with the watches, the feed and the queued work.")
+
+
+@db.command()
+@click.argument("file", type=click.File("rb"))
+def restore(file: io.BufferedReader) -> None:
+    """Load a backup into an empty database, and upgrade its schema. With -, from standard input.
+
+    \b
+    Example:
+      GITILES_INGEST_DATABASE_URL=postgresql:///new gitiles-ingest db restore gitiles.backup
+    """
+    with services.connect(any_schema=True) as running:
+        restored = backup.restore(running.database, file)
+    for warning in restored.warnings:
+        say(f"Warning: {warning}")
+    print_lines(f"Restored {count(restored.commits, 'commit')}.")
+    if restored.revision != schema.REVISIONS[-1]:
+        print_lines(f"The schema went from revision {restored.revision} to {schema.REVISIONS[-1]}.")
 
 
 @db.command()

@@ -22,7 +22,7 @@ _MIGRATION_LOCK = 0x6769_7469_6C65
 def require_current(database: Database, *, create: bool = False) -> None:
     """With `create`, an empty database gets the schema. An older one is never changed unasked."""
     with database.transaction() as tx:
-        found = _revision(tx)
+        found = revision(tx)
     if found is None and create:
         migrate(database)
     elif found is None:
@@ -34,19 +34,11 @@ def require_current(database: Database, *, create: bool = False) -> None:
         )
 
 
-def migrate(database: Database, revision: str = "head") -> None:
+def migrate(database: Database, to: str = "head") -> None:
     """In one transaction, so a migration that fails or is killed changes nothing."""
-    from alembic import command, config
-
-    settings = config.Config()
-    settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
     try:
         with database.transaction() as tx:
-            _require_suitable_server(tx)
-            take_turn(tx)
-            _revision(tx)
-            settings.attributes["transaction"] = tx
-            command.upgrade(settings, revision)
+            upgrade(tx, to)
     except OUTAGES:
         raise
     except psycopg.Error as error:
@@ -57,12 +49,24 @@ def migrate(database: Database, revision: str = "head") -> None:
         ) from None
 
 
+def upgrade(tx: Transaction, to: str = "head") -> None:
+    from alembic import command, config  # here, since it would slow the start of every command
+
+    _require_suitable_server(tx)
+    take_turn(tx)
+    revision(tx)
+    settings = config.Config()
+    settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
+    settings.attributes["transaction"] = tx
+    command.upgrade(settings, to)
+
+
 def take_turn(tx: Transaction) -> None:
     """Ten processes may migrate at once: the later ones wait here, then find nothing to do."""
     tx.run("SELECT pg_advisory_xact_lock(%(key)s)", key=_MIGRATION_LOCK)
 
 
-def _revision(tx: Transaction) -> str | None:
+def revision(tx: Transaction) -> str | None:
     try:
         if not tx.value("SELECT to_regclass('ingest.alembic_version')"):
             return None

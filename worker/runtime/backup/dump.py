@@ -1,0 +1,101 @@
+"""Writes a backup, as of one moment, while workers run."""
+
+import gzip
+import io
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import msgspec
+import psycopg
+
+from worker.db import schema
+from worker.db.connection import OUTAGES, Database, Transaction
+from worker.errors import ServiceError, UsageError
+from worker.runtime.backup import catalog, programs
+from worker.runtime.backup.layout import END, END_OF_ROWS, START, Header
+from worker.runtime.embedded.folders import sync
+from worker.settings import PREFIX
+from worker.text import first_line
+
+_BUFFER_BYTES = 1 << 20
+
+
+def back_up(database: Database, url: str, file: Path | IO[bytes], *, other_schemas: bool) -> int:
+    """Returns the number of commits. An earlier file is replaced only by a whole backup."""
+    try:
+        with database.transaction() as tx:
+            tx.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            catalog.prepare(tx)
+            if (revision := schema.revision(tx)) is None:
+                raise UsageError("The database has no schema yet, so there is nothing to back up.")
+            with (
+                _replacing(file) as raw,
+                gzip.GzipFile("", "wb", 1, raw) as packed,
+                io.BufferedWriter(packed, _BUFFER_BYTES) as output,
+            ):
+                header = Header(revision, catalog.indexes(tx))
+                output.write(START + msgspec.json.encode(header) + b"\n")
+                _write_tables(tx, output)
+                if other_schemas and (others := catalog.other_objects(tx)):
+                    _write_other_schemas(tx, url, output, others[0])
+                output.write(END)
+            return int(tx.value("SELECT commits FROM ingest.feed_counter"))
+    except OUTAGES:
+        raise
+    except psycopg.Error as error:
+        raise ServiceError(
+            f"Cannot back up: {first_line(error)}. "
+            f"Check that the role in {PREFIX}DATABASE_URL owns the schema."
+        ) from None
+    except OSError as error:
+        raise ServiceError(
+            f"Cannot write the backup: {error.strerror}. Check its folder, and the free space."
+        ) from None
+
+
+def _write_tables(tx: Transaction, output: IO[bytes]) -> None:
+    tables = catalog.tables(tx)
+    tx.driver.execute(f"LOCK {', '.join(tables)} IN ACCESS SHARE MODE".encode())
+    for table, columns in tables.items():
+        output.write(f"COPY {table} ({columns}) FROM stdin;\n".encode())
+        statement = f"COPY {table} ({columns}) TO STDOUT".encode()
+        with tx.driver.cursor() as cursor, cursor.copy(statement) as rows:
+            output.writelines(rows)
+        output.write(END_OF_ROWS)
+    output.writelines(f"{statement}\n".encode() for statement in catalog.sequences(tx))
+
+
+def _write_other_schemas(tx: Transaction, url: str, output: IO[bytes], example: str) -> None:
+    try:
+        output.writelines(programs.dump_other_schemas(url, tx.value("SELECT pg_export_snapshot()")))
+    except ServiceError as error:
+        raise ServiceError(
+            f"Cannot back up your own objects, such as {example}: {error} "
+            "To leave them out, add --skip-other-schemas."
+        ) from None
+
+
+@contextmanager
+def _replacing(file: Path | IO[bytes]) -> Iterator[IO[bytes]]:
+    if not isinstance(file, Path):
+        yield file
+        file.flush()
+    elif file.exists() and not file.is_file():  # a pipe or a device
+        with file.open("wb") as stream:
+            yield stream
+    else:
+        file = file.resolve()
+        descriptor, name = tempfile.mkstemp(".partial", f"{file.name}.", file.parent)
+        try:
+            with os.fdopen(descriptor, "wb") as draft:
+                yield draft
+                draft.flush()
+                os.fsync(descriptor)
+            Path(name).replace(file)
+            sync(file.parent)
+        finally:
+            Path(name).unlink(missing_ok=True)

@@ -1,0 +1,13 @@
+"""The file: gzip of a first line, a header in JSON, an SQL script with COPY blocks, and an end."""
+
+import msgspec
+
+START = b"-- gitiles-ingest backup, format 1\n"
+END = b"-- the end of the backup\n"
+END_OF_ROWS = b"\\.\n"
+
+
+class Header(msgspec.Struct):
+    revision: str
+    # All of them by name, since some are made on request, or by the database's owner.
+    indexes: dict[str, str] = {}
