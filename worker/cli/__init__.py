@@ -18,13 +18,15 @@ INTERRUPTED = 130
 
 # Where each command is, and its line in the list.
 _COMMANDS = {
-    "db": ("db:db", "Upgrade the schema, or keep the embedded servers up."),
+    "check": ("check:check", "Say what a host allows, and about what a crawl would cost."),
+    "db": ("db:db", "Upgrade the schema, back up and restore, or keep the embedded servers up."),
     "enqueue": ("ingest:enqueue", "Queue targets for running workers."),
     "failures": ("status:list_failures", "List failures with their causes."),
     "feed": ("feed:feed", "Print new commits as JSON Lines."),
     "forget": ("ingest:forget", "Take failures off the list without mending them."),
     "ingest": ("ingest:ingest", "Store commits, ranges or repositories, and wait for them."),
     "people": ("people:people", "Say who is who: a mailmap of your own, and bots."),
+    "repo": ("repo:repo", "List, remove or rename stored repositories."),
     "retry": ("ingest:retry", "Replay failures."),
     "scheduler": ("processes:scheduler", "Start due crawls, and send due or lost work again."),
     "search": ("search:search", "Find commits by the words of their messages."),

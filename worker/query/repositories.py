@@ -1,0 +1,79 @@
+"""The stored repositories, with what each holds and how fresh it is."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from worker.db.connection import Transaction
+
+_REPOSITORIES = """
+SELECT r.url, r.name, r.default_branch, coalesce(t.commits, 0), coalesce(refs.count, 0),
+       r.last_crawled_at
+FROM ingest.repositories r
+LEFT JOIN ingest.repository_tallies t ON t.repository_id = r.id
+LEFT JOIN (SELECT repository_id, count(*) FROM ingest.refs GROUP BY 1) refs
+    ON refs.repository_id = r.id
+ORDER BY r.url COLLATE "C"
+"""
+
+_WATCHES = """
+SELECT url, all_repos, extract(epoch FROM every)::float8, cron FROM ingest.watches
+ORDER BY all_repos, length(url) DESC
+"""
+
+# Queued work and staged answers come and go, and belong to no repository's history.
+_BYTES_A_COMMIT = """
+SELECT (sum(pg_total_relation_size(oid)) / greatest(
+    (SELECT sum(commits) FROM ingest.repository_tallies), (SELECT commits FROM ingest.feed_counter),
+    1))::float8
+FROM pg_class
+WHERE relnamespace = 'ingest'::regnamespace AND relkind = 'r' AND relname NOT IN ('jobs', 'staging')
+"""
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What keeps a repository current: its own watch, or one of its host."""
+
+    url: str
+    all_repos: bool
+    every_seconds: float | None
+    cron: str | None
+
+
+@dataclass(frozen=True)
+class Repository:
+    """A stored repository. `estimated_bytes` is its commits' share of the database."""
+
+    url: str
+    name: str
+    default_branch: str | None
+    commits: int
+    refs: int
+    last_crawled_at: datetime | None
+    watch: Watch | None
+    estimated_bytes: int
+
+
+def listing(tx: Transaction) -> list[Repository]:
+    """In the order of their URLs."""
+    watches = [Watch(*row) for row in tx.rows(_WATCHES)]
+    own = {watch.url: watch for watch in watches if not watch.all_repos}
+    hosts = [watch for watch in watches if watch.all_repos]
+    each = tx.value(_BYTES_A_COMMIT)
+    return [
+        Repository(
+            url=url,
+            name=name,
+            default_branch=default_branch,
+            commits=commits,
+            refs=refs,
+            last_crawled_at=crawled_at,
+            watch=own.get(url) or next((w for w in hosts if url.startswith(f"{w.url}/")), None),
+            estimated_bytes=round(commits * each),
+        )
+        for url, name, default_branch, commits, refs, crawled_at in tx.rows(_REPOSITORIES)
+    ]
+
+
+def database_bytes(tx: Transaction) -> int:
+    return int(tx.value("SELECT pg_database_size(current_database())"))
