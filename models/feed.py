@@ -32,6 +32,8 @@ class FeedConsumer(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     cursor: Mapped[Big]
+    # 0 for the whole feed. A narrowed reader passes entries by, so its place is no other's.
+    repository_id: Mapped[Key] = mapped_column(server_default="0")
 
 
 class RepositoryTally(Base):

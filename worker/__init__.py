@@ -1,9 +1,40 @@
-"""Git history from Gitiles hosts into Postgres. `enqueue` is the whole public API."""
+"""Git history from Gitiles hosts into Postgres. The names in `__all__` are the whole public API.
+
+with worker.connect() as db:
+    for entry in db.log("https://go.googlesource.com/tools", "v0.20.0", "v0.21.0"):
+        print(entry.sha, entry.subject)
+"""
 
 import os
 from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["enqueue"]
+from worker.errors import AmbiguousError, IngestError, NotStoredError, ServiceError, UsageError
+
+# Every command imports this package, so the database's libraries load only on first use.
+if TYPE_CHECKING:
+    from worker.client import Connection, FeedEntry, Hit, JobStatus
+
+__all__ = [
+    "AmbiguousError",
+    "Connection",
+    "FeedEntry",
+    "Hit",
+    "IngestError",
+    "JobStatus",
+    "NotStoredError",
+    "ServiceError",
+    "UsageError",
+    "connect",
+    "enqueue",
+]
+
+
+def connect() -> "Connection":
+    """Connects to the database that the settings name, or else to the embedded one."""
+    connection: Connection = import_module("worker.client").Connection()
+    return connection
 
 
 def enqueue(targets: Iterable[str | os.PathLike[str]], *, repo: str | None = None) -> list[int]:
@@ -12,16 +43,13 @@ def enqueue(targets: Iterable[str | os.PathLike[str]], *, repo: str | None = Non
     A target is what `gitiles-ingest enqueue` takes; a folder gives an ID for each document in it.
     If any is no target, this raises ValueError and queues nothing.
     """
-    from worker.control.submit import submit
-    from worker.ledger.job import Options
-    from worker.pipeline.queues import wake_workers
-    from worker.runtime import services
-    from worker.targets import parse_target
-
-    texts = [targets] if isinstance(targets, str | os.PathLike) else targets
-    parsed = [target for text in texts for target in parse_target(os.fspath(text), repo=repo)]
-    with services.connect(start=False) as running:
-        with running.database.transaction() as tx:
-            ids = submit(tx, parsed, Options())
-        wake_workers(running.settings, running.database)
+    ids: list[int] = import_module("worker.client").enqueue_once(targets, repo)
     return ids
+
+
+if not TYPE_CHECKING:  # or a type checker would take any name for one of ours
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module("worker.client"), name)

@@ -18,6 +18,7 @@ _NAMES = (
     *("DATABASE_URL", "REDIS_URL", "HOME", "CONDA_MIRROR", "LOG_LEVEL", "COMMAND"),
     *("RATE", "HOST_RATES", "HOST_TOKENS", "IN_FLIGHT", "API_TOKEN", "ALLOWED_HOSTS"),
     *("LEASE_SECONDS", "REQUEST_SECONDS", "RETRY_SECONDS"),
+    *("READ_TOKEN", "READ_SECONDS"),
     *("HOST_TOKEN_FILES", "COOKIE_FILE", "MIRRORS"),
 )
 _REDIS_TLS_OPTIONS = (
@@ -43,6 +44,8 @@ class Settings:
     host_token_files: Mapping[str, str] = field(repr=False)
     cookie_file: str | None = field(repr=False)
     api_token: str | None = field(repr=False)
+    read_token: str | None = field(repr=False)
+    read_seconds: float
     allowed_hosts: frozenset[str]
     mirrors: Mapping[str, str]
     in_flight: int
@@ -64,6 +67,10 @@ class Settings:
                 f"{PREFIX}REDIS_URL is set but {PREFIX}DATABASE_URL is not. "
                 "Set both, or neither to use the embedded servers."
             )
+        if get("READ_TOKEN") and get("READ_TOKEN") == get("API_TOKEN"):
+            raise UsageError(
+                f"{PREFIX}READ_TOKEN equals {PREFIX}API_TOKEN, so it could queue work. Change one."
+            )
         return cls(
             database_url=_url("DATABASE_URL", get("DATABASE_URL"), "postgresql", "postgres"),
             redis_url=_redis_url(get("REDIS_URL")),
@@ -77,6 +84,8 @@ class Settings:
             host_token_files=_pairs("HOST_TOKEN_FILES", get("HOST_TOKEN_FILES"), _PATH),
             cookie_file=get("COOKIE_FILE") or None,
             api_token=get("API_TOKEN") or None,
+            read_token=get("READ_TOKEN") or None,
+            read_seconds=positive("READ_SECONDS", "10"),
             allowed_hosts=frozenset(
                 _host("ALLOWED_HOSTS", host) for host in _items(get("ALLOWED_HOSTS"))
             ),

@@ -1,5 +1,6 @@
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urljoin
 
 import pytest
 
@@ -58,10 +59,9 @@ def test_html_in_names_subjects_and_errors_shows_as_text(cluster, host, tmp_path
     assert [f"{SUBJECT}\\u202e", AUTHOR, NAME] in commits
     assert any(row[0].startswith(NAME) for row in rows(page, "repositories"))
     assert f"{NAME} {ERROR}" in text_of(section(page, "failures"))
-    assert f"{urls[1]}/+/{sha}" in [link.get("href") for link in page.iter("a")]
+    assert f"./commit/{sha}" in [link.get("href").partition("?")[0] for link in page.iter("a")]
     main = list(page.find(".//main").iter())
-    assert not {"script", "b", "u", "marquee"} & {element.tag for element in main}
-    assert [e.get("src") for e in main if e.tag == "img"] == ["static/icon.svg"]
+    assert not {"script", "b", "u", "marquee", "img"} & {element.tag for element in main}
     assert not [name for element in main for name in element.attrib if name.startswith("on")]
 
     stored = cluster.value("SELECT count(*) FROM git.commits")
@@ -85,9 +85,9 @@ def test_the_page_loads_only_its_own_files(server):
     files = [
         e.get("src") or e.get("href") for e in page.iter() if e.tag in ("link", "script", "img")
     ]
-    assert {server.get(f"/{name}").status for name in files} == {200}
+    assert {server.get(urljoin("/", name)).status for name in files} == {200}
     assert answer.headers["Content-Security-Policy"].startswith("default-src 'none'")
-    assert answer.headers["Referrer-Policy"] == "no-referrer"
+    assert answer.headers["Referrer-Policy"] == "same-origin"
 
 
 def test_the_page_shows_the_backlog_and_that_no_one_works_on_it(server):

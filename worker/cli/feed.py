@@ -5,17 +5,25 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 
 import click
+import msgspec
 
+from worker.cli import options
 from worker.cli.output import say
-from worker.db.connection import OUTAGES, describe_outage, wait_for_notice
-from worker.db.feed import CHANNEL, mark_read, unread
+from worker.db import feed as bookmarks
+from worker.db.connection import OUTAGES, Database, describe_outage, wait_for_notice
 from worker.errors import PermanentError, UsageError
+from worker.query import feed as entries
+from worker.query.reading import reading, refusals
 from worker.runtime import services
 from worker.runtime.services import Services
 
+_BATCH = 1000
 _LONGEST_NAME = 200
 _LOOK_SECONDS = 5  # a connection pooler may pass on no notices
 
@@ -26,42 +34,96 @@ def _name(text: str) -> str:
     return text
 
 
+@dataclass
+class _Reader:
+    database: Database
+    consumer: str | None
+    cursor: int
+    repository: str | None
+
+    def catch_up(self) -> bool:
+        """Whether it printed. No transaction is open meanwhile: a slow reader may take days."""
+        printed, more = False, True
+        while more:
+            only = self.find_place()
+            with reading(self.database) as tx:
+                page = entries.read(tx, self.cursor, _BATCH, repository=self.repository)
+            if page.items:
+                _write(f"{json.dumps(msgspec.to_builtins(e))}\n".encode() for e in page.items)
+            if self.consumer and page.next > self.cursor:
+                with self.database.transaction() as tx:
+                    bookmarks.mark_read(tx, self.consumer, only, page.next)
+            self.cursor, printed, more = page.next, printed or bool(page.items), page.more
+        return printed
+
+    def find_place(self) -> int | None:
+        """Takes up the consumer's cursor, and returns the ID of the repository that it is for."""
+        with refusals(), self.database.transaction() as tx:
+            only = entries.repository_id(tx, self.repository)
+            if self.consumer:
+                self.cursor = bookmarks.bookmark(tx, self.consumer, only)
+        return only
+
+
 @click.command()
 @click.option(
     "--consumer",
-    required=True,
     type=_name,
     metavar="NAME",
     help="Whose place in the feed to resume from. A new name starts at the beginning.",
 )
+@click.option(
+    "--after",
+    type=click.IntRange(0, 2**63 - 1),
+    metavar="CURSOR",
+    help="Start after a cursor that you keep yourself, such as the one that `export` prints.",
+)
+@click.option("--repo", metavar="URL", help="Only this repository, by its URL or name.")
 @click.option("--follow", is_flag=True, help="Keep waiting for more.")
-def feed(consumer: str, follow: bool) -> None:
+@click.option(
+    "--wait",
+    type=options.seconds,
+    metavar="SECONDS",
+    help="If nothing is new, wait this long for the first news.",
+)
+def feed(
+    consumer: str | None, after: int | None, repo: str | None, follow: bool, wait: float | None
+) -> None:
     """Print new commits as JSON Lines, each at least once.
 
     \b
-    Example:
+    Examples:
       gitiles-ingest feed --consumer indexer --follow >> commits.jsonl
+      gitiles-ingest feed --after 20387 --repo angle/angle --wait 60
     """
+    if (consumer is None) == (after is None):
+        raise UsageError("Give either --consumer NAME, or --after CURSOR to keep your own place.")
+    if follow and wait is not None:
+        raise UsageError("Give either --follow or --wait, not both.")
     if sys.stdout is None:
         raise UsageError("Standard output is closed, so the feed would be lost. Redirect it.")
     with services.connect() as running:
+        reader = _Reader(running.database, consumer, after or 0, repo)
         if follow:
-            _follow(running, consumer)
-        else:
-            _catch_up(running, consumer)
+            reader.find_place()  # what is wrong from the start is no outage to wait out
+            _follow(running, reader)
+            return
+        deadline = time.monotonic() + (wait or 0)
+        while not reader.catch_up() and time.monotonic() < deadline:
+            time.sleep(entries.POLL_SECONDS)
 
 
-def _follow(running: "Services", consumer: str) -> None:
+def _follow(running: "Services", reader: _Reader) -> None:
     told = False
     while True:
         try:
             running.servers.revive()
             # Listen before reading, or an entry that comes in between would wake no one.
-            with running.database.listen(CHANNEL) as listener:
+            with _pausing(running.database) as pause:
                 while True:
-                    _catch_up(running, consumer)
+                    reader.catch_up()
                     told = False
-                    wait_for_notice(listener, _LOOK_SECONDS)
+                    pause()
         except OUTAGES as error:
             if not told:
                 say(f"Waiting. {describe_outage(error)}")
@@ -69,16 +131,15 @@ def _follow(running: "Services", consumer: str) -> None:
             time.sleep(1)
 
 
-def _catch_up(running: "Services", consumer: str) -> None:
-    """No transaction is open while it writes, since a slow reader may block that for days."""
-    while True:
-        with running.database.transaction() as tx:
-            entries = unread(tx, consumer)
-        if not entries:
-            return
-        _write(f"{json.dumps(entry)}\n".encode() for entry in entries)
-        with running.database.transaction() as tx:
-            mark_read(tx, consumer, entries[-1]["cursor"])
+@contextmanager
+def _pausing(database: Database) -> Iterator[Callable[[], None]]:
+    with database.transaction() as tx:
+        replica = bookmarks.is_read_only(tx)
+    if replica:  # which refuses LISTEN
+        yield partial(time.sleep, entries.POLL_SECONDS)
+        return
+    with database.listen(bookmarks.CHANNEL) as listener:
+        yield partial(wait_for_notice, listener, _LOOK_SECONDS)
 
 
 def _write(lines: Iterable[bytes]) -> None:

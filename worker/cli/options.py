@@ -3,10 +3,12 @@
 import math
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import click
+
+from worker.control.option_values import moment, ref_glob
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -27,21 +29,6 @@ def interval(text: str) -> timedelta:
     if _SPAN.sub("", text) or not 1 <= total <= _LONGEST_INTERVAL:
         raise ValueError("give from 1s to 366d, with a unit, such as 30s, 5m, 1h30m or 1d.")
     return timedelta(seconds=total)
-
-
-def moment(text: str) -> int:
-    try:
-        time = datetime.fromisoformat(text.strip().upper())
-    except ValueError:
-        raise ValueError("give a date such as 2024-01-31 or 2024-01-31T09:00+01:00.") from None
-    return math.ceil(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
-
-
-def ref_glob(text: str) -> str:
-    glob = text.strip()
-    if not re.fullmatch(r"[^\x00-\x20\x7f~^:\\\ud800-\udfff]{1,512}", glob) or ".." in glob:
-        raise ValueError("give a ref's name or a pattern, such as main or 'refs/branch-heads/*'.")
-    return f"{glob}*" if glob.endswith("/") else glob
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -1,9 +1,9 @@
 """The feed. Its cursors come from one row, locked last, so none appears out of order."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from worker.db.connection import Transaction, id_array
+from worker.errors import ServiceError
 
 CHANNEL = "git_feed"
 
@@ -38,13 +38,16 @@ SET cursor = cursor + (SELECT count(*) FROM entries), commits = commits + %(new)
 RETURNING CASE WHEN cursor > %(cursor)s THEN pg_notify('{CHANNEL}', cursor::text) END
 """
 
-_READ = "SELECT cursor, repository, sha FROM git.feed(%(after)s, 1000)"
+_IS_READ_ONLY = "SELECT current_setting('transaction_read_only')::boolean"
 
-_BOOKMARK = "SELECT cursor FROM ingest.feed_consumers WHERE name = %(name)s"
+_BOOKMARK = """
+SELECT cursor FROM ingest.feed_consumers WHERE name = %(name)s AND repository_id = %(repository)s
+"""
 
 _MOVE_BOOKMARK = """
-INSERT INTO ingest.feed_consumers AS c VALUES (%(name)s, %(cursor)s)
-ON CONFLICT (name) DO UPDATE SET cursor = greatest(c.cursor, excluded.cursor)
+INSERT INTO ingest.feed_consumers AS c (name, repository_id, cursor)
+VALUES (%(name)s, %(repository)s, %(cursor)s)
+ON CONFLICT (name, repository_id) DO UPDATE SET cursor = greatest(c.cursor, excluded.cursor)
 """
 
 
@@ -69,10 +72,19 @@ class News:
             )
 
 
-def unread(tx: Transaction, consumer: str) -> list[dict[str, Any]]:
-    """The consumer's next entries."""
-    return tx.records(_READ, after=tx.value(_BOOKMARK, name=consumer))
+def is_read_only(tx: Transaction) -> bool:
+    return bool(tx.value(_IS_READ_ONLY))
 
 
-def mark_read(tx: Transaction, consumer: str, cursor: int) -> None:
-    tx.run(_MOVE_BOOKMARK, name=consumer, cursor=cursor)
+def bookmark(tx: Transaction, consumer: str, repository_id: int | None) -> int:
+    """The consumer's cursor. It is refused where it could not be moved afterwards."""
+    if is_read_only(tx):
+        raise ServiceError(
+            "The database is read-only, as a replica is, so it cannot keep a consumer's cursor. "
+            "Use the primary, or keep the cursor yourself and give --after CURSOR."
+        )
+    return tx.value(_BOOKMARK, name=consumer, repository=repository_id or 0) or 0
+
+
+def mark_read(tx: Transaction, consumer: str, repository_id: int | None, cursor: int) -> None:
+    tx.run(_MOVE_BOOKMARK, name=consumer, repository=repository_id or 0, cursor=cursor)

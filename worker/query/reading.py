@@ -28,6 +28,13 @@ def begin(tx: Transaction, seconds: float | None = None) -> None:
 
 
 @contextmanager
+def attempt(tx: Transaction) -> Iterator[None]:
+    """For a question that may be refused, where the snapshot must still serve the next."""
+    with refusals(), tx.driver.transaction():
+        yield
+
+
+@contextmanager
 def refusals() -> Iterator[None]:
     try:
         yield

@@ -1,58 +1,81 @@
 """Targets that come over HTTP: never a file, and only on hosts that the operator has named."""
 
+import re
+from typing import Annotated
 from urllib.parse import urlsplit
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 
-from worker.control import watched
+from worker.control import option_values, watched
 from worker.control.submit import submit
 from worker.db.connection import Database
 from worker.errors import TargetError
 from worker.ledger.job import Options
 from worker.settings import PREFIX
 from worker.targets import DocumentTarget, IndexTarget, Target, host_of, parse_target
-from worker.web.bodies import decode
 
-_WANTED = '{"targets": ["URL or ID", ...]}, with "repo": "URL" for bare IDs'
+WANTED = '{"targets": ["URL or ID", ...]}, with "repo": "URL" for bare IDs'
 
 
-class _Order(Struct, forbid_unknown_fields=True):
+class Order(Struct, forbid_unknown_fields=True):
+    """Targets, with the options of the `enqueue` command."""
+
     targets: list[str]
-    repo: str | None = None
+    repo: Annotated[str | None, Meta(description="The repository of bare IDs and refs.")] = None
+    refs: Annotated[list[str], Meta(description="Crawl only the refs that fit a glob.")] = []
+    since: Annotated[str | None, Meta(description="End a crawl at this ISO date.")] = None
+    patches: Annotated[bool, Meta(description="Also get line counts.")] = False
+    all_repos: Annotated[bool, Meta(description="Crawl all under a host or prefix.")] = False
 
 
-def enqueue(database: Database, body: bytes, allowed_hosts: frozenset[str]) -> list[int]:
+class Queued(Struct):
+    """A job ID for each target, in order."""
+
+    jobs: list[int]
+
+
+def enqueue(database: Database, order: Order, allowed_hosts: frozenset[str]) -> list[int]:
     """A job ID for each target. If one is refused, none is queued."""
-    targets = _targets(decode(body, _Order, _WANTED))
+    targets, options = _targets(order), _options(order)
     with database.transaction() as tx:
         watched_origins = {_origin(watch.url) for watch in watched.on_host(tx, None)}
-        for origin in map(_origin, {_repository(target) for target in targets}):
+        for origin in map(_origin, {_url(target) for target in targets}):
             if origin not in watched_origins and not _is_allowed(origin, allowed_hosts):
                 raise HTTPException(
                     403,
                     f"{origin} is neither watched nor allowed, so nothing was queued. "
                     f"Watch a repository there, or add the host to {PREFIX}ALLOWED_HOSTS.",
                 )
-        return submit(tx, targets, Options())
+        return submit(tx, targets, options)
 
 
-def _targets(order: _Order) -> list[Target]:
+def _targets(order: Order) -> list[Target]:
     if not order.targets:
-        raise HTTPException(400, f"The list of targets is empty. Send {_WANTED}.")
+        raise HTTPException(400, f"The list of targets is empty. Send {WANTED}.")
     targets = []
     for number, text in enumerate(order.targets, 1):
         try:
-            targets += parse_target(text, repo=order.repo, allow_files=False)
+            targets += parse_target(
+                text, repo=order.repo, all_repos=order.all_repos, allow_files=False
+            )
         except TargetError as error:
-            cause = str(error).replace("--repo", '"repo"')
+            cause = re.sub(r"--(repo|all-repos)\b", r'"\1"', str(error))
+            cause = cause.replace('"all-repos"', '"all_repos": true')
             raise HTTPException(400, f"Nothing was queued. Target {number}: {cause}") from None
     return targets
 
 
-def _repository(target: Target) -> str:
-    assert not isinstance(target, DocumentTarget | IndexTarget)
-    return target.repository
+def _options(order: Order) -> Options:
+    try:
+        return option_values.options(refs=order.refs, since=order.since, patches=order.patches)
+    except ValueError as error:
+        raise HTTPException(400, f"Nothing was queued. {error}") from None
+
+
+def _url(target: Target) -> str:
+    assert not isinstance(target, DocumentTarget)
+    return target.url if isinstance(target, IndexTarget) else target.repository
 
 
 def _origin(url: str) -> str:

@@ -12,20 +12,26 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from worker.control import events
 from worker.control.events import Dropped, Ignored, Outcome, Push
-from worker.db.connection import OUTAGES, Database, describe_outage
+from worker.db.connection import OUTAGES, Database
 from worker.errors import ServiceError
 from worker.gitiles import ratelimit
 from worker.query.health import hosts
 from worker.query.health.hosts import Host
 from worker.settings import Settings
-from worker.web import auth, bodies, enqueue, errors, gerrit, metrics, page
+from worker.web import api, bodies, enqueue, errors, gerrit, metrics
+from worker.web.auth import Access
 from worker.web.batching import Batcher
+from worker.web.enqueue import Order
+from worker.web.pages import missing, status
+from worker.web.pages.site import Site
+from worker.web.pages.view import View
+from worker.web.readers import Readers
 
 log = structlog.get_logger()
 
@@ -33,34 +39,44 @@ Rendered = TypeVar("Rendered")
 _AT_ONCE = 3  # of each sort of slow request, so that events always find a thread and a connection
 
 
-def create_app(settings: Settings, *, on_loopback: bool) -> Starlette:
-    database = Database(settings, name="serve")
-    ways_in, health = _WaysIn(settings, database), _Health(settings, database, on_loopback)
+def create_app(settings: Settings, *, on_loopback: bool, stopping: Callable[[], bool]) -> Starlette:
+    access, readers = Access(settings, on_loopback=on_loopback), Readers(settings, stopping)
+    site = Site(access, readers)
+    ways_in = _WaysIn(settings, Database(settings, name="serve"), access)
+    health = _Health(settings, readers.database)
     app = Starlette(
         routes=[
             Route("/events/gerrit", ways_in.gerrit_event, methods=["POST"]),
             Route("/enqueue", ways_in.enqueue, methods=["POST"]),
-            Route("/", health.page),
+            site.route("/queue", ways_in.form, method="POST"),
+            site.route("/", health.page),
+            *site.questions(),
+            *api.routes(access, readers),
             Route("/metrics", health.metrics),
             Route("/healthz", health.healthz),
             Mount("/static", StaticFiles(packages=[("worker.web", "static")])),
         ],
-        exception_handlers={HTTPException: errors.refusal, **dict.fromkeys(OUTAGES, errors.outage)},
+        exception_handlers={
+            HTTPException: errors.refusal,
+            **dict.fromkeys(errors.UNANSWERED, errors.unanswered),
+            **dict.fromkeys(OUTAGES, errors.outage),
+        },
     )
     app.router.redirect_slashes = False  # a redirect would repeat the token, and drop the body
     return app
 
 
 class _WaysIn:
-    def __init__(self, settings: Settings, database: Database) -> None:
+    def __init__(self, settings: Settings, database: Database, access: Access) -> None:
         self._settings = settings
         self._database = database
+        self._access = access
         self._pushes = Batcher(self._announce)
         self._checks = Batcher(self._check_everything)
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
     async def gerrit_event(self, request: Request) -> Response:
-        auth.require_token(request, self._settings.api_token)
+        self._access.require_api_token(request)
         event, host = gerrit.read(await bodies.read(request)), _host(request)
         match event:
             case Push():
@@ -71,11 +87,22 @@ class _WaysIn:
         return _accepted(request, event)
 
     async def enqueue(self, request: Request) -> Response:
-        auth.require_token(request, self._settings.api_token)
-        body, allowed = await bodies.read(request), self._settings.allowed_hosts
+        self._access.require_api_token(request)
+        order = bodies.decode(await bodies.read(request), Order, enqueue.WANTED)
+        return _accepted(request, await self._queue(order))
+
+    async def form(self, request: Request, view: View) -> Response:
+        """The button on a page that lacks something."""
+        self._access.require_own_form(request)
+        form = missing.read_form(await bodies.read(request))
+        (job,) = await self._queue(form.order())
+        log.info("accepted", route=request.scope["path"], job=job, jobs=1)
+        return view.redirect(form.following(job))
+
+    async def _queue(self, order: Order) -> list[int]:
+        allowed = self._settings.allowed_hosts
         async with self._turns:
-            jobs = await run_in_threadpool(enqueue.enqueue, self._database, body, allowed)
-        return _accepted(request, jobs)
+            return await run_in_threadpool(enqueue.enqueue, self._database, order, allowed)
 
     def _announce(self, source: tuple[str, str | None], pushes: list[Push]) -> list[Outcome]:
         with self._database.transaction() as tx:
@@ -87,22 +114,15 @@ class _WaysIn:
 
 
 class _Health:
-    def __init__(self, settings: Settings, database: Database, on_loopback: bool) -> None:
+    def __init__(self, settings: Settings, database: Database) -> None:
         self._settings = settings
         self._database = database
         self._redis = ratelimit.connect(settings)
-        self._on_loopback = on_loopback
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._probes = Batcher(self._probe)
 
-    async def page(self, request: Request) -> Response:
-        if not (self._on_loopback and auth.is_local(request)):
-            auth.require_token(request, self._settings.api_token)
-        render = partial(page.render, query=request.query_params)
-        try:
-            return HTMLResponse(await self._render(render), headers=page.HEADERS)
-        except OUTAGES as error:
-            return HTMLResponse(page.render_outage(describe_outage(error)), 503, page.HEADERS)
+    async def page(self, _: Request, view: View) -> Response:
+        return await self._render(partial(status.page, view))
 
     async def metrics(self, _: Request) -> Response:
         return Response(await self._render(metrics.render), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -34,8 +34,9 @@ def url_of(listener: socket.socket) -> str:
 
 
 def run(settings: Settings, listener: socket.socket) -> None:
+    on_loopback = is_loopback(listener.getsockname()[0])
     config = uvicorn.Config(
-        create_app(settings, on_loopback=is_loopback(listener.getsockname()[0])),
+        create_app(settings, on_loopback=on_loopback, stopping=lambda: server.should_exit),
         access_log=False,  # it would print ?token=
         log_config=None,
         ws="none",
@@ -44,4 +45,5 @@ def run(settings: Settings, listener: socket.socket) -> None:
         backlog=_BACKLOG,
         timeout_graceful_shutdown=_STOP_SECONDS,
     )
-    uvicorn.Server(config).run([listener])
+    server: uvicorn.Server = uvicorn.Server(config)
+    server.run([listener])

@@ -1,0 +1,162 @@
+"""What `worker.connect()` returns."""
+
+import os
+import threading
+import time
+import warnings
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import date
+from typing import Self
+
+from worker.control import option_values
+from worker.control.submit import submit
+from worker.db.connection import OUTAGES, Transaction, describe_outage
+from worker.errors import ServiceError, UsageError
+from worker.ledger import leases
+from worker.ledger.job import Options
+from worker.pipeline.queues import wake_workers
+from worker.query import feed, job_status, search
+from worker.query.feed import FeedEntry
+from worker.query.job_status import JobStatus
+from worker.query.reading import reading
+from worker.query.search import Hit
+from worker.runtime import services
+from worker.targets import Target, parse_target
+
+__all__ = ["Connection", "FeedEntry", "Hit", "JobStatus", "enqueue_once"]
+
+_Targets = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_BATCH = 1000
+_NO_WORKER = "No worker is running, so the jobs do not move. Run: gitiles-ingest up"
+
+
+class Connection:
+    """One connection to Postgres, on which threads take turns.
+
+    No transaction stays open between two items of an iterator, so a loop may ask other questions.
+    """
+
+    def __init__(self) -> None:
+        stack = ExitStack()
+        self._running = stack.enter_context(services.connect())
+        self._close = weakref.finalize(self, stack.close)  # also if a notebook never closes it
+        self._turn = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._close()
+
+    def search(self, words: str, repository: str | None = None) -> Iterator[Hit]:
+        """The commits whose messages have these words, newest first."""
+        after = None
+        while True:
+            with self._reading() as tx:
+                hits = search.search(tx, words, repository, _BATCH, after)
+            yield from hits
+            if len(hits) < _BATCH:
+                return
+            after = hits[-1].sha
+
+    def feed(
+        self, after: int = 0, *, repository: str | None = None, follow: bool = False
+    ) -> Iterator[FeedEntry]:
+        """The feed after a cursor. With `follow`, it waits for more and never ends."""
+        while True:
+            with self._reading() as tx:
+                page = feed.read(tx, after, _BATCH, repository=repository)
+            yield from page.items
+            after = page.next
+            if not page.more:
+                if not follow:
+                    return
+                time.sleep(feed.POLL_SECONDS)
+
+    def enqueue(
+        self,
+        targets: _Targets,
+        *,
+        repo: str | None = None,
+        refs: str | Iterable[str] = (),
+        since: str | date | None = None,
+        patches: bool = False,
+        all_repos: bool = False,
+    ) -> list[int]:
+        """Queues targets as the `enqueue` command does, and returns a job ID for each.
+
+        If a target or an option is wrong, this raises ValueError and queues nothing.
+        """
+        parsed = _parse(targets, repo, all_repos)
+        options = option_values.options(
+            refs=[refs] if isinstance(refs, str) else refs,
+            since=None if since is None else str(since),
+            patches=patches,
+        )
+        with self._using():
+            ids = _queue(self._running, parsed, options)
+        with self._reading() as tx:
+            served = leases.anyone_serves(tx, "store")
+        if not served:
+            warnings.warn(_NO_WORKER, stacklevel=2)
+        return ids
+
+    def wait(self, jobs: int | Iterable[int], timeout: float | None = None) -> list[JobStatus]:
+        """Waits until each job is done or has failed, and returns their states in order.
+
+        After `timeout` seconds it raises TimeoutError, and the work stays queued.
+        """
+        ids = [jobs] if isinstance(jobs, int) else list(jobs)
+        ended: dict[int, JobStatus] = {}
+        began = time.monotonic()
+        while pending := [id_ for id_ in ids if id_ not in ended][:_BATCH]:
+            with self._reading() as tx:
+                states = job_status.read(tx, pending)
+                served = leases.anyone_serves(tx, "store")
+            ended |= {job.id: job for job in states if job.state != "pending"}
+            if late := next((job for job in states if job.state == "pending"), None):
+                if timeout is not None and time.monotonic() - began >= timeout:
+                    cause = (late.error or "") if served else _NO_WORKER
+                    raise TimeoutError(f"Job {late.id} has not ended. {cause}".strip())
+                time.sleep(feed.POLL_SECONDS)
+        return [ended[id_] for id_ in ids]
+
+    @contextmanager
+    def _reading(self) -> Iterator[Transaction]:
+        with self._using(), reading(self._running.database) as tx:
+            yield tx
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        if not self._close.alive:
+            raise UsageError("The connection is closed. Read its answers inside the `with` block.")
+        try:
+            with self._turn:
+                yield
+        except OUTAGES as error:
+            raise ServiceError(describe_outage(error)) from None
+
+
+def enqueue_once(targets: _Targets, repo: str | None) -> list[int]:
+    parsed = _parse(targets, repo, all_repos=False)
+    with services.connect(start=False) as running:
+        return _queue(running, parsed, Options())
+
+
+def _parse(targets: _Targets, repo: str | None, all_repos: bool) -> list[Target]:
+    given = [targets] if isinstance(targets, str | os.PathLike) else targets
+    texts = (os.fspath(each) for each in given)
+    return [t for text in texts for t in parse_target(text, repo=repo, all_repos=all_repos)]
+
+
+def _queue(running: services.Services, targets: list[Target], options: Options) -> list[int]:
+    with running.database.transaction() as tx:
+        ids = submit(tx, targets, options)
+    wake_workers(running.settings, running.database)
+    return ids

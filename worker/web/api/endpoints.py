@@ -1,0 +1,103 @@
+"""The API's questions. Each one's types and docstring are its entry in the OpenAPI document."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Generic, TypeVar, get_type_hints
+
+from msgspec import Meta, Struct
+
+from worker import limits
+from worker.query import feed, job_status, search
+from worker.query.feed import FeedPage
+from worker.query.job_status import JobStatus
+from worker.query.search import Hit
+from worker.web.parameters import LARGEST_ID, JobId, Repository
+from worker.web.readers import Readers
+
+PREFIX = "/api/v1"
+
+Answerer = TypeVar("Answerer", bound=Callable[[Readers, Any], Awaitable[object]])
+Item = TypeVar("Item")
+After = Annotated[str, Meta(description="The `next` of the page before.")]
+Limit = Annotated[int, Meta(ge=1, le=limits.API_PAGE_ITEMS, description="The most items to give.")]
+
+
+class Page(Struct, Generic[Item]):
+    """Part of an answer. For the rest, ask again with `next` as `after`, until it is null."""
+
+    items: list[Item]
+    next: str | None
+
+
+def _page(items: list[Item], limit: int, cursor: Callable[[Item], str]) -> Page[Item]:
+    """An item beyond the limit shows that there is more."""
+    return Page(items[:limit], cursor(items[limit - 1]) if len(items) > limit else None)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    path: str
+    answer: Callable[[Readers, Any], Awaitable[object]]
+    asked: type[Struct]
+    returns: Any
+
+
+ENDPOINTS: list[Endpoint] = []
+
+
+def _get(path: str) -> Callable[[Answerer], Answerer]:
+    def register(answer: Answerer) -> Answerer:
+        hints = get_type_hints(answer)
+        ENDPOINTS.append(Endpoint(path, answer, hints["asked"], hints["return"]))
+        return answer
+
+    return register
+
+
+class _Search(Struct):
+    q: Annotated[str, Meta(description='Words, as for websearch_to_tsquery: a "b c" -d or e.')]
+    repo: Repository | None = None
+    after: After | None = None
+    limit: Limit = 100
+
+
+@_get("/search")
+async def search_commits(readers: Readers, asked: _Search) -> Page[Hit]:
+    """The commits whose messages have these words, newest first, as git.search."""
+    hits = await readers.ask(
+        lambda tx: search.search(tx, asked.q, asked.repo, asked.limit + 1, asked.after)
+    )
+    return _page(hits, asked.limit, lambda last: last.sha)
+
+
+class _Job(Struct):
+    id: JobId
+
+
+@_get("/jobs/{id}")
+async def get_job(readers: Readers, asked: _Job) -> JobStatus:
+    """The state of a job that POST /enqueue has returned."""
+    return await readers.ask(lambda tx: job_status.read(tx, [asked.id])[0])
+
+
+class _Feed(Struct):
+    after: Annotated[int, Meta(ge=0, le=LARGEST_ID, description="The last `next`, or 0.")] = 0
+    repo: Repository | None = None
+    wait: Annotated[
+        float,
+        Meta(ge=0, le=limits.FEED_WAIT_SECONDS, description="Seconds to wait if nothing is new."),
+    ] = 0
+    limit: Limit = 100
+
+
+@_get("/feed")
+async def get_feed(readers: Readers, asked: _Feed) -> FeedPage:
+    """The commits that were stored or changed after a cursor, in order and with none skipped."""
+    deadline = asyncio.get_running_loop().time() + asked.wait
+    read = partial(feed.read, limit=asked.limit, repository=asked.repo)
+    page = await readers.ask(partial(read, after=asked.after))
+    while not page.items and await readers.wait_for_feed(page.next, deadline):
+        page = await readers.ask(partial(read, after=page.next))
+    return page

@@ -1,0 +1,95 @@
+"""The OpenAPI document, made from the types that the routes read and return."""
+
+import inspect
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from worker.web.api.endpoints import ENDPOINTS, PREFIX, Endpoint
+from worker.web.enqueue import Order, Queued
+
+Json = dict[str, Any]
+
+_REFUSALS = {
+    "400": "A parameter or the body is not valid.",
+    "401": "The token is missing or wrong.",
+    "403": "The server has no token, or this one does not allow it.",
+    "503": "Postgres does not answer, or the server is busy. Try again.",
+}
+_UNANSWERED = {
+    "404": "The answer depends on something that is not stored.",
+    "409": "A short ID or a name fits several things.",
+    "504": "The question ran past its time limit.",
+}
+
+
+class Refusal(Struct):
+    """The cause, and what to do next."""
+
+    error: str
+
+
+def document() -> Json:
+    types = [Refusal, Order, Queued, *(endpoint.returns for endpoint in ENDPOINTS)]
+    schemas, components = msgspec.json.schema_components(
+        types, ref_template="#/components/schemas/{name}"
+    )
+    refusal, order, queued, *answers = schemas
+
+    def responses(status: str, answer: Json, refusals: dict[str, str]) -> Json:
+        others = {code: _body(refusal, cause) for code, cause in sorted(refusals.items())}
+        return {status: _body(answer, "The answer."), **others}
+
+    paths: Json = {
+        PREFIX + endpoint.path: {
+            "get": {
+                "operationId": endpoint.answer.__name__,
+                "summary": inspect.getdoc(endpoint.answer),
+                "parameters": _parameters(endpoint),
+                "responses": responses("200", answer, _REFUSALS | _UNANSWERED),
+            }
+        }
+        for endpoint, answer in zip(ENDPOINTS, answers, strict=True)
+    }
+    paths["/enqueue"] = {
+        "post": {
+            "operationId": "enqueue",
+            "summary": "Queues targets for running workers. It needs the API's token.",
+            "requestBody": {"required": True, **_body(order, "What to queue.")},
+            "responses": responses("202", queued, _REFUSALS | {"413": "The body is too large."}),
+        }
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "gitiles-ingest", "version": version("gitiles-ingest")},
+        "servers": [{"url": "../.."}],  # relative, so that it also holds below a proxy's path
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _body(schema: Json, description: str) -> Json:
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+
+def _parameters(endpoint: Endpoint) -> list[Json]:
+    (shape,) = msgspec.json.schema_components([endpoint.asked])[1].values()
+    found = []
+    for name, schema in shape["properties"].items():
+        given = schema.get("anyOf", [schema])[0]  # a query has no null: it leaves the name out
+        found.append(
+            {
+                "name": name,
+                "in": "path" if f"{{{name}}}" in endpoint.path else "query",
+                "required": name in shape["required"],
+                "description": given.pop("description", ""),
+                "schema": given,
+            }
+        )
+    return found

@@ -1,0 +1,66 @@
+"""A repository's page."""
+
+from datetime import UTC, datetime
+from itertools import accumulate
+
+from msgspec import Struct
+from starlette.responses import Response
+
+from worker.db.connection import Transaction
+from worker.errors import NotStoredError
+from worker.query import failures, overview
+from worker.query.health import repositories
+from worker.query.reading import attempt
+from worker.targets import canonical_repository
+from worker.web.pages import missing, plot
+from worker.web.pages.view import View, address
+from worker.web.parameters import JobId, Repository
+
+_REFS, _MORE_REFS, _FAILURES = 10, 2000, 100
+
+
+class Asked(Struct):
+    repo: Repository
+    path: str = ""
+    refs: bool = False
+    job: JobId | None = None
+
+
+def page(view: View, asked: Asked, tx: Transaction) -> Response:
+    try:
+        with attempt(tx):
+            id_, url = overview.find(tx, asked.repo)
+    except NotStoredError:
+        if "://" not in asked.repo:
+            raise
+        crawl = _crawl(tx, canonical_repository(asked.repo), asked.job)
+        return missing.page(view, "repository", None, crawl)
+    now = datetime.now(UTC)
+    (state,) = (each for each in repositories.read(tx, now).repositories if each.url == url)
+    activity = overview.activity(tx, id_, state.commits)
+    names = [name for name in asked.path.split("/") if name]
+    prefix = "".join(f"{name}/" for name in names)
+    branches, tags = overview.refs(tx, id_, _MORE_REFS if asked.refs else _REFS)
+    crawled = state.crawled_at or branches.total or tags.total or (state.crawling and not asked.job)
+    return view.render(
+        "repository.html",
+        url=url,
+        now=now,
+        repository=state,
+        activity=activity,
+        plot=plot.of_days(activity.days) if activity.days else None,
+        offer=None if crawled else _crawl(tx, url, asked.job),
+        failures=[f for f in failures.newest(tx, None) if f"{f.target}/+".startswith(f"{url}/+")][
+            :_FAILURES
+        ],
+        recent=overview.recent(tx, id_, url, prefix),
+        sweeping=overview.SWEEPING_FILES,
+        prefix=prefix,
+        crumbs=list(zip(names, accumulate(names, "{}/{}".format), strict=True)),
+        branches=branches,
+        tags=tags,
+    )
+
+
+def _crawl(tx: Transaction, url: str, job: int | None) -> missing.Offer:
+    return missing.offer(tx, missing.Form(url, address("repository", repo=url)), job)

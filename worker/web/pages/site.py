@@ -1,0 +1,68 @@
+"""Routes that answer with pages, and the pages for what goes wrong."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from worker.db.connection import OUTAGES, Transaction, describe_outage
+from worker.web import errors, parameters
+from worker.web.auth import Access
+from worker.web.pages import repository
+from worker.web.pages.view import View
+from worker.web.parameters import Asked
+from worker.web.readers import Readers
+
+Page = Callable[[Request, View], Awaitable[Response]]
+
+
+class Site:
+    def __init__(self, access: Access, readers: Readers) -> None:
+        self._access = access
+        self._readers = readers
+
+    def questions(self) -> list[Route]:
+        return [
+            self._question("/repository", repository.Asked, repository.page),
+        ]
+
+    def route(self, path: str, page: Page, method: str = "GET") -> Route:
+        root = "../" * (path.count("/") - 1) or "./"
+        return Route(path, partial(self._respond, page, root), methods=[method])
+
+    def _question(
+        self, path: str, shape: type[Asked], page: Callable[[View, Asked, Transaction], Response]
+    ) -> Route:
+        async def answer(request: Request, view: View) -> Response:
+            asked = parameters.of_request(request, shape, strict=False)
+            return await self._readers.ask(partial(page, view, asked))
+
+        return self.route(path, answer)
+
+    async def _respond(self, page: Page, root: str, request: Request) -> Response:
+        view = View(root, request.query_params, self._access.may_queue(request))
+        try:
+            self._access.require_reader(request)
+            response = await page(request, view)
+        except HTTPException as error:
+            if "text/html" not in request.headers.get("accept", ""):
+                raise
+            response = view.render(
+                "locked.html" if error.status_code == 401 else "refusal.html",
+                error.status_code,
+                cause=errors.logged(request, error),
+            )
+            response.headers.update(error.headers or {})
+        except tuple(errors.UNANSWERED) as error:
+            response = view.render(
+                "refusal.html", errors.status_of(error), cause=str(error), q=view.query.get("q", "")
+            )
+        except OUTAGES as error:
+            if request.method == "POST":
+                raise
+            response = view.render("outage.html", 503, cause=describe_outage(error))
+        self._access.remember(request, response)
+        return response

@@ -1,0 +1,95 @@
+"""What every page shares: templates, links that hold below a proxy's path, and headers."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import quote, urlencode
+
+import jinja2
+from markupsafe import Markup, escape
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from worker.query.health.backlog import OPEN_STATES
+from worker.targets import host_of, project_name
+from worker.text import count, printable, span
+
+REFRESH_SECONDS = 5
+
+# Should markup ever slip through the escaping, the browser will neither run nor fetch anything.
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
+    "connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'self'; "
+    "frame-ancestors 'none'",
+    # A page's URL may hold the token. With no-referrer, its own forms would name no origin.
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+_LINKED = re.compile(r"(https?://[!#-&(-;=?-\[\]-~]*[\w/])|\b([0-9a-f]{40})\b", re.ASCII)
+
+
+def address(page: str, **parameters: object) -> str:
+    """From the site's root. What is absent, false or empty is left out."""
+    given = {name: 1 if value is True else value for name, value in parameters.items() if value}
+    query = urlencode(given, doseq=True, safe=":/", quote_via=quote)
+    return f"{page}?{query}" if query else page
+
+
+@dataclass(frozen=True)
+class View:
+    root: str  # from this page to the site's root
+    query: Mapping[str, str]
+    may_queue: bool
+
+    def link(self, page: str, **parameters: object) -> str:
+        return self.root + address(page, **parameters)
+
+    def commit(self, sha: str, repository: str | None = None) -> str:
+        return self.link(f"commit/{sha}", repo=repository)
+
+    def linked(self, message: str) -> Markup:
+        """A message in which each URL and full ID leads to just what it says."""
+        text = printable(message.replace("\r\n", "\n").strip("\n"), keep="\n\t")
+        parts, end = [], 0
+        for found in _LINKED.finditer(text):
+            target = found[1] or self.link("ask", q=found[2])
+            parts += [escape(text[end : found.start()]), _LINK.format(target, found[0])]
+            end = found.end()
+        return Markup().join([*parts, text[end:]])
+
+    def render(self, template: str, status: int = 200, **context: object) -> Response:
+        page = _templates.get_template(template).render({"q": "", **context}, view=self)
+        return HTMLResponse(page, status, HEADERS)
+
+    def redirect(self, to: str) -> Response:
+        return RedirectResponse(self.root + to, 303, HEADERS)
+
+
+_LINK = Markup('<a href="{}">{}</a>')
+
+
+def _as_text(value: object) -> object:
+    """Escaping stops markup, but not the characters that turn the text around them."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("worker.web"),
+    autoescape=True,
+    auto_reload=False,
+    finalize=_as_text,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {
+    "count": count,
+    "host": host_of,
+    "name": project_name,
+    "number": "{:,}".format,
+    "percent": "{:.2f}%".format,
+    "ref": lambda name: re.sub(r"^refs/(heads/|tags/)?", "", name),
+    "span": span,
+}
+_templates.globals |= {"refresh_seconds": REFRESH_SECONDS, "open_states": OPEN_STATES}
