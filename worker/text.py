@@ -11,8 +11,8 @@ from worker import limits
 _UNPRINTABLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]",
 )
-
-
+# An underscore inside a word is no markup, and identifiers are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 _UNITS = (("years", 31_557_600), ("days", 86400), ("h", 3600), ("min", 60))
 
 
@@ -36,6 +36,11 @@ def printable_json(text: str) -> str:
     return _UNPRINTABLE.sub(
         lambda found: " " if found[0] in "\n\r\t" else f"\\u{ord(found[0]):04x}", text
     )
+
+
+def markdown(text: str) -> str:
+    """One line that renders as this text, in a table's cell or after other text."""
+    return _MARKUP.sub(r"\\\g<0>", printable(text))
 
 
 def brief(text: str) -> str:

@@ -2,8 +2,12 @@
 
 import csv
 import io
+import json
+import subprocess
+from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 
 from tests.support.gitiles import GitRepository
 
@@ -49,3 +53,32 @@ def test_it_cannot_write(cluster, query):
 def test_a_time_beyond_pythons_and_an_empty_result_are_printed(pipeline):
     assert "10000-01-01" in pipeline.run("sql", "SELECT '10000-01-01'::timestamptz").stdout
     assert pipeline.json("sql", "TABLE git.refs", "--format", "json") == []
+
+
+def test_json_lines_are_exact_and_a_markdown_cell_is_only_text(pipeline):
+    text = "a|b \\| <img src=x> [c](d) ![e](f) *g* _h_ i_j `k` ~~l~~ &amp; \\"
+    query = f"SELECT $${text}$$ AS said, n, NULL AS nothing FROM generate_series(1, 2) n"
+    lines = pipeline.run("sql", query, "--format", "jsonl").stdout.splitlines()
+    assert list(map(json.loads, lines)) == [{"said": text, "n": n, "nothing": None} for n in (1, 2)]
+    table = pipeline.run("sql", query, "--format", "markdown").stdout
+    cells = [
+        [(part.type, part.content) for part in token.children]
+        for token in MarkdownIt().enable(["table", "strikethrough"]).parse(table)
+        if token.type == "inline"
+    ]
+    assert cells[3:6] == [[("text", text)], [("text", "1")], []] and len(cells) == 9
+
+
+def test_a_table_is_printed_before_its_last_row_is_read(pipeline):
+    query = "SELECT 1 / (10000 - n) FROM generate_series(1, 10000) n"
+    result = pipeline.run("sql", query, status=1)
+    assert "division by zero" in result.stderr and result.stdout.count("\n") > 5000
+
+
+@pytest.mark.parametrize("rows", [1, 100_000])
+def test_a_full_disk_is_one_line(pipeline, rows):
+    with Path("/dev/full").open("w") as full:
+        command = [*pipeline.command, "sql", f"SELECT generate_series(1, {rows})"]
+        result = subprocess.run(command, env=pipeline.env, stdout=full, stderr=subprocess.PIPE)
+    (line,) = result.stderr.decode().splitlines()
+    assert result.returncode == 1 and "No space left on device" in line

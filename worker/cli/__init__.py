@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from worker.cli.output import say
+from worker.cli.output import delivered, say
 from worker.errors import IngestError, UsageError
 from worker.settings import foreign_celery_variables
 
@@ -21,6 +21,7 @@ _COMMANDS = {
     "check": ("check:check", "Say what a host allows, and about what a crawl would cost."),
     "db": ("db:db", "Upgrade the schema, back up and restore, or keep the embedded servers up."),
     "enqueue": ("ingest:enqueue", "Queue targets for running workers."),
+    "export": ("export:export", "Write a snapshot as Parquet or JSON Lines."),
     "failures": ("status:list_failures", "List failures with their causes."),
     "feed": ("feed:feed", "Print new commits as JSON Lines."),
     "forget": ("ingest:forget", "Take failures off the list without mending them."),
@@ -84,7 +85,8 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        sys.exit(cli.main(prog_name="gitiles-ingest", standalone_mode=False))
+        with delivered():
+            sys.exit(cli.main(prog_name="gitiles-ingest", standalone_mode=False))
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)

@@ -1,20 +1,25 @@
 """Results go to standard output, and everything else to standard error. Text stays text."""
 
+import errno
 import json
 import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
+from itertools import chain, islice
 
 from rich.cells import cell_len
 
+from worker.errors import PermanentError
 from worker.settings import PREFIX
 from worker.text import printable
 
 # The program's name where it starts a command, and not where it ends a URL or a path.
 _PROGRAM = re.compile(r"(?<![^ `])gitiles-ingest(?= [a-z])")
+_ROWS_MEASURED = 2000
 
 
 def say(message: str) -> None:
@@ -31,15 +36,39 @@ def print_json(value: object) -> None:
 
 
 def print_table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Cuts nothing, and prints None as an empty cell."""
-    head, *body = (
-        ["" if cell is None else printable(str(cell)) for cell in row] for row in (names, *rows)
+    """Cuts nothing, and prints None as an empty cell. The first rows settle the widths."""
+    lines = (
+        ["" if cell is None else printable(str(cell)) for cell in row]
+        for row in chain([names], rows)
     )
-    widths = [max(map(cell_len, column)) for column in zip(head, *body, strict=True)]
+    head, *sample = islice(lines, 1 + _ROWS_MEASURED)
+    widths = [max(map(cell_len, column)) for column in zip(head, *sample, strict=True)]
     widths = [min(width, 100) for width in widths]  # one long value must not pad every row
-    for row in (head, ["-" * width for width in widths], *body):
+    for row in chain([head, ["-" * width for width in widths]], sample, lines):
         cells = zip(row, widths, strict=True)
         print("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in cells).rstrip())
+
+
+@contextmanager
+def delivered() -> Iterator[None]:
+    """Sees the results out of their buffer. A full disk is an error, and a closed pipe an exit."""
+    try:
+        try:
+            yield
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE):
+            raise
+        # Python would try the rest of the buffer again at exit, and print a second error.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if error.errno == errno.EPIPE:
+            sys.exit(1)
+        raise PermanentError(
+            f"Cannot write {error.filename or 'the output'}: {error.strerror}. "
+            "Make room, and run this again."
+        ) from None
 
 
 def _for_the_user(message: str) -> str:

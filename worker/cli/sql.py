@@ -4,7 +4,7 @@ import csv
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
@@ -12,7 +12,9 @@ from worker.cli.output import print_table
 from worker.errors import UsageError
 from worker.query.sql import run_read_only
 from worker.runtime import services
-from worker.text import as_text, printable, printable_json
+from worker.text import as_text, markdown, printable, printable_json
+
+Rows = Iterable[Sequence[str | None]]
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\n]")
 
@@ -22,10 +24,10 @@ _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\n]")
 @click.option(
     "--format",
     "format_",
-    type=click.Choice(["table", "csv", "json"], case_sensitive=False),
+    type=click.Choice(["table", "csv", "json", "jsonl", "markdown"], case_sensitive=False),
     default="table",
     show_default=True,
-    help="Only json is exact: the others spell out control characters.",
+    help="Only json and jsonl are exact: the others spell out control characters.",
 )
 def sql(query: str, format_: str) -> None:
     """Run one read-only query on schema git. With - it is read from standard input.
@@ -38,31 +40,49 @@ def sql(query: str, format_: str) -> None:
         query = as_text(sys.stdin.buffer).read()
     with (
         services.connect() as running,
-        run_read_only(running.database, query, as_json=format_ == "json") as result,
+        run_read_only(running.database, query, as_json=format_ in ("json", "jsonl")) as result,
     ):
         if format_ == "json":
-            _print_json(str(row[0]) for row in result.rows)
+            _print_json(_objects(result.rows))
+        elif format_ == "jsonl":
+            sys.stdout.writelines(f"{text}\n" for text in _objects(result.rows))
+        elif format_ == "markdown":
+            _print_markdown(result.names, result.numeric, result.rows)
         elif format_ == "csv":
             _print_csv(result.names, result.numeric, result.rows)
         else:
             print_table(result.names, result.rows)
 
 
-def _print_json(objects: Iterable[str]) -> None:
-    opening = "["
-    for text in objects:
-        if opening == "[":
+def _objects(rows: Rows) -> Iterator[str]:
+    for number, (cell,) in enumerate(rows):
+        text = str(cell)
+        if number == 0:
             names = [name for name, _ in json.loads(text, object_pairs_hook=list, parse_int=str)]
             if len(set(names)) < len(names):
                 raise UsageError("Two columns have one name, which JSON cannot hold. Use AS.")
-        sys.stdout.write(f"{opening}\n{printable_json(text)}")
+        yield printable_json(text)
+
+
+def _print_json(objects: Iterable[str]) -> None:
+    opening = "["
+    for text in objects:
+        sys.stdout.write(f"{opening}\n{text}")
         opening = ","
     print("[]" if opening == "[" else "\n]")
 
 
-def _print_csv(
-    names: Sequence[str], numeric: Sequence[bool], rows: Iterable[Sequence[str | None]]
-) -> None:
+def _print_markdown(names: Sequence[str], numeric: Sequence[bool], rows: Rows) -> None:
+    def print_row(cells: Iterable[str]) -> None:
+        print(f"| {' | '.join(cells)} |")
+
+    print_row(map(markdown, names))
+    print_row("---:" if number else "---" for number in numeric)
+    for row in rows:
+        print_row(markdown(cell or "") for cell in row)
+
+
+def _print_csv(names: Sequence[str], numeric: Sequence[bool], rows: Rows) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(map(_inert, names))
     for row in rows:

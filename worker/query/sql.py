@@ -55,7 +55,7 @@ def run_read_only(database: Database, query: str, *, as_json: bool) -> Iterator[
     if verb not in _READS + _DESCRIBES:
         raise UsageError("`sql` is read-only. Give one SELECT, or EXPLAIN or SHOW.")
     if as_json and verb in _DESCRIBES:
-        raise UsageError(f"{verb.upper()} has no --format json here. Use table or csv.")
+        raise UsageError(f"{verb.upper()} cannot be printed as JSON. Use table or csv.")
     query = _FINAL_SEMICOLON.sub("", query)
     with closing(database.connect()) as connection:
         connection.execute(_BEGIN)

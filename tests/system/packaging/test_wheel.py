@@ -85,6 +85,7 @@ def test_the_source_imports_only_what_the_project_depends_on():
     imported = {a or b for path in sources for a, b in statement.findall(path.read_text())}
     libraries = imported - sys.stdlib_module_names - {"worker", "models"}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared, providers = set(map(canonical, project["dependencies"])), packages_distributions()
+    required = project["dependencies"] + project["optional-dependencies"]["parquet"]
+    declared, providers = set(map(canonical, required)), packages_distributions()
     assert "celery" in libraries
     assert [name for name in libraries if not declared & set(map(canonical, providers[name]))] == []

@@ -1,0 +1,1 @@
+"""One snapshot of schema git, as a file for each view."""

@@ -1,0 +1,126 @@
+"""Writes the files of one snapshot. None of them appears until all are whole."""
+
+import os
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import BinaryIO
+
+import msgspec
+
+from worker.db.connection import Database, Transaction
+from worker.errors import PermanentError, UsageError
+from worker.query.export import views
+from worker.query.export.views import Scope, View
+from worker.query.reading import reading
+
+FORMATS = ("parquet", "jsonl")
+MANIFEST = "export.json"
+
+Writer = Callable[[Transaction, View, Scope, BinaryIO], int]
+
+# A server's time limits are meant for other queries than these.
+_SETTINGS = """
+SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
+SET LOCAL work_mem = '64MB'
+"""
+_CURSOR = "SELECT cursor FROM ingest.feed_counter"
+_URL = "SELECT url FROM ingest.repositories WHERE id = (SELECT ingest.repository_id(%(given)s))"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What an export holds: the feed up to `cursor`, and so many rows of each view."""
+
+    format: str
+    repository: str | None
+    after: int | None
+    cursor: int
+    rows: dict[str, int]
+
+
+def writer(format_: str) -> Writer:
+    if format_ == "parquet" and not find_spec("pyarrow"):
+        raise UsageError(
+            "Parquet needs pyarrow. Run `pip install pyarrow`, or in a checkout "
+            "`scripts/setup parquet`; or use --format jsonl."
+        )
+    write: Writer = resolve_name(f"{__package__}.{format_}:write")
+    return write
+
+
+def export(
+    database: Database,
+    folder: Path,
+    format_: str,
+    *,
+    repository: str | None = None,
+    after: int | None = None,
+    only: Collection[str] = (),
+    on_view: Callable[[str, int], None] = lambda name, rows: None,
+) -> Manifest:
+    write = writer(format_)
+    with reading(database) as tx:
+        tx.driver.execute(_SETTINGS)
+        cursor, chosen = tx.value(_CURSOR), _chosen(views.listing(tx), only)
+        if after is not None and after > cursor:
+            raise UsageError(
+                f"The feed ends at {cursor}, so {after} is no cursor of this database. "
+                "Give the one that the last export printed."
+            )
+        scope = Scope(None if repository is None else tx.value(_URL, given=repository), after)
+        manifest = Manifest(format_, scope.repository, after, cursor, {})
+        with _all_or_nothing(folder) as unfinished:
+            for view in chosen:
+                with _durable(unfinished / f"{view.name}.{format_}") as file:
+                    manifest.rows[view.name] = write(tx, view, scope, file)
+                on_view(view.name, manifest.rows[view.name])
+            with _durable(unfinished / MANIFEST) as file:
+                file.write(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+    return manifest
+
+
+def _chosen(found: list[View], only: Collection[str]) -> list[View]:
+    wanted = {name.strip().lower().removeprefix("git.") for name in only}
+    if unknown := wanted - {view.name for view in found}:
+        names = ", ".join(view.name for view in found)
+        raise UsageError(f"There is no view {min(unknown)}. Choose from: {names}.")
+    return [view for view in found if view.name in wanted or not wanted]
+
+
+@contextmanager
+def _all_or_nothing(folder: Path) -> Iterator[Path]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
+            _refuse_to_replace(folder)
+            yield Path(scratch)
+            _refuse_to_replace(folder)
+            for path in sorted(Path(scratch).iterdir(), key=lambda path: path.name == MANIFEST):
+                path.rename(folder / path.name)
+    except OSError as error:
+        raise PermanentError(
+            f"Cannot export to {folder}: {error.strerror or error}. "
+            "Choose a folder that you can write to, on a disk with room."
+        ) from None
+
+
+def _refuse_to_replace(folder: Path) -> None:
+    """A second export there would replace the first, or be read as a part of it."""
+    for path in folder.iterdir():
+        if path.name == MANIFEST or path.suffix[1:] in FORMATS:
+            raise UsageError(
+                f"{folder} already holds {path.name}. Give each export a folder of its own."
+            )
+
+
+@contextmanager
+def _durable(path: Path) -> Iterator[BinaryIO]:
+    with path.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
