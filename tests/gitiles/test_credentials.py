@@ -226,3 +226,18 @@ def test_no_request_is_sent_while_a_token_file_is_being_renewed(connect, home, h
         head_of(connect(HOST_TOKEN_FILES=f"127.0.0.1={home}/token"), url)
     assert "Secret" not in str(caught.value)
     assert host.requests == []
+
+
+def test_an_expired_token_names_its_file(connect, home, host, url):
+    host.credentials = ("Authorization", "Bearer new")
+    (home / "token").write_text("old")
+    with pytest.raises(errors.DeniedError, match=f"Renew {home}/token"):
+        head_of(connect(HOST_TOKEN_FILES=f"127.0.0.1={home}/token"), url)
+
+
+@pytest.mark.parametrize("tokens", ["", "127.0.0.1=Secret"])
+def test_for_gerrit_the_advice_is_an_http_password(connect, host, history, tokens):
+    host.context_path, host.credentials = "/r/plugins/gitiles", ("Authorization", basic("a:b"))
+    with pytest.raises(errors.DeniedError, match=r"HTTP password.*~/\.netrc") as caught:
+        head_of(connect(HOST_TOKENS=tokens), host.add("project", history))
+    assert ("out of GITILES_INGEST_HOST_TOKENS" in str(caught.value)) == bool(tokens)

@@ -85,7 +85,7 @@ class Client:
             # Of this type, or the job would come straight back to ask its own host again.
             raise ThrottledError(f"{redirected}. {error}") from None
         except (PassingError, PermanentError) as error:
-            advice = credentials.advice(_host(home), sent=bool(self._secrets(home)))
+            advice = credentials.advice(home, self._settings, sent=bool(self._secrets(home)))
             cause = str(error).partition(". ")[0].rstrip(".")
             if isinstance(error, DeniedError):
                 cause = "It wants credentials, which never follow a redirect"
@@ -104,7 +104,9 @@ class Client:
         if isinstance(answer, Body):
             return answer
         if answer.next_request is None:
-            raise _refusal(answer, _host(url), sent=bool(secrets))
+            raise _refusal(
+                answer, _host(url), credentials.advice(url, self._settings, sent=bool(secrets))
+            )
         return answer.next_request.url.copy_with(userinfo=b"")
 
     def _exchange(
@@ -141,8 +143,8 @@ class Client:
         return credentials.headers_for(url, self._settings)
 
 
-def _refusal(response: httpx2.Response, host: str, *, sent: bool) -> IngestError:
-    status, advice = response.status_code, credentials.advice(host, sent=sent)
+def _refusal(response: httpx2.Response, host: str, advice: str) -> IngestError:
+    status = response.status_code
     if status in (401, 403):
         return DeniedError(f"The answer was {status}: {advice}")
     if status == 407:

@@ -15,6 +15,7 @@ import structlog
 
 from worker.errors import PassingError
 from worker.settings import PREFIX, Settings
+from worker.targets import is_on_gerrit
 from worker.text import as_text
 
 log = structlog.get_logger()
@@ -65,9 +66,19 @@ def sources(url: str, settings: Settings) -> list[str]:
     return [source for source, secret in found.items() if secret]
 
 
-def advice(host: str, *, sent: bool) -> str:
+def advice(url: httpx2.URL, settings: Settings, *, sent: bool) -> str:
+    host = url.netloc.decode()
     problem = "did not accept the credentials sent" if sent else "wants credentials"
-    step = f"Put valid ones in ~/.gitcookies, {_netrc()} or {PREFIX}HOST_TOKENS"
+    file = settings.token_file_for(host)
+    if is_on_gerrit(url.path):
+        step = f"Gerrit takes an HTTP password, from its Settings page. Put one in {_netrc()}"
+        if file or settings.token_for(host):
+            setting = "HOST_TOKEN_FILES" if file else "HOST_TOKENS"
+            step += f", and take the host out of {PREFIX}{setting} (Gerrit ignores a token)"
+    elif file:
+        step = f"Its token may have expired. Renew {file}"
+    else:
+        step = f"Put valid ones in {_cookie_file(settings)}, {_netrc()} or {PREFIX}HOST_TOKENS"
     return f"{host} {problem}. {step}{THEN_RETRY}"
 
 
