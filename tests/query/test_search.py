@@ -43,6 +43,7 @@ FOUND = {
     "use after free": "free freed",
     '"use after free"': "free",
     'free -"use after free"': "freed",
+    "-routine -free -leak -with -std": "views snake",
     "chromium:1234": "free",
     "1234": "free",
     "'; DROP TABLE x; \\": "",

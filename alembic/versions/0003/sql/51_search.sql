@@ -61,61 +61,85 @@ CREATE OR REPLACE FUNCTION ingest.search_is_indexed() RETURNS boolean LANGUAGE s
                    WHERE indexrelid = to_regclass('ingest.commits_search') AND indisvalid)
 $$;
 
--- What a search looks at: a repository's commits or all, from a page's last commit on.
-CREATE OR REPLACE FUNCTION ingest.search_scope(
-    repository_id int, after_time timestamptz, after_sha text)
+-- The commits that come after a page's last one. Those with no time come first.
+CREATE OR REPLACE FUNCTION ingest.search_rest(after_time timestamptz, after_sha text)
 RETURNS SETOF ingest.commits LANGUAGE sql STABLE AS $$
     SELECT * FROM ingest.commits c
-    WHERE (after_sha IS NULL
-           OR c.committed_at <= after_time AND (c.committed_at < after_time OR c.sha < after_sha)
-           OR after_time IS NULL AND (c.committed_at IS NOT NULL OR c.sha < after_sha))
-      AND (search_scope.repository_id IS NULL OR EXISTS (
-           SELECT FROM ingest.repository_commits m
-           WHERE m.commit_id = c.id AND m.repository_id = search_scope.repository_id))
+    WHERE after_sha IS NULL
+       OR c.committed_at <= after_time AND (c.committed_at < after_time OR c.sha < after_sha)
+       OR after_time IS NULL AND (c.committed_at IS NOT NULL OR c.sha < after_sha)
 $$;
 
--- Parsing a message is the cost, and the planner cannot know how many it will take. So the ways
--- are spelled out, and OFFSET 0 keeps each from parsing before it has sorted. Plans are custom,
--- so that the scope's unused conditions fall away. With less work_mem a large bitmap would turn
--- lossy, and every message on its pages be parsed.
-CREATE OR REPLACE FUNCTION ingest.search_ids(
+-- The plans from here on are custom, so that unused conditions fall away.
+CREATE OR REPLACE FUNCTION ingest.search_by_scan(
     query tsquery, repository int, max_rows int, after_time timestamptz, after_sha text)
 RETURNS bigint[] LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan SET jit = off
-SET work_mem = '64MB' SET enable_bitmapscan = on SET enable_indexscan = on AS $$
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan SET jit = off AS $$
 DECLARE
-    -- The index has no positions, so it is asked for a phrase's words, and the phrase is checked
-    -- afterwards. That would be wrong for an excluded phrase.
-    loose CONSTANT tsquery := CASE WHEN query::text LIKE '%!(%' THEN query
-        ELSE regexp_replace(query::text, ' <(-|[0-9]+)> ', ' & ', 'g')::tsquery END;
     ids bigint[];
 BEGIN
-    -- A common word fills a page from the newest commits alone.
-    IF max_rows <= 200 THEN
-        ids := ARRAY(
-            SELECT newest.id
-            FROM (SELECT * FROM ingest.search_scope(repository, after_time, after_sha) c
-                  ORDER BY c.committed_at DESC, c.sha DESC LIMIT 200) newest
-            WHERE ingest.search_vector(newest.message) @@ query LIMIT max_rows);
-        IF cardinality(ids) = max_rows THEN
-            RETURN ids;
-        END IF;
-    END IF;
-    IF NOT ingest.search_is_indexed() THEN
-        RETURN ARRAY(
-            SELECT c.id FROM ingest.search_scope(repository, after_time, after_sha) c
-            WHERE ingest.search_vector(c.message) @@ query
-            ORDER BY c.committed_at DESC, c.sha DESC LIMIT max_rows);
-    END IF;
+    SELECT array_agg(hit.id) INTO ids FROM (
+        SELECT c.id FROM ingest.search_rest(after_time, after_sha) c
+        WHERE ingest.search_vector(c.message) @@ query
+          AND (repository IS NULL OR EXISTS (
+               SELECT FROM ingest.repository_commits m
+               WHERE m.commit_id = c.id AND m.repository_id = repository))
+        ORDER BY c.committed_at DESC, c.sha DESC LIMIT max_rows) hit;
+    RETURN ids;
+END $$;
+
+-- Only a bitmap scan will do: any other, such as one in order of time, parses every message that
+-- it passes. So does a bitmap that has turned lossy for want of work_mem. (SELECT query) hides
+-- how common the words are, or for the commonest the bitmap would come from the times alone.
+CREATE OR REPLACE FUNCTION ingest.search_candidates(
+    query tsquery, since timestamptz, after_time timestamptz, after_sha text)
+RETURNS bigint[] LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan SET jit = off
+SET enable_seqscan = off SET enable_indexscan = off SET enable_bitmapscan = on
+SET work_mem = '64MB' AS $$
+BEGIN
     RETURN ARRAY(
-        SELECT hit.id
-        FROM (SELECT c.id FROM ingest.search_scope(repository, after_time, after_sha) c
-              WHERE ingest.search_vector(c.message) @@ loose
-              ORDER BY c.committed_at DESC, c.sha DESC OFFSET 0) hit
-        WHERE loose = query
-           OR (SELECT ingest.search_vector(c.message) @@ query FROM ingest.commits c
-               WHERE c.id = hit.id)
-        LIMIT max_rows);
+        SELECT c.id FROM ingest.search_rest(after_time, after_sha) c
+        WHERE ingest.search_vector(c.message) @@ (SELECT query)
+          AND (since IS NULL OR c.committed_at >= since OR c.committed_at IS NULL)
+        ORDER BY c.committed_at DESC, c.sha DESC);
+END $$;
+
+CREATE OR REPLACE FUNCTION ingest.search_by_index(
+    query tsquery, repository int, max_rows int, after_time timestamptz, after_sha text)
+RETURNS bigint[] LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off
+SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    -- The index has no positions. So it is asked for a phrase's words, and only as many messages
+    -- as fill the page are parsed for the phrase. An excluded phrase is left out until then.
+    loose CONSTANT tsquery := regexp_replace(
+        CASE WHEN query::text LIKE '%!(%' THEN querytree(query) ELSE query::text END,
+        ' <(-|[0-9]+)> ', ' & ', 'g');
+    -- A common word fills a page from the newest commits, which spares sorting all that have it.
+    since timestamptz := (
+        SELECT c.committed_at FROM ingest.search_rest(after_time, after_sha) c
+        WHERE max_rows IS NOT NULL ORDER BY c.committed_at DESC OFFSET 10000 LIMIT 1);
+    candidates bigint[];
+    ids bigint[];
+BEGIN
+    LOOP
+        candidates := ingest.search_candidates(loose, since, after_time, after_sha);
+        ids := ARRAY(
+            SELECT hit FROM unnest(candidates) hit
+            WHERE CASE WHEN NOT ingest.holds(repository, hit) THEN false
+                       WHEN loose = query THEN true
+                       ELSE (SELECT ingest.search_vector(c.message) @@ query
+                             FROM ingest.commits c WHERE c.id = hit) END
+            LIMIT max_rows);
+        EXIT WHEN since IS NULL OR cardinality(ids) = max_rows;
+        since := NULL;
+    END LOOP;
+    RETURN ids;
 END $$;
 
 CREATE OR REPLACE FUNCTION git.search(
@@ -123,6 +147,8 @@ CREATE OR REPLACE FUNCTION git.search(
 RETURNS SETOF git.commits LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
+    query CONSTANT tsquery := ingest.search_query(words);
+    here CONSTANT int := CASE WHEN repository IS NOT NULL THEN ingest.repository_id(repository) END;
     last_sha CONSTANT text COLLATE "C" := after;
     last_time timestamptz;
     ids bigint[];
@@ -132,10 +158,14 @@ BEGIN
         RAISE no_data_found USING MESSAGE = format('commit %L is not stored', left(after, 40)),
             HINT = 'Give the full ID of the last commit on the page before.';
     END IF;
-    ids := ingest.search_ids(
-        ingest.search_query(words),
-        CASE WHEN repository IS NOT NULL THEN ingest.repository_id(repository) END,
-        max_rows, last_time, last_sha);
+    IF max_rows < 0 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'max_rows is negative',
+            HINT = 'Give NULL for every row.';
+    END IF;
+    -- 'T' means that a message with none of the words may match, so the index cannot help.
+    ids := CASE WHEN ingest.search_is_indexed() AND querytree(query) <> 'T'
+                THEN ingest.search_by_index(query, here, max_rows, last_time, last_sha)
+                ELSE ingest.search_by_scan(query, here, max_rows, last_time, last_sha) END;
     -- OFFSET 0 prevents a hash join, which would read every commit.
     RETURN QUERY
     SELECT c.* FROM unnest(ids) WITH ORDINALITY hit (id, place), LATERAL (
