@@ -18,6 +18,8 @@ _NAMES = (
     *("DATABASE_URL", "REDIS_URL", "HOME", "CONDA_MIRROR", "LOG_LEVEL", "COMMAND"),
     *("RATE", "HOST_RATES", "HOST_TOKENS", "IN_FLIGHT", "API_TOKEN", "ALLOWED_HOSTS"),
     *("LEASE_SECONDS", "REQUEST_SECONDS", "RETRY_SECONDS"),
+    *("READ_TOKEN", "READ_SECONDS"),
+    *("HOST_TOKEN_FILES", "COOKIE_FILE", "MIRRORS"),
 )
 _REDIS_TLS_OPTIONS = (
     "ssl_ca_certs",
@@ -26,6 +28,8 @@ _REDIS_TLS_OPTIONS = (
     "ssl_cert_reqs",
     "ssl_check_hostname",
 )
+# The forms of a value in a list by host. A full path cannot be a token in the wrong setting.
+_WORD, _PATH = ("value", r"[!-~]+"), ("/full/path", r"~?/.+")
 _LEAST, _MOST = 0.0001, 1_000_000  # beyond these, timers and intervals overflow
 
 
@@ -37,8 +41,13 @@ class Settings:
     rate: float
     host_rates: Mapping[str, float]
     host_tokens: Mapping[str, str] = field(repr=False)
+    host_token_files: Mapping[str, str] = field(repr=False)
+    cookie_file: str | None = field(repr=False)
     api_token: str | None = field(repr=False)
+    read_token: str | None = field(repr=False)
+    read_seconds: float
     allowed_hosts: frozenset[str]
+    mirrors: Mapping[str, str]
     in_flight: int
     lease_seconds: float
     request_seconds: float
@@ -58,6 +67,10 @@ class Settings:
                 f"{PREFIX}REDIS_URL is set but {PREFIX}DATABASE_URL is not. "
                 "Set both, or neither to use the embedded servers."
             )
+        if get("READ_TOKEN") and get("READ_TOKEN") == get("API_TOKEN"):
+            raise UsageError(
+                f"{PREFIX}READ_TOKEN equals {PREFIX}API_TOKEN, so it could queue work. Change one."
+            )
         return cls(
             database_url=_url("DATABASE_URL", get("DATABASE_URL"), "postgresql", "postgres"),
             redis_url=_redis_url(get("REDIS_URL")),
@@ -68,10 +81,15 @@ class Settings:
                 for host, rate in _pairs("HOST_RATES", get("HOST_RATES")).items()
             },
             host_tokens=_pairs("HOST_TOKENS", get("HOST_TOKENS")),
+            host_token_files=_pairs("HOST_TOKEN_FILES", get("HOST_TOKEN_FILES"), _PATH),
+            cookie_file=get("COOKIE_FILE") or None,
             api_token=get("API_TOKEN") or None,
+            read_token=get("READ_TOKEN") or None,
+            read_seconds=positive("READ_SECONDS", "10"),
             allowed_hosts=frozenset(
                 _host("ALLOWED_HOSTS", host) for host in _items(get("ALLOWED_HOSTS"))
             ),
+            mirrors=_mirrors(get("MIRRORS")),
             in_flight=math.ceil(positive("IN_FLIGHT", "4")),
             lease_seconds=positive("LEASE_SECONDS", "30"),
             request_seconds=positive("REQUEST_SECONDS", "300"),
@@ -84,6 +102,9 @@ class Settings:
 
     def token_for(self, host: str) -> str | None:
         return _for_host(self.host_tokens, host)
+
+    def token_file_for(self, host: str) -> str | None:
+        return _for_host(self.host_token_files, host)
 
 
 _Value = TypeVar("_Value")
@@ -193,14 +214,27 @@ def _host(name: str, text: str) -> str:
     return match[1]
 
 
-def _pairs(name: str, text: str) -> dict[str, str]:
-    pairs = {}
+def _pairs(name: str, text: str, form: tuple[str, str] = _WORD) -> dict[str, str]:
+    pairs, (shown, pattern) = {}, form
     for place, item in enumerate(_items(text), 1):
         host, _, value = (part.strip() for part in item.partition("="))
-        if not re.fullmatch(r"[!-~]+", value):
-            raise UsageError(f"Item {place} of {PREFIX}{name} must have the form host=value.")
+        if not re.fullmatch(pattern, value):
+            raise UsageError(f"Item {place} of {PREFIX}{name} must have the form host={shown}.")
         pairs[_host(name, host)] = value
     return pairs
+
+
+def _mirrors(text: str) -> dict[str, str]:
+    mirrors = {}
+    for place, item in enumerate(_items(text), 1):
+        start, _, mirror = (part.strip() for part in item.partition("="))
+        if not start or not re.fullmatch(r"https?://[\w.:\[\]-]+(/[^\s@?#]*)?", mirror):
+            raise UsageError(
+                f"Item {place} of {PREFIX}MIRRORS must have the form FROM=TO, with no credentials: "
+                "https://github.com/=https://git.example.com/github/."
+            )
+        mirrors[start] = mirror
+    return mirrors
 
 
 def foreign_celery_variables() -> list[str]:

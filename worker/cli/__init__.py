@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from worker.cli.output import say
+from worker.cli.output import delivered, say
 from worker.errors import IngestError, UsageError
 from worker.settings import foreign_celery_variables
 
@@ -18,14 +18,19 @@ INTERRUPTED = 130
 
 # Where each command is, and its line in the list.
 _COMMANDS = {
-    "db": ("db:db", "Upgrade the schema, or keep the embedded servers up."),
+    "check": ("check:check", "Say what a host allows, and about what a crawl would cost."),
+    "db": ("db:db", "Upgrade the schema, back up and restore, or keep the embedded servers up."),
     "enqueue": ("ingest:enqueue", "Queue targets for running workers."),
+    "export": ("export:export", "Write a snapshot as Parquet or JSON Lines."),
     "failures": ("failures:list_failures", "List failures with their causes."),
     "feed": ("feed:feed", "Print new commits as JSON Lines."),
     "forget": ("failures:forget", "Take failures off the list without mending them."),
     "ingest": ("ingest:ingest", "Store commits, ranges or repositories, and wait for them."),
+    "people": ("people:people", "Say who is who: a mailmap of your own, and bots."),
+    "repo": ("repo:repo", "List, remove or rename stored repositories."),
     "retry": ("failures:retry", "Replay failures."),
     "scheduler": ("processes:scheduler", "Start due crawls, and send due or lost work again."),
+    "search": ("search:search", "Find commits by the words of their messages."),
     "serve": ("serving:serve", "Answer over HTTP: events, targets, the page and metrics."),
     "show": ("show:show", "Print one commit."),
     "sql": ("sql:sql", "Run one read-only query on schema git."),
@@ -80,7 +85,8 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        sys.exit(cli.main(prog_name="gitiles-ingest", standalone_mode=False))
+        with delivered():
+            sys.exit(cli.main(prog_name="gitiles-ingest", standalone_mode=False))
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)
