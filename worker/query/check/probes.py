@@ -14,7 +14,7 @@ from worker.errors import (
     TooSlowError,
     UnreachableError,
 )
-from worker.formats.payloads import Body
+from worker.formats.answers import Body
 from worker.gitiles import credentials
 from worker.gitiles.api import Remote
 from worker.gitiles.client import Client
