@@ -23,6 +23,13 @@ class Remote:
     def patch(self, sha: str) -> Body:
         return self._get(f"/+/{sha}%5E%21/", "TEXT", limits.PATCH_BYTES)
 
+    def file(self, revision: str, path: str, limit: int) -> Body:
+        """In base64."""
+        return self._get(f"/+/{quote(revision)}/{quote(path)}", "TEXT", limit)
+
+    def tree(self, revision: str, *, recursive: bool) -> Body:
+        return self._get(f"/+/{quote(revision)}/", "JSON", recursive="1" if recursive else None)
+
     def refs(self, prefix: str) -> Body:
         return self._get(f"/+{quote(prefix)}", "JSON")
 

@@ -115,6 +115,9 @@ class Kind(Generic[S, F, P]):
     ) -> None:
         """Hears of the commits that any job stores, so that its own need not ask for them."""
 
+    def on_crawled(self, job: Job[Any], default_tip: str, batch: Batch) -> None:
+        """Hears of a crawl's end, with the default branch's commit, whether or not that moved."""
+
     def describe(self, repository: str | None, revision: str, target: str | None) -> str:
         view = "/+/" if self.one_commit else "/+log/"
         return target or f"{repository}{view * bool(revision)}{revision}"

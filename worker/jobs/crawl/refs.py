@@ -20,6 +20,7 @@ _HERE = "repository_id = %(repository)s"
 _KNOWN = f"SELECT name, sha, history_complete FROM ingest.refs WHERE {_HERE}"
 _PEELED = f"SELECT object, sha FROM ingest.peeled WHERE {_HERE}"
 _DEFAULT = "SELECT default_branch FROM ingest.repositories WHERE id = %(repository)s"
+_DEFAULT_TIP = f"SELECT sha FROM ingest.refs WHERE {_HERE} AND name = ({_DEFAULT})"
 _PENDING = f"SELECT name, sha FROM ingest.pending_refs WHERE {_HERE}"
 _FORGET_PENDING = f"DELETE FROM ingest.pending_refs WHERE {_HERE} RETURNING name, sha"
 
@@ -68,6 +69,11 @@ def known(tx: Transaction, repository_id: int) -> dict[str, Known]:
 
 def peeled(tx: Transaction, repository_id: int) -> dict[str, str | None]:
     return dict(tx.rows(_PEELED, repository=repository_id))
+
+
+def default_tip(tx: Transaction, repository_id: int) -> str | None:
+    sha: str | None = tx.value(_DEFAULT_TIP, repository=repository_id)
+    return sha
 
 
 def coverage(job: Crawl) -> Coverage | None:

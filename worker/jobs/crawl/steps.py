@@ -15,7 +15,7 @@ from worker.jobs.batch import Batch
 from worker.jobs.crawl import listings, refs, requests
 from worker.jobs.crawl.frontier import Edge, Frontier, Rank
 from worker.jobs.crawl.state import Crawl, CrawlState, FetchedRefs, ParsedCrawl
-from worker.jobs.kind import Fetching, Kind
+from worker.jobs.kind import KINDS, Fetching, Kind
 from worker.ledger import changes
 from worker.ledger.job import NewJob
 from worker.records import Walk
@@ -218,6 +218,9 @@ def _settle(job: Crawl, frontier: Frontier, batch: Batch) -> None:
         job.progress = CrawlState(restarted=True, walked=True)
         return job.go_to("fetch")
     refs.publish(tx, job, good=not parked)
+    if default_tip := refs.default_tip(tx, job.repository_id):
+        for kind in KINDS.values():
+            kind.on_crawled(job, default_tip, batch)
     if parked:
         return job.fail(
             f"The host did not give {count(len(parked), 'commit')}, such as {parked[0]}. The rest "
