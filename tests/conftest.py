@@ -1,10 +1,16 @@
+import os
+from unittest import mock
+
 import pytest
+
+import worker
 
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.gitiles import Gitiles, iree  # noqa: E402
 from tests.support.histories import Repo  # noqa: E402
 from tests.support.postgres import running_postgres  # noqa: E402
+from tests.web.site import running_site  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -53,3 +59,26 @@ def iree_cluster(postgres):
             made.run("ingest", made.repository)
             made.requests = server.requests
         yield made
+
+
+@pytest.fixture(scope="session")
+def site(postgres, tmp_path_factory):
+    with running_site(postgres, tmp_path_factory.mktemp("site")) as made:
+        yield made
+
+
+@pytest.fixture
+def connect():
+    """`worker.connect()` with a cluster's settings."""
+
+    def to(cluster):
+        with mock.patch.dict(os.environ, cluster.env, clear=True):
+            return worker.connect()
+
+    return to
+
+
+@pytest.fixture
+def db(site, connect):
+    with connect(site.cluster) as connection:
+        yield connection

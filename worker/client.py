@@ -6,13 +6,14 @@ import time
 import warnings
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from datetime import date
 from typing import Self
 
 from worker.control import option_values
 from worker.control.submit import submit
-from worker.db.connection import OUTAGES, Transaction, describe_outage
+from worker.db.connection import OUTAGES, Database, Transaction, describe_outage
 from worker.errors import ServiceError, UsageError
 from worker.ledger import leases
 from worker.ledger.job import Options
@@ -41,7 +42,10 @@ class Connection:
 
     def __init__(self) -> None:
         stack = ExitStack()
-        self._running = stack.enter_context(services.connect())
+        running = stack.enter_context(services.connect())
+        running.database.close()  # for one with a name of its own in pg_stat_activity
+        database = stack.enter_context(closing(Database(running.settings, name="python")))
+        self._running = replace(running, database=database)
         self._close = weakref.finalize(self, stack.close)  # also if a notebook never closes it
         self._turn = threading.Lock()
 

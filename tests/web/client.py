@@ -5,7 +5,7 @@ import json
 from contextlib import closing
 from datetime import timedelta
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -15,6 +15,7 @@ from worker.db.connection import Database
 from worker.ledger.job import TARGET, Options
 
 TOKEN = "s3cret+of/the=tests"
+READ_TOKEN = "s3cret-of-readers"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 ZERO = "0" * 40
 
@@ -50,6 +51,18 @@ class Server:
 
     def get(self, path, headers=None) -> Answer:
         return self.request("GET", path, headers=headers)
+
+    def api(self, route, **parameters) -> Answer:
+        return self.get(f"/api/v1/{route}?{urlencode(parameters, doseq=True)}")
+
+    def items(self, route, **parameters) -> list:
+        """Those of every page."""
+        found, after = [], ""
+        while after is not None:
+            answer = self.api(route, **parameters, after=after)
+            assert answer.status == 200, answer.text
+            found, after = found + answer.json["items"], answer.json["next"]
+        return found
 
     def post(self, path, body, headers=BEARER) -> Answer:
         body = json.dumps(body) if isinstance(body, dict | list) else body

@@ -1,12 +1,12 @@
 import pytest
 
-from tests.web.client import Server
+from tests.web.client import READ_TOKEN, Server
 
 
 @pytest.fixture(scope="session")
 def shared_server(postgres):
     with postgres.cluster() as cluster:
-        cluster.set(ALLOWED_HOSTS="allowed.example")
+        cluster.set(ALLOWED_HOSTS="allowed.example", READ_TOKEN=READ_TOKEN, READ_SECONDS=2)
         yield Server(cluster)
 
 

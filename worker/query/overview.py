@@ -8,7 +8,7 @@ from worker.db.connection import Transaction, id_array
 
 SWEEPING_FILES = 200  # a change to more says little about who knows them
 _RECENT_COMMITS = 3000
-_DATED_COMMITS = 25_000
+_DATED_COMMITS = 40_000
 _PLACES, _AUTHORS = 10, 3
 
 _FIND = """

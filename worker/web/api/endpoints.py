@@ -9,7 +9,7 @@ from typing import Annotated, Any, Generic, TypeVar, get_type_hints
 from msgspec import Meta, Struct
 
 from worker import limits
-from worker.query import feed, job_status, search
+from worker.query import feed, job_status, repositories, search
 from worker.query.feed import FeedPage
 from worker.query.job_status import JobStatus
 from worker.query.search import Hit
@@ -70,6 +70,20 @@ async def search_commits(readers: Readers, asked: _Search) -> Page[Hit]:
         lambda tx: search.search(tx, asked.q, asked.repo, asked.limit + 1, asked.after)
     )
     return _page(hits, asked.limit, lambda last: last.sha)
+
+
+class _Repositories(Struct):
+    after: After = ""
+    limit: Limit = 100
+
+
+@_get("/repositories")
+async def list_repositories(
+    readers: Readers, asked: _Repositories
+) -> Page[repositories.Repository]:
+    """The stored repositories in the order of their URLs, as `repo list` gives them."""
+    rest = [each for each in await readers.ask(repositories.listing) if each.url > asked.after]
+    return _page(rest, asked.limit, lambda last: last.url)
 
 
 class _Job(Struct):

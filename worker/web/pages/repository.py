@@ -11,6 +11,7 @@ from worker.errors import NotStoredError
 from worker.query import failures, overview
 from worker.query.health import repositories
 from worker.query.reading import attempt
+from worker.query.repositories import listing
 from worker.targets import canonical_repository
 from worker.web.pages import missing, plot
 from worker.web.pages.view import View, address
@@ -47,6 +48,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         url=url,
         now=now,
         repository=state,
+        stored=next(each for each in listing(tx) if each.url == url),
         activity=activity,
         plot=plot.of_days(activity.days) if activity.days else None,
         offer=None if crawled else _crawl(tx, url, asked.job),
