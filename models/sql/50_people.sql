@@ -62,20 +62,25 @@ LATERAL (
                   FROM ingest.trailer_people t WHERE t.commit_id = c.id
             ) named (role, position, name, email)
             OFFSET 0
-        ) seen,
+        ) seen
         -- As in Git, a line that also matches the name decides alone. Among the others, the last
         -- name and the last address count. The user's lines come after the repository's.
-        LATERAL (
-            SELECT (array_agg(e.name) FILTER (WHERE e.by_name OR e.name IS NOT NULL))[1] AS name,
-                   (array_agg(e.email) FILTER (WHERE e.by_name OR e.email IS NOT NULL))[1] AS email
-            FROM (SELECT e.name, e.email, e.old_name IS NOT NULL AS by_name
-                  FROM ingest.mailmap_entries e
-                  WHERE e.old_email IN (seen.written, lower(seen.email COLLATE "C"))
-                    AND (e.repository_id = m.repository_id) IS NOT FALSE
-                    AND (e.old_name IS NULL OR e.old_name = lower(btrim(seen.name) COLLATE "C"))
-                  ORDER BY by_name DESC, e.repository_id NULLS FIRST,
-                           e.old_email = seen.written DESC, e.id DESC) e
-        ) mapped
+        LEFT JOIN LATERAL (
+            SELECT * FROM (
+                SELECT (array_agg(name) FILTER (WHERE by_name OR name IS NOT NULL))[1] AS name,
+                       (array_agg(email) FILTER (WHERE by_name OR email IS NOT NULL))[1] AS email
+                FROM (SELECT e.name, e.email, e.old_name IS NOT NULL AS by_name
+                      FROM ingest.mailmap_entries e
+                      WHERE e.old_email IN (seen.written, lower(seen.email COLLATE "C"))
+                        AND (e.repository_id = m.repository_id) IS NOT FALSE
+                        AND (e.old_name IS NULL OR e.old_name = lower(btrim(seen.name) COLLATE "C"))
+                      ORDER BY by_name DESC, e.repository_id NULLS FIRST,
+                               e.old_email = seen.written DESC, e.id DESC) lines) best
+            -- Most addresses are in no mailmap, and one look-up spares them all of the above.
+            WHERE EXISTS (SELECT FROM ingest.mailmap_entries WHERE old_email = seen.written)
+               OR octet_length(seen.email) < octet_length(seen.written)
+            OFFSET 0
+        ) mapped ON true
     ) people,
     LATERAL (SELECT lower(coalesce(nullif(email, ''), name) COLLATE "C")) once (identity)
     ORDER BY role, identity, position

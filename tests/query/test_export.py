@@ -8,7 +8,9 @@ import sys
 from contextlib import closing
 
 import duckdb
+import psycopg
 import pytest
+from psycopg.sql import SQL
 
 from tests.support.gitiles import Gitiles, GitRepository
 from tests.support.histories import Repo, odd_repository
@@ -150,6 +152,17 @@ def test_a_wrong_call_is_refused_and_writes_nothing(odd, tmp_path, options, erro
     with pytest.raises(error, match=cause):
         export(odd, tmp_path / "out", **options)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("last", [3, 30_000])
+def test_rows_that_an_error_cuts_short_are_not_taken_for_all(odd, last):
+    query = SQL("SELECT 1 / ({0} - n) FROM generate_series(1, {0}) n").format(last)
+    with (
+        pytest.raises(psycopg.errors.DivisionByZero),
+        closing(Database(odd.settings)) as database,
+        database.transaction() as tx,
+    ):
+        list(views.chunks(tx, query, SQL("FORMAT csv")))
 
 
 def test_an_earlier_export_is_never_replaced(odd, tmp_path):

@@ -1,8 +1,10 @@
 """The views of schema git, and their rows as Postgres's COPY gives them."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 
+import psycopg
+from psycopg.abc import Buffer
 from psycopg.sql import SQL, Composable, Identifier, Literal
 
 from worker import limits
@@ -76,10 +78,28 @@ def chunks(tx: Transaction, query: Composable, options: SQL) -> Generator[bytear
     chunk = bytearray()
     statement = SQL("COPY ({}) TO STDOUT ({})").format(query, options)
     with tx.driver.cursor() as cursor, cursor.copy(statement) as copy:
-        for row in copy:
+        for row in _rows(copy):
             chunk += row
             if len(chunk) > _CHUNK_BYTES:
                 yield chunk
                 chunk = bytearray()
     if chunk:
         yield chunk
+
+
+def _rows(copy: psycopg.Copy) -> Iterator[Buffer]:
+    """As iterating `copy`, but rows that have arrived come straight from libpq, far quicker."""
+    libpq = copy.connection.pgconn
+    while True:
+        size, row = libpq.get_copy_data(1)
+        if size > 0:
+            yield row
+        elif size < 0:
+            break
+        elif awaited := copy.read():
+            yield awaited
+        else:
+            return
+    for result in list(iter(libpq.get_result, None)):
+        if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
+            raise psycopg.errors.error_from_result(result)
