@@ -1,21 +1,24 @@
 -- A synthetic repository for queries.py, which sets benchmark.commits and fills the table `paths`.
 -- Commit n has row ID n. Every fiftieth merges three commits that forked 24 before it. After the
--- main line come 100 release branches of 100 commits each, with a tag on every tenth.
+-- main line come 100 release branches of 100 commits each, with a tag on every tenth, and
+-- then 4,900 nightly tags, each on a commit of its own beside the main line, as Chromium's are.
 SELECT setseed(0);
 
 CREATE FUNCTION pg_temp.sha(n bigint) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN left(encode(sha256(int8send(n)), 'hex'), 40);
 
 CREATE TEMP VIEW graph AS
-SELECT n, n - size AS released, timestamptz '2015-01-01' + interval '5 minutes' * tick AS time,
+SELECT n, n - size AS released, tick,
+       timestamptz '2015-01-01' + interval '5 minutes' * tick AS time,
        CASE WHEN n = 1 THEN '{}'
-            WHEN n > size AND n % 100 = 1 THEN ARRAY[pg_temp.sha(tick - 1)]
+            WHEN n > size + 10000 OR n > size AND n % 100 = 1 THEN ARRAY[pg_temp.sha(tick - 1)]
             WHEN n <= size AND n % 50 = 0 THEN ARRAY[pg_temp.sha(n - 4), pg_temp.sha(n - 1)]
             WHEN n <= size AND n % 50 = 47 THEN ARRAY[pg_temp.sha(n - 21)]
             ELSE ARRAY[pg_temp.sha(n - 1)] END AS parents
 FROM (SELECT current_setting('benchmark.commits')::bigint) setting (size),
-     generate_series(1, size + 10000) n,
+     generate_series(1, size + 14900) n,
      LATERAL (SELECT CASE WHEN n <= size THEN n
+                          WHEN n > size + 10000 THEN (n - size - 10000) * size / 4900 / 50 * 50 + 1
                           ELSE ((n - size - 1) / 100 + 1) * size / 100 - 50 + (n - 1) % 100 + 1
                      END) clock (tick);
 
@@ -40,7 +43,10 @@ INSERT INTO ingest.feed SELECT id, id, 1 FROM ingest.commits;
 INSERT INTO ingest.commit_positions SELECT n, 0, 'refs/heads/main', n FROM graph WHERE released <= 0;
 INSERT INTO ingest.commit_bugs SELECT n, 0, (100000 + n / 3)::text, n % 3 = 0 FROM graph;
 INSERT INTO ingest.commit_links
-SELECT n, 0, 'revert', pg_temp.sha(n - 10) FROM graph WHERE n % 40 = 11;
+SELECT n, 0, 'revert', pg_temp.sha(n - 10) FROM graph WHERE n % 40 = 11 AND released <= 10000
+UNION ALL
+SELECT n, 0, 'cherry-pick', pg_temp.sha(tick) FROM graph
+WHERE released BETWEEN 1 AND 9900 AND n % 2 = 0 AND n % 50 <> 0;
 INSERT INTO ingest.trailers
 SELECT n, t.* FROM graph, LATERAL (VALUES
     (0, 'change-id', 'I' || pg_temp.sha(-n)),
@@ -79,9 +85,12 @@ INSERT INTO ingest.refs
 SELECT 1, 'refs/heads/main', pg_temp.sha(n), true FROM graph WHERE released = 0
 UNION ALL
 SELECT 1, 'refs/heads/release-' || released / 100, pg_temp.sha(n), true
-FROM graph WHERE released > 0 AND n % 100 = 0
+FROM graph WHERE released BETWEEN 1 AND 10000 AND n % 100 = 0
 UNION ALL
 SELECT 1, 'refs/tags/v' || released / 10, pg_temp.sha(n), true
-FROM graph WHERE released > 0 AND n % 10 = 0;
+FROM graph WHERE released BETWEEN 1 AND 10000 AND n % 10 = 0
+UNION ALL
+SELECT 1, 'refs/tags/nightly-' || released - 10000, pg_temp.sha(n), true
+FROM graph WHERE released > 10000;
 
 SELECT ingest.extend_mainline(1, sha) FROM ingest.refs WHERE name = 'refs/heads/main';

@@ -39,6 +39,38 @@ class CommitLink(Base):
     target_sha: Mapped[Bytewise] = mapped_column(index=True)
 
 
+class CommitName(Base):
+    """A commit's own names, such as `review:579337`, and its targets that are not full IDs."""
+
+    __tablename__ = "commit_names"
+    __table_args__ = (
+        CheckConstraint("kind IN ('own', 'revert', 'reland', 'cherry-pick')", name="kind"),
+    )
+
+    commit_id: Mapped[CommitKey]
+    position: Mapped[Key]
+    kind: Mapped[str]
+    name: Mapped[Bytewise] = mapped_column(index=True)
+
+
+class RevertChecksum(Base):
+    """Lets a commit find the `Revert "…"` commits whose changes are the inverse of its own."""
+
+    __tablename__ = "revert_checksums"
+
+    commit_id: Mapped[CommitKey]
+    checksum: Mapped[Big] = mapped_column(index=True)  # ingest.checksum()
+
+
+class RederiveDue(Base):
+    """Has its one row while some messages were read by older rules."""
+
+    __tablename__ = "rederive_due"
+    __table_args__ = (CheckConstraint("id = 1", name="one_row"),)
+
+    id: Mapped[Key]
+
+
 class CommitBug(Base):
     __tablename__ = "commit_bugs"
     __table_args__ = (radix_index("bug"),)

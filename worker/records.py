@@ -10,6 +10,7 @@ from msgspec import Struct
 
 Change = Literal["add", "modify", "delete", "rename", "copy"]
 LinkKind = Literal["revert", "reland", "cherry-pick"]
+NameKind = Literal[LinkKind, "own"]
 
 
 class Record(Struct, array_like=True, gc=False):
@@ -42,6 +43,8 @@ class Meaning(Record):
     links: list[tuple[LinkKind, str]]  # kind, target ID
     bugs: list[tuple[str, bool]]  # bug, whether the commit fixes it
     positions: list[tuple[str, int]]  # ref, number
+    # Its own names, and targets that are not full IDs. None if staged before these were read.
+    names: list[tuple[NameKind, str]] | None = None
 
 
 class Commit(Record):

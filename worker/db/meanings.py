@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import delete, select
 
-from models.messages import CommitBug, CommitLink, CommitPosition, Trailer
-from worker.db.connection import Transaction, as_json
+from models.messages import CommitBug, CommitLink, CommitName, CommitPosition, Trailer
+from worker.db.connection import Transaction, as_json, id_array
 from worker.db.feed import News
 from worker.records import Meaning
 
@@ -16,6 +16,7 @@ _TABLES: dict[str, tuple[Any, Any, Any]] = {
     "links": (CommitLink, CommitLink.kind, CommitLink.target_sha),
     "bugs": (CommitBug, CommitBug.bug, CommitBug.fixes),
     "positions": (CommitPosition, CommitPosition.ref, CommitPosition.number),
+    "names": (CommitName, CommitName.kind, CommitName.name),
 }
 
 _MESSAGES = """
@@ -29,16 +30,44 @@ FROM json_to_recordset(%(rows)s) AS new (id bigint, subject text)
 WHERE c.id = new.id AND c.subject <> new.subject
 """
 
+_INDEX_REVERTS = """
+INSERT INTO ingest.revert_checksums
+SELECT id, checksum FROM unnest(%(ids)s::bigint[]) id, ingest.checksum(id)
+WHERE checksum IS NOT NULL ON CONFLICT DO NOTHING
+"""
+
+_IS_DUE = "SELECT EXISTS (SELECT FROM ingest.rederive_due)"
+_SET_DUE = "INSERT INTO ingest.rederive_due VALUES (1) ON CONFLICT DO NOTHING"
+_SET_DONE = "DELETE FROM ingest.rederive_due"
+
 
 def copy(tx: Transaction, meanings: Mapping[int, Meaning]) -> None:
     for field, (model, *columns) in _TABLES.items():
         rows = [
             (id_, position, *pair)
             for id_, meaning in meanings.items()
-            for position, pair in enumerate(getattr(meaning, field))
+            for position, pair in enumerate(getattr(meaning, field) or ())
         ]
         if rows:
             tx.copy([model.commit_id, model.position, *columns], rows)
+    index_reverts(tx, meanings)
+    if any(meaning.names is None for meaning in meanings.values()):
+        tx.run(_SET_DUE)
+
+
+def index_reverts(tx: Transaction, meanings: Mapping[int, Meaning]) -> None:
+    """Call it after these commits' files are written."""
+    if ids := [id_ for id_, meaning in meanings.items() if _quotes_what_it_reverts(meaning)]:
+        tx.run(_INDEX_REVERTS, ids=id_array(ids))
+
+
+def _quotes_what_it_reverts(meaning: Meaning) -> bool:
+    return any(kind == "revert" and name.startswith("title:") for kind, name in meaning.names or ())
+
+
+def is_due(tx: Transaction) -> bool:
+    """Whether some stored messages were read by older rules."""
+    return bool(tx.value(_IS_DUE))
 
 
 def rederive(
@@ -46,6 +75,8 @@ def rederive(
 ) -> list[str]:
     """Rewrites what has changed among the next commits by ID, and returns the IDs it read."""
     rows = tx.rows(_MESSAGES, after=after)
+    if not rows:
+        tx.run(_SET_DONE)
     stored = _read(tx, {id_: subject for _, id_, _, subject in rows})
     derived = {id_: derive(message) for _, id_, message, _ in rows}
     if changed := {id_: meaning for id_, meaning in derived.items() if meaning != stored[id_]}:
@@ -59,7 +90,7 @@ def rederive(
 
 
 def _read(tx: Transaction, subjects: Mapping[int, str]) -> dict[int, Meaning]:
-    meanings = {id_: Meaning(subject, [], [], [], []) for id_, subject in subjects.items()}
+    meanings = {id_: Meaning(subject, [], [], [], [], []) for id_, subject in subjects.items()}
     for field, (model, *columns) in _TABLES.items():
         query = select(model.commit_id, *columns).where(model.commit_id.in_(subjects))
         for row in tx.execute(query.order_by(model.commit_id, model.position)):

@@ -16,8 +16,9 @@ def said(text: str):
 
 
 @needs_shared
-def test_the_shared_cases():
-    for line in (SHARED / "messages.jsonl").read_text().splitlines():
+@pytest.mark.parametrize("name", ["messages.jsonl", "messages-reported.jsonl"])
+def test_the_shared_cases(name):
+    for line in (SHARED / name).read_text().splitlines():
         case = json.loads(line)
         meaning = formats.meaning(case["message"])
         assert meaning.links == [(x["kind"], x["target_sha"]) for x in case["links"]]

@@ -4,9 +4,10 @@ import re
 
 from worker.formats.messages.bugs import bugs
 from worker.formats.messages.links import links, positions
+from worker.formats.messages.names import own_names
 from worker.formats.messages.quotes import own_words
 from worker.formats.messages.trailers import SPACE, trailers
-from worker.records import Meaning
+from worker.records import Meaning, NameKind
 
 _BLANK_LINE = re.compile(r"\n[ \t\r]*+(?:\n|\Z)")
 
@@ -15,9 +16,14 @@ def meaning(message: str) -> Meaning:
     text = _from_first_line(message) if message[:1] in SPACE else message
     blank = _BLANK_LINE.search(text)
     title = text[: blank.start()] if blank else text
-    words = own_words(title, text[len(title) :])
+    subject, body = _subject(title), text[len(title) :]
+    words = own_words(title, body)
     footers = trailers(text) if blank and ":" in text else []
-    return Meaning(_subject(title), footers, links(words), bugs(words), positions(words))
+    found = links(subject, body, words)
+    by_id = [link for link in found if ":" not in link[1]]
+    names: list[tuple[NameKind, str]] = [link for link in found if ":" in link[1]]
+    names += [("own", name) for name in own_names(words)]
+    return Meaning(subject, footers, by_id, bugs(words), positions(words), names)
 
 
 def _from_first_line(message: str) -> str:

@@ -10,14 +10,18 @@ _CLOSING = r"fix(?:e[sd])?|close[sd]?|resolve[sd]?"
 _MENTIONING = r"updates?|for|refs?|see|issues?|bugs?|related(?:\ to)?|part\ of|progress\ on"
 
 # A cheap look ahead, so that most words never reach Python code.
-_BUG_MAY_FOLLOW = r"(?=(?:issue\ |bug\ )?[<\[]?(?:https?:)?[\w./-]*?[\#/]\d)"
+_BUG_MAY_FOLLOW = (
+    r"(?=(?:issue\ |bug\ )?[<\[]?(?:(?:https?:)?[\w./-]*?(?::?\#|/)|t)\d|(?:issue|bug)\ \d)"
+)
 
 # `Bug: 1, 2` and `BUG=1`, or a line that starts like Go's `Updates #1`.
 _LINE = re.compile(
     rf"""\n[ *-]{{0,4}}+(?=[bcfgiprstu])(?:
         (?: (?P<closing>{_CLOSING}|(?:closes|fixes)-bug)
-          | bugs? | issues? | bug-(?:id|url) | (?:partial|related)-bug | google-bug-id | task-number
+          | bugs? | issues? | bug-(?:id|url) | (?:partial|related)-bug | google-bug-id
+          | task(?:-number)?
         ) [ \t]*+[:=][ \t]*+ (?P<field>)
+      | (?=(?:bug|issue)[ ]\d)
       | (?:{_MENTIONING}) :?[ \t]++ {_BUG_MAY_FOLLOW}
     )""",
     _FLAGS,
@@ -28,14 +32,18 @@ _CLOSING_WORDS = [
     re.compile(rf"{stem}(?<!\w{stem}){ending}:?[ \t]*+(?:\r?\n)?(?<=[\s:]){_BUG_MAY_FOLLOW}")
     for stem, ending in (("fix", "(?:e[sd])?"), ("close", "[sd]?"), ("resolve", "[sd]?"))
 ]
-_DOUBT = re.compile(r"(?:\b(?:not|partially|partly|may|might|helps?)|n't)\s(?:\w++\s)?\Z")
+_DOUBT = re.compile(
+    r"""(?: \b(?:not|partially|partly|may|might|helps?|tr(?:y|ies|ied|ying)|attempt(?:s|ed|ing)?)
+          | n't ) \s(?:\w++\s)?\Z""",
+    _FLAGS,
+)
 _DOUBT_REACH = 24
-# What any bug in prose has. `(#1)` is the pull request that GitHub adds to a subject.
-_HASH_NUMBER, _SLASH_NUMBER = re.compile(r"#(?<!\(#)\d"), re.compile(r"/\d")
+# Any bug in prose has one of these. `(#1)` is the pull request that GitHub adds to a subject.
+_SIGNS = [re.compile(sign) for sign in (r"#(?<!\(#)\d", r"/\d", r"T\d{4}", r"ssue \d", r"ug \d")]
 
 _END = r"(?![\w/=-]|[.:]\w)"
 _UNMISTAKABLE = rf"""
-    (?: (?:[\w.-]{{1,100}}+/[\w.-]{{1,100}}+)?\#\d{{1,11}}
+    (?: (?:[\w.-]{{1,100}}+(?:/[\w.-]{{1,100}}+|:))?\#\d{{1,11}} | (?-i:T)\d{{4,11}}
       | (?:https?://)?(?:b|fxb|crbug|crbug\.com|fxbug\.dev|skbug\.com)/(?:[\w-]{{1,40}}+/)?\d{{1,11}}
       | https?://[\w./-]{{1,200}}?/issues?/\d{{1,11}}
     ) (?=/?{_END})
@@ -44,13 +52,16 @@ _UNMISTAKABLE = rf"""
 _NUMBER = rf"(?:\d{{5,11}}|\d{{1,4}}(?![ \t]++(?!and\b)[a-z]++(?![\w:/\#-]))){_END}"
 _ANY = rf"""
     {_UNMISTAKABLE}
-  | (?:[a-z][\w.-]{{0,60}}+[:/\#]|(?-i:[A-Z][A-Z0-9]{{1,20}}+)-){_NUMBER}
+  | (?:[a-z][\w.-]{{0,60}}+[:/\#]|(?-i:[A-Z][A-Z0-9]{{1,20}}+-|T)){_NUMBER}
+  | (?!(?:bug|issue)s?:)[a-z][\w-]{{0,60}}+:[ ]\d{{3,11}}(?=[ \t\r]*+(?:[,\n]|\Z))
   | https?://(?![\w./-]{{0,200}}?/(?:pull|commit|\+)/)(?=[^\s,]{{0,500}}?\d)[^\s,<>()]*[\w/]
   | {_NUMBER}(?![ \t]++\(")  # not Linux's `Fixes: 1234567 ("subject")`, which names a commit
 """
-_LABEL = r"(?:(?:issue|bug)[ \t]++)?[<\[]?"
-_IN_FIELD = re.compile(rf"{_LABEL}({_ANY})", _FLAGS)
-_IN_PROSE = re.compile(rf"{_LABEL}({_UNMISTAKABLE})", _FLAGS)
+_LABEL = r"(?:(?:issue|bug|crbug):?[ \t]++)?[<\[]?"
+_IN_FIELD = re.compile(rf"(?:(?:none|n/a)[ \t]*+,[ \t]*+|:)?{_LABEL}({_ANY})", _FLAGS)
+_IN_PROSE = re.compile(
+    rf"{_LABEL}({_UNMISTAKABLE}|(?:(?<=issue\ )|(?<=bug\ ))(?=\d\d){_NUMBER})", _FLAGS
+)
 _SEPARATOR = re.compile(
     r"""[>\]/]? (?:[ \t]*+\([^()\n]{0,200}\))?
     (?: ,[ \t]*+\r?\n[ \t]*+(?=[\d\#]|b/|http) | [ \t,;]++ ) (?:(?:and|&)[ \t]++)?""",
@@ -67,7 +78,7 @@ def bugs(words: str) -> list[tuple[str, bool]]:
     mentions: list[Mention] = []
     if first := _LINE.search(words):
         mentions += islice(_named_in_lines(words, first.start()), _MOST_MENTIONS)
-    if _HASH_NUMBER.search(words) or _SLASH_NUMBER.search(words):
+    if any(sign.search(words) for sign in _SIGNS):
         mentions += islice(_closed_in_prose(words), _MOST_MENTIONS)
     if not mentions:
         return []
@@ -94,7 +105,7 @@ def _closed_in_prose(words: str) -> Iterator[Mention]:
 def _listed(words: str, start: int, form: re.Pattern[str], *, fixes: bool) -> Iterator[Mention]:
     """The bugs from `start` up to the first thing that is none."""
     while bug := form.match(words, start):
-        yield start, bug[1], fixes
+        yield start, bug[1].replace(" ", ""), fixes
         separator = _SEPARATOR.match(words, bug.end())
         if separator is None:
             return

@@ -1,37 +1,67 @@
 """Where a message places its commit: what it reverts, relands or copies, and its position."""
 
 import re
+from collections.abc import Iterator
+from itertools import islice
 
+from worker.formats.messages.names import FLAGS, NAME, REVIEW, spelled
 from worker.records import LinkKind
 
-_BIGINT = 2**63 - 1
+Link = tuple[LinkKind, str]
 
-_LINE_START = r"\n[ *-]{0,4}"
+_BIGINT = 2**63 - 1
+_MOST_LINKS = 10_000
+_TITLE_CHARACTERS = 200
+
+_STEMS = re.compile(r"re(?:vert|-?land|-?appl|-?commit)|cherry|backport|upstream|undo|roll")
+
+_THIS = r"""\bthis\s++ (?:(?:commit|change|cl|patch|pr)\s++)?
+    (?:(?:also|simply|just|temporarily|manually|effectively|fully)\s++)?"""
+_IS_A = r"is\s++an?\s++(?:(?:simple|straight|clean|pure|manual|identical|exact|direct)\s++)?"
+# In lower case a line may be the middle of a sentence, unless it is the subject or an item.
+_START = r"""(?: \n[ ]{0,3}(?=(?-i:[A-Z])) | \n[ ]{0,3}[*-][ ]{1,3}
+               | \A\n(?:\[[^\]\n]{0,60}\][ ]?|[\w./,-]{1,60}:[ ]){0,3} )"""
+_PICK = r"cherry[ -]?pick(?:ed)?"
 _PHRASE = re.compile(
     rf"""
-    (?=[t(\n])(?:(?P<revert>
-        \bthis\s++(?:(?:commit|change|cl|patch|pr|also)\s++)?(?:reverts|is\s++a\s++revert\s++of)
-      | {_LINE_START}(?-i:Revert)(?:s|\ of)?
+    (?=[t(\[\n])(?:(?P<revert>
+        {_THIS}(?:reverts|{_IS_A}(?:revert|rollback)\s++of)
+      | {_START}(?:revert(?:s|ing|\ of)?|undo|roll\ ?back(?:\ of)?)(?!:\s++http)
     ) | (?P<reland>
-        \bthis\s++(?:(?:commit|change|cl|patch|pr|also)\s++)?
-            (?:re-?(?:lands|applies|commits)|is\s++a\s++re-?land\s++of)
-      | {_LINE_START}(?-i:Re)-?(?:lands?|apply|applies)(?:\ of)?
+        {_THIS}(?:re-?(?:lands|applies|commits)|{_IS_A}re-?land\s++of)
+      | {_START}re-?(?:land(?:s|ing)?|apply|applies)(?:\ of)?
     ) | (?P<pick>
-        (?:\(|{_LINE_START})cherry[ -]?picked[ -]from
-      | \bthis\s++is\s++a\s++cherry[ -]?pick\s++of
-      | {_LINE_START}(?-i:Cherry)[ -]?pick(?:\ of)?
-    ))
+        (?:[(\[]|\n[ *-]{{0,4}}){_PICK}[ -](?:from|of)
+      | {_THIS}(?:backports|{_IS_A}(?:{_PICK}|backport)\s++(?:of|from))
+      | {_START}(?:{_PICK}|backport(?:s|ed)?(?:\ of|\ from)?)
+      | \n\[\ ?(?=upstream\ commit\ ) | \n(?=commit\ [0-9a-f]{{40}}\ upstream\b)
+    )) (?:(?<=[\n \[])|:?\s++)
     """,
-    re.IGNORECASE | re.VERBOSE | re.ASCII,
+    FLAGS,
 )
 _KINDS: dict[str | None, LinkKind] = {"revert": "revert", "reland": "reland", "pick": "cherry-pick"}
 
-# A bare ID, or a URL that ends in one, as Android's cherry-picks have.
-_ID = r"(?:commits?:?\s++)?(?:https?://\S{1,200}?[/:])?`?([0-9a-f]{40})\b`?"
-_FIRST_ID = re.compile(rf":?\s++{_ID}", re.IGNORECASE | re.ASCII)
-_NEXT_ID = re.compile(rf"(?:,?\s++and\s++|,\s*+){_ID}", re.IGNORECASE | re.ASCII)
-_HEX_AS_ZERO = bytes.maketrans(b"123456789abcdefABCDEF", b"0" * 21)
-_VERBS = ("revert", "land", "appl", "commits", "cherry")
+_TITLE_IN_BRACKETS = r"""(?:\s++\("[^\n]{0,200}?"\))?"""
+_SEPARATOR = re.compile(
+    rf"""{_TITLE_IN_BRACKETS} \)?
+    (?: ,?\s++and\s++ (?:(?P<revert>reverts)\s++|(?P<reland>re-?(?:lands|applies))\s++)?
+      | ,\s*+ | \s*+\( | [ ]?/[ ]? | (?<=[\d/])(?=commit) | [ ](?=[0-9a-f]{{40}}) )""",
+    FLAGS,
+)
+_ONLY_IN_PART = re.compile(r"[ ,(]{1,3}(?:partially|partly|in\ part)\b", FLAGS)
+
+_QUOTED_TITLE = re.compile(
+    r"""(?:\[[^\]]{0,60}\]:?\ ?|[\w./ -]{1,40}:\ |DO\ NOT\ MERGE\W{1,3}){0,3}
+    (?: (?P<revert>revert|re-?apply) | (?:re-)?re-?land ) (?:\^(?P<times>\d{1,2}))? :?
+    (?:\ of|\ r?\d{4,9})? \ "(?P<title>.+)" """,
+    FLAGS,
+)
+# Rietveld's button named the review in the subject, and quoted the whole of its description.
+_RIETVELD_SUBJECT = re.compile(rf"re(?P<verb>vert|land)\ of\ .*[( ]{REVIEW}\ ?\)", FLAGS)
+_RIETVELD_QUOTE = re.compile(r"\nOriginal issue's description:\s*+> ?(Revert|Reland)?")
+_RIETVELD_COMMIT = re.compile(r"\n> Committed: (?:\r?\n> ?)?https?://\S{1,200}/([0-9a-f]{40})\b")
+# Android's `Revert^2` gives the revert's ID as a paragraph of its own.
+_BARE_ID = re.compile(r"\A\s*+([0-9a-f]{40})[ \t\r]*+(?![^\n])")
 
 _POSITION = re.compile(
     r"\ncr-commit-position:[ \t]*+([^\s@]++)@\{#(\d++)\}[ \t\r]*+(?![^\n])",
@@ -39,24 +69,55 @@ _POSITION = re.compile(
 )
 
 
-def links(words: str) -> list[tuple[LinkKind, str]]:
-    if not _may_link(words):
+def links(subject: str, body: str, words: str) -> list[Link]:
+    """Each target is a full ID, one of names.py's names, or `title:` and the title."""
+    if not _STEMS.search(words.lower()):  # nearly every message, for a small part of the cost
         return []
-    found: dict[tuple[LinkKind, str], None] = {}
+    found = [*islice(_declared(words), _MOST_LINKS), *_of_subject(subject, body)]
+    return list(dict.fromkeys([*found, *_of_rietveld(subject, body)]))
+
+
+def _declared(words: str) -> Iterator[Link]:
     for phrase in _PHRASE.finditer(words):
-        target = _FIRST_ID.match(words, phrase.end())
-        while target:
-            found[_KINDS[phrase.lastgroup], target[1].lower()] = None
-            target = _NEXT_ID.match(words, target.end())
-    return list(found)
+        kind, start = _KINDS[phrase.lastgroup], phrase.end()
+        while (name := NAME.match(words, start)) and not _ONLY_IN_PART.match(words, name.end()):
+            yield kind, spelled(name)
+            if not (separator := _SEPARATOR.match(words, name.end())):
+                break
+            kind, start = _KINDS.get(separator.lastgroup, kind), separator.end()
 
 
-def _may_link(words: str) -> bool:
-    """Rules out nearly every message, for a small part of what _PHRASE costs."""
-    if b"0" * 40 not in words.encode("ascii", "replace").translate(_HEX_AS_ZERO):
-        return False
-    lowered = words.lower()
-    return any(verb in lowered for verb in _VERBS)
+def _of_subject(subject: str, body: str) -> Iterator[Link]:
+    if not (found := _QUOTED_TITLE.match(subject)):
+        return
+    title, times = found["title"], int(found["times"] or 1)
+    if not found["revert"]:
+        yield "reland", _title(title)
+        return
+    if times > 1 and (bare := _BARE_ID.match(body)):
+        yield "revert", bare[1]
+    if times == 2 or found["revert"].lower() != "revert":
+        title = f'Revert "{title}"'
+    elif times > 2:
+        title = f'Revert^{times - 1} "{title}"'
+    yield "revert", _title(title)
+
+
+def _title(title: str) -> str:
+    """A long one ends in dots, as it does where Gerrit has cut it."""
+    return f"title:{title[:_TITLE_CHARACTERS]}{'...' * (len(title) > _TITLE_CHARACTERS)}"
+
+
+def _of_rietveld(subject: str, body: str) -> Iterator[Link]:
+    if not (found := _RIETVELD_SUBJECT.match(subject)):
+        return
+    quote = _RIETVELD_QUOTE.search(body)
+    # It called the revert of a revert a reland.
+    reverts = found["verb"].lower() == "vert" or (quote and quote[1] == "Revert")
+    kind: LinkKind = "revert" if reverts else "reland"
+    yield kind, f"review:{found['review']}"
+    if quote and (commits := _RIETVELD_COMMIT.findall(body, quote.end())):
+        yield kind, commits[-1]
 
 
 def positions(words: str) -> list[tuple[str, int]]:
