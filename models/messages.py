@@ -73,7 +73,13 @@ class RederiveDue(Base):
 
 class CommitBug(Base):
     __tablename__ = "commit_bugs"
-    __table_args__ = (radix_index("bug"),)
+    __table_args__ = (
+        radix_index("bug"),
+        Index(
+            "commit_bugs_number",  # for git.bug_mentions
+            text(r""""substring"(bug, '([0-9]{1,11})(?\:#c[a-z]*[0-9]+)?[^0-9]*$')"""),
+        ),
+    )
 
     commit_id: Mapped[CommitKey]
     position: Mapped[Key]

@@ -81,6 +81,29 @@ BEGIN
     END IF;
 END $$;
 
+CREATE OR REPLACE FUNCTION ingest.trigrams(name text) RETURNS SETOF text LANGUAGE sql IMMUTABLE AS $$
+    SELECT DISTINCT substr('//' || lower(name) || '/', n, 3) FROM generate_series(1, length(name) + 1) n
+$$;
+
+-- Names the stored repositories that share most with a `name`, in letters three at a time.
+CREATE OR REPLACE FUNCTION ingest.refuse_repository(message text, name text) RETURNS void
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    given CONSTANT text[] := ARRAY(SELECT ingest.trigrams(left(name, 200)));
+    near CONSTANT text[] := ARRAY(
+        SELECT CASE WHEN r.name = refuse_repository.name THEN r.url ELSE r.name END
+        FROM ingest.repositories r,
+            LATERAL (SELECT count(*) FROM ingest.trigrams(r.name) t WHERE t = ANY (given)) shared
+        WHERE shared.count * 3 >= cardinality(given)
+        GROUP BY 1 ORDER BY max(shared.count) DESC, min(length(r.name)), 1 LIMIT 3);
+BEGIN
+    RAISE no_data_found USING
+        MESSAGE = message || coalesce(
+            ' (near names: ' || nullif(array_to_string(near, ', '), '') || ')', ''),
+        HINT = 'Ingest it first, or take its URL from git.repositories.';
+END $$;
+
 -- By its URL in any form, or by its Gerrit name where only one repository has that.
 CREATE OR REPLACE FUNCTION ingest.repository_id(repository text) RETURNS int LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
@@ -90,6 +113,11 @@ DECLARE
     ids int[] := ARRAY(SELECT id FROM ingest.repositories WHERE url = given
                        UNION ALL SELECT id FROM ingest.repositories WHERE name = given);
 BEGIN
+    IF ids = '{}' AND btrim(given) !~* '^([^/]*[.:]|localhost(/|$))' THEN
+        PERFORM ingest.refuse_repository(
+            format('no stored repository is named %L', left(given, 200)), given)
+        WHERE given !~ '@';  -- else it may hold a password, and is refused below without a quote
+    END IF;
     IF ids = '{}' THEN
         given := (ingest.canonical(given)).url;
         ids := ARRAY(SELECT id FROM ingest.repositories WHERE url = given);
@@ -100,8 +128,8 @@ BEGIN
                          WHERE t.repository_id = ANY (ids)), ids);
     END IF;
     IF ids = '{}' THEN
-        RAISE no_data_found USING MESSAGE = format('repository %s is not stored', given),
-            HINT = 'Ingest it first, or take its URL from git.repositories.';
+        PERFORM ingest.refuse_repository(format('repository %s is not stored', given),
+                                         (ingest.canonical(given)).name);
     ELSIF cardinality(ids) > 1 THEN
         RAISE too_many_rows USING MESSAGE = format('several repositories are named %L', given),
             HINT = 'Give its URL, from git.repositories.';

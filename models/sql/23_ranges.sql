@@ -93,34 +93,53 @@ BEGIN
     END IF;
 END $$;
 
+-- The row IDs of OLD..NEW, newest first and never a parent before its child; or NULL, and a commit
+-- that is `missing`.
+CREATE OR REPLACE FUNCTION ingest.between(
+    repository int, old text, new text, OUT ids bigint[], OUT missing text
+) LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    bounds record := ingest.exclusions(repository, old, new);
+    boundary text[];
+BEGIN
+    IF bounds.missing IS NOT NULL THEN
+        boundary := ingest.range_boundary(repository, old, new);
+        IF boundary IS NULL THEN
+            missing := bounds.missing;
+            RETURN;
+        END IF;
+        bounds.stops := bounds.stops || boundary;
+    END IF;
+    ids := ARRAY(
+        SELECT w.id FROM ingest.sorted_walk(new, bounds.stops, repository, bounds.floor, 0) w
+        WHERE NOT w.edge ORDER BY w.clock DESC, w.place DESC);
+    IF array_position(ids, NULL) IS NOT NULL THEN
+        ids := NULL;
+        SELECT w.sha INTO missing
+        FROM ingest.walk(ARRAY[new], bounds.stops, NULL, repository, bounds.floor) w
+        WHERE w.id IS NULL LIMIT 1;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION ingest.commit_rows(ids bigint[]) RETURNS SETOF git.commits
+LANGUAGE sql STABLE AS $$
+    SELECT c.* FROM unnest(ids) WITH ORDINALITY member (id), LATERAL (
+        SELECT * FROM git.commits
+        WHERE sha = (SELECT sha FROM ingest.commits WHERE id = member.id) OFFSET 0) c
+    ORDER BY member.ordinality
+$$;
+
 CREATE OR REPLACE FUNCTION git.commits_between(repository text, old text, new text)
 RETURNS SETOF git.commits LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     here CONSTANT int := ingest.repository_id(repository);
     ends CONSTANT record := ingest.range_ends(here, old, new);
-    bounds record := ingest.exclusions(here, ends.old, ends.new);
-    boundary text[];
-    ids bigint[];
+    members CONSTANT record := ingest.between(here, ends.old, ends.new);
 BEGIN
-    IF bounds.missing IS NOT NULL THEN
-        boundary := ingest.range_boundary(here, ends.old, ends.new);
-        PERFORM ingest.refuse_missing(bounds.missing) WHERE boundary IS NULL;
-        bounds.stops := bounds.stops || boundary;
-    END IF;
-    ids := ARRAY(
-        SELECT w.id FROM ingest.sorted_walk(ends.new, bounds.stops, here, bounds.floor, 0) w
-        WHERE NOT w.edge ORDER BY w.clock DESC, w.place DESC);
-    IF array_position(ids, NULL) IS NOT NULL THEN
-        PERFORM ingest.refuse_missing(w.sha)
-        FROM ingest.walk(ARRAY[ends.new], bounds.stops, NULL, here, bounds.floor) w
-        WHERE w.id IS NULL;
-    END IF;
-    RETURN QUERY
-    SELECT c.* FROM unnest(ids) WITH ORDINALITY member (id), LATERAL (
-        SELECT * FROM git.commits
-        WHERE sha = (SELECT sha FROM ingest.commits WHERE id = member.id) OFFSET 0) c
-    ORDER BY member.ordinality;
+    PERFORM ingest.refuse_missing(members.missing);
+    RETURN QUERY SELECT * FROM ingest.commit_rows(members.ids);
 END $$;
 
 COMMENT ON FUNCTION git.commits_between IS

@@ -23,3 +23,6 @@ CREATE TABLE ingest.rederive_due (
     CONSTRAINT rederive_due_one_row CHECK (id = 1)
 );
 INSERT INTO ingest.rederive_due SELECT 1 WHERE EXISTS (SELECT FROM ingest.commits);
+
+CREATE INDEX commit_bugs_number
+    ON ingest.commit_bugs ("substring"(bug, '([0-9]{1,11})(?:#c[a-z]*[0-9]+)?[^0-9]*$'));

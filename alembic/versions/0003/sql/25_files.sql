@@ -17,6 +17,31 @@ BEGIN
     FROM ingest.sorted_walk(tip, '{}', repository, floor, floor) w WHERE NOT w.edge;
 END $$;
 
+CREATE OR REPLACE FUNCTION git.commits_of(repository text, revision text)
+RETURNS SETOF git.commits LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off AS $$
+DECLARE
+    here CONSTANT int := ingest.repository_id(repository);
+    history CONSTANT record := ingest.history(here, ingest.resolve(here, revision));
+    ids CONSTANT bigint[] := ARRAY(
+        SELECT id FROM (
+            SELECT m.commit_id, m.clock, m.place FROM ingest.mainline m
+            WHERE m.repository_id = here AND m.place <= history.floor
+            UNION ALL
+            SELECT key::bigint, (value -> 0)::bigint, (value -> 1)::bigint
+            FROM jsonb_each(history.rest)) member (id, clock, place)
+        ORDER BY clock DESC, place DESC);
+BEGIN
+    RETURN QUERY SELECT * FROM ingest.commit_rows(ids);
+END $$;
+
+COMMENT ON FUNCTION git.commits_of IS
+    'As git rev-list revision: newest first, and never a parent before its child.';
+
 -- Where a commit stands in such a history; no row if it is not in it.
 CREATE OR REPLACE FUNCTION ingest.standing(repository int, floor bigint, rest jsonb, id bigint)
 RETURNS TABLE (clock bigint, place bigint) LANGUAGE sql STABLE AS $$

@@ -1,0 +1,295 @@
+-- Stories: a change with its picks, reverts and relands.
+
+CREATE OR REPLACE FUNCTION ingest.strength(evidence text) RETURNS int LANGUAGE sql IMMUTABLE
+RETURN array_position('{subject,files,author,change-id,message}'::text[], evidence);
+
+-- The members of every story that is tied to a commit's own, each story under its `root`.
+--
+-- Commits join in rounds, so that ties can form no circle: one with targets once all of them have
+-- joined, and one with none once a copy of it has. When none can, the oldest becomes a root.
+-- A commit is in the stories of its targets only, and so never makes two stories one.
+CREATE OR REPLACE FUNCTION ingest.stories(repository int, start text)
+RETURNS TABLE (root text, sha text, id bigint, applies boolean, role text, of_sha text,
+               evidence text, place int)
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off
+SET enable_hashjoin = on  -- it joins arrays, which have no index
+AS $$
+DECLARE
+    -- By node, the likeliest root first.
+    shas text[];
+    ids bigint[];
+    has_targets boolean[];
+    rounds int[];  -- 0 until it has joined
+    -- By tie.
+    sources int[];
+    targets int[];
+    kinds text[];
+    evidences text[];
+    -- By member.
+    roots int[] := '{}';
+    nodes int[] := '{}';
+    effects boolean[] := '{}';
+    ties int[] := '{}';  -- 0 for a root
+    round int := 0;
+    joining int[];
+    node int;
+BEGIN
+    WITH tie AS MATERIALIZED (
+        SELECT * FROM ingest.ties(repository, start)
+    ), aiming AS MATERIALIZED (
+        SELECT t.source FROM tie t WHERE t.kind <> 'copy'
+    ), node AS MATERIALIZED (
+        SELECT n.sha, c.id, n.sha IN (TABLE aiming) AS has_targets, row_number() OVER (ORDER BY
+                   n.sha IN (TABLE aiming),
+                   coalesce(ingest.says_revert(c.subject), n.sha IN (
+                       SELECT t.target FROM tie t WHERE t.kind = 'copy' AND t.source IN (TABLE aiming))),
+                   c.id IS NULL,
+                   n.sha IN (SELECT t.source FROM tie t WHERE t.kind = 'copy' AND t.evidence = 'message'),
+                   c.committed_at, n.sha COLLATE "C")::int AS number
+        FROM (SELECT start COLLATE "default" UNION SELECT t.source FROM tie t
+              UNION SELECT t.target FROM tie t) n (sha)
+        LEFT JOIN LATERAL (SELECT c.id, c.subject, c.committed_at FROM ingest.commits c
+                           WHERE c.sha = n.sha AND ingest.holds(repository, c.id) OFFSET 0) c ON true
+    )
+    SELECT * INTO shas, ids, has_targets, sources, targets, kinds, evidences
+    FROM (SELECT array_agg(n.sha ORDER BY n.number), array_agg(n.id ORDER BY n.number),
+                 array_agg(n.has_targets ORDER BY n.number) FROM node n) n,
+         (SELECT array_agg(s.number), array_agg(d.number), array_agg(t.kind), array_agg(t.evidence)
+          FROM tie t JOIN node s ON s.sha = t.source JOIN node d ON d.sha = t.target) t;
+    rounds := array_fill(0, ARRAY[cardinality(shas)]);
+
+    WHILE 0 = ANY (rounds) LOOP
+        round := round + 1;
+        joining := ARRAY(
+            SELECT t.source FROM unnest(sources, targets, kinds) t (source, target, kind)
+            WHERE rounds[t.source] = 0 AND has_targets[t.source] = (t.kind <> 'copy')
+            GROUP BY t.source
+            HAVING CASE WHEN has_targets[t.source] THEN bool_and(rounds[t.target] > 0)
+                        ELSE bool_or(rounds[t.target] > 0) END);
+        IF joining = '{}' THEN
+            joining := ARRAY[array_position(rounds, 0)];
+            roots := roots || joining;
+            nodes := nodes || joining;
+            effects := effects || true;
+            ties := ties || 0;
+        ELSE
+            -- Of several targets in one story the latest counts: a pick of a revert names both
+            -- the revert and what that reverts. Of several copies, the best proven and earliest.
+            SELECT roots || array_agg(j.root), nodes || array_agg(j.source),
+                   effects || array_agg(j.effect), ties || array_agg(j.tie::int)
+            INTO roots, nodes, effects, ties
+            FROM (SELECT DISTINCT ON (m.root, t.source)
+                         m.root, t.source, m.effect <> (t.kind = 'revert') AS effect, t.tie
+                  FROM (SELECT *, rank() OVER (PARTITION BY t.source ORDER BY
+                                   ingest.strength(t.evidence) DESC, rounds[t.target], t.target)
+                        FROM unnest(sources, targets, kinds, evidences)
+                            WITH ORDINALITY t (source, target, kind, evidence, tie)
+                        WHERE t.source = ANY (joining) AND rounds[t.target] > 0
+                          AND has_targets[t.source] = (t.kind <> 'copy')) t
+                  JOIN unnest(roots, nodes, effects) m (root, node, effect) ON m.node = t.target
+                  WHERE t.kind <> 'copy' OR t.rank = 1
+                  ORDER BY m.root, t.source, rounds[t.target] DESC, t.kind DESC, t.rank) j;
+        END IF;
+        FOREACH node IN ARRAY joining LOOP
+            rounds[node] := round;
+        END LOOP;
+    END LOOP;
+
+    RETURN QUERY
+    SELECT shas[m.root], shas[m.node], ids[m.node], m.effect,
+           CASE WHEN NOT m.effect THEN 'revert'
+                WHEN kinds[m.tie] IN ('revert', 'reland') THEN 'reland'
+                WHEN best.target IS NULL THEN 'original' ELSE 'cherry-pick' END,
+           shas[best.target], best.evidence,
+           row_number() OVER (ORDER BY m.root, rounds[m.node], m.node)::int
+    FROM unnest(roots, nodes, effects, ties) m (root, node, effect, tie)
+    LEFT JOIN LATERAL (
+        SELECT t.target, t.evidence
+        FROM unnest(sources, targets, evidences) t (source, target, evidence)
+        WHERE t.source = m.node AND CASE WHEN m.tie > 0 THEN t.target = targets[m.tie]
+                                         ELSE ids[t.target] IS NULL AND ids[m.node] IS NOT NULL END
+        ORDER BY ingest.strength(t.evidence) DESC LIMIT 1) best ON true
+    ORDER BY 8;
+END $$;
+
+-- The stored members of the stories that a commit is in.
+CREATE OR REPLACE FUNCTION ingest.stories_of(repository int, start text)
+RETURNS TABLE (root text, sha text, id bigint, applies boolean, role text, of_sha text,
+               evidence text, place int)
+LANGUAGE sql STABLE AS $$
+    WITH member AS (SELECT * FROM ingest.stories(repository, start))
+    SELECT * FROM member m
+    WHERE m.id IS NOT NULL AND m.root IN (SELECT own.root FROM member own WHERE own.sha = start)
+    ORDER BY m.place
+$$;
+
+CREATE OR REPLACE FUNCTION git.story(repository text, revision text)
+RETURNS TABLE (sha text, role text, of_sha text, evidence text)
+LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off AS $$
+DECLARE
+    here CONSTANT int := ingest.repository_id(repository);
+    start CONSTANT text := ingest.resolve(here, revision);
+BEGIN
+    RETURN QUERY
+    SELECT m.sha, m.role, m.of_sha, m.evidence FROM ingest.stories_of(here, start) m
+    GROUP BY 1, 2, 3, 4 ORDER BY min(m.place);
+END $$;
+
+COMMENT ON FUNCTION git.story IS
+    'A change with its picks, reverts and relands, whichever of them is given.';
+
+-- Members as a set, in which member n is bit n - 1.
+CREATE OR REPLACE FUNCTION ingest.member_bit(number int, size int) RETURNS varbit
+LANGUAGE sql IMMUTABLE
+RETURN set_bit(repeat('0', size)::varbit, number - 1, 1);
+
+-- Which of the `present` members of a story decides: the last. `below[n]` holds member n and its
+-- ancestors. Where merged lines of history disagree, the one that changed the state they shared
+-- wins, as it does in Git's merge.
+CREATE OR REPLACE FUNCTION ingest.decider(present varbit, below varbit[], applies boolean[])
+RETURNS int LANGUAGE plpgsql IMMUTABLE
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    nobody CONSTANT varbit := present # present;
+    followed varbit := nobody;
+    applying int;
+    undoing int;
+    below_applying varbit := nobody;
+    below_undoing varbit := nobody;
+BEGIN
+    FOR n IN 1 .. cardinality(applies) LOOP
+        IF get_bit(present, n - 1) = 1 THEN
+            followed := followed | set_bit(below[n], n - 1, 0);
+        END IF;
+    END LOOP;
+    FOR n IN 1 .. cardinality(applies) LOOP
+        CONTINUE WHEN get_bit(present, n - 1) = 0 OR get_bit(followed, n - 1) = 1;
+        IF applies[n] THEN
+            applying := n;
+            below_applying := below_applying | below[n];
+        ELSE
+            undoing := n;
+            below_undoing := below_undoing | below[n];
+        END IF;
+    END LOOP;
+    IF applying IS NULL OR undoing IS NULL THEN
+        RETURN coalesce(applying, undoing);
+    ELSIF applies[ingest.decider(present & below_applying & below_undoing, below, applies)] THEN
+        RETURN undoing;
+    END IF;
+    RETURN applying;
+END $$;
+
+-- For each of `tips`, which of `members` it reaches. One walk from all of them ends at the
+-- first-parent line, where a place tells what lies below.
+CREATE OR REPLACE FUNCTION ingest.members_reached(repository int, tips text[], members text[])
+RETURNS TABLE (tip text, reached varbit) LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off
+SET work_mem = '64MB'  -- or the set of tips is searched row by row
+AS $$
+DECLARE
+    places CONSTANT bigint[] := ARRAY(
+        SELECT (SELECT m.place FROM ingest.commits c, ingest.landing(repository, c.id) m
+                WHERE c.sha = member COLLATE "C")
+        FROM unnest(members) member);
+    floor CONSTANT bigint := coalesce((SELECT min(p) - 1 FROM unnest(places) p),
+                                      ingest.highest_place());
+    walked text[];
+    edges text[];
+    edge_places bigint[];
+BEGIN
+    SELECT array_agg(w.sha), array_agg(w.sha) FILTER (WHERE w.edge),
+           array_agg(w.place) FILTER (WHERE w.edge)
+    INTO walked, edges, edge_places
+    FROM ingest.walk(tips, '{}', NULL, repository, floor, true) w;
+    RETURN QUERY
+    SELECT above, bit_or(m.own)::varbit
+    FROM (SELECT *, ingest.member_bit(m.number::int, cardinality(members)) AS own
+          FROM unnest(members, places) WITH ORDINALITY m (sha, place, number) OFFSET 0) m,
+        ingest.climb(m.sha || ARRAY(SELECT e.sha FROM unnest(edges, edge_places) e (sha, place)
+                                    WHERE e.place >= m.place), coalesce(walked, '{}'), NULL) above
+    WHERE above IN (SELECT unnest(tips)) IS TRUE
+    GROUP BY above;
+END $$;
+
+-- Each ref's status in the story of `root`, which is one of those that `start` is in.
+CREATE OR REPLACE FUNCTION ingest.fix_status(repository int, start text, root text)
+RETURNS TABLE (ref text, status text, sha text, evidence text) LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off
+SET enable_hashjoin = on  -- it joins the refs to a function's rows, which have no index
+AS $$
+DECLARE
+    members text[] COLLATE "C";
+    applies boolean[];
+    evidences text[];
+    tips text[];
+BEGIN
+    SELECT array_agg(m.sha ORDER BY m.place), array_agg(m.applies ORDER BY m.place),
+           array_agg(m.evidence ORDER BY m.place)
+    INTO members, applies, evidences
+    FROM ingest.stories_of(repository, start) m WHERE m.root = fix_status.root;
+    tips := members || ARRAY(SELECT f.sha FROM ingest.refs f WHERE f.repository_id = repository);
+    RETURN QUERY
+    WITH reach AS MATERIALIZED (
+        SELECT r.tip COLLATE "C", r.reached FROM ingest.members_reached(repository, tips, members) r
+    ), verdict AS MATERIALIZED (
+        SELECT alike.tips, ingest.decider(alike.reached, ARRAY(
+                   SELECT r.reached FROM reach r WHERE r.tip = ANY (members)
+                   ORDER BY array_position(members, r.tip)), applies) AS member
+        FROM (SELECT r.reached, array_agg(r.tip) AS tips FROM reach r GROUP BY r.reached) alike
+    )
+    SELECT f.name, CASE WHEN applies[v.member] THEN 'has' WHEN v.member IS NOT NULL THEN 'reverted'
+                        WHEN f.history_complete THEN 'lacks' ELSE 'unknown' END,
+           members[v.member], evidences[v.member]
+    -- A full join can only be hashed, where a left one might loop over every ref for each.
+    FROM (SELECT * FROM ingest.refs f WHERE f.repository_id = repository) f
+    FULL JOIN (SELECT unnest(v.tips) AS tip, v.member FROM verdict v) v ON v.tip = f.sha
+    WHERE coalesce(f.name, '') <> ''
+    ORDER BY f.name;
+END $$;
+
+CREATE OR REPLACE FUNCTION git.fix_status(repository text, revision text)
+RETURNS TABLE (ref text, status text, sha text, evidence text)
+LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off AS $$
+DECLARE
+    here CONSTANT int := ingest.repository_id(repository);
+    start CONSTANT text := ingest.resolve(here, revision);
+    roots CONSTANT text[] :=
+        ARRAY(SELECT m.root FROM ingest.stories_of(here, start) m WHERE m.sha = start);
+BEGIN
+    IF cardinality(roots) > 1 THEN
+        RAISE too_many_rows USING
+            MESSAGE = format('commit %s is in the stories of several changes: %s',
+                             start, array_to_string(roots, ', ')),
+            HINT = 'Ask about one of those.';
+    END IF;
+    RETURN QUERY SELECT * FROM ingest.fix_status(here, start, roots[1]);
+END $$;
+
+COMMENT ON FUNCTION git.fix_status IS
+    'For each ref, whether it has a change, lacks it or has reverted it, picks included.';
+
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA ingest FROM PUBLIC;

@@ -1,0 +1,355 @@
+-- What ties two commits of one repository. Only each commit's own facts are stored, and ties are
+-- worked out when asked for, so they cannot depend on the order in which commits arrived.
+-- docs/stories.md states the rules.
+--
+-- Each `OFFSET 0` keeps a look-up on its own index, where the planner might start from the other
+-- table and read all of it.
+
+-- A subject, less what release branches put before it.
+CREATE OR REPLACE FUNCTION ingest.bare_title(subject text) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN regexp_replace(subject, '^(\s*(\[[^]]*\]:?|M[0-9]+(-LT[SC])?:|(UPSTREAM|BACKPORT|FROM[A-Z]+):'
+                               '|(DO NOT MERGE( ANYWHERE)?|RESTRICT AUTOMERGE)[ :-]*))+\s*', '');
+
+-- Whether a subject says that it takes a change out: Revert "Revert "X"" does not.
+CREATE OR REPLACE FUNCTION ingest.says_revert(subject text) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN regexp_count(subject, '\mrevert(\^[13579])?(:? \\*"| of )', 1, 'i') % 2 = 1;
+
+CREATE OR REPLACE FUNCTION ingest.has_title(subject text, title text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN subject = title OR right(title, 3) = '...' AND subject ^@ left(title, -3);
+
+-- The versions of files that a commit brings (+1) and takes away (-1).
+CREATE OR REPLACE FUNCTION ingest.versions(commit_id bigint)
+RETURNS TABLE (path text, blob bytea, mode int, sign int) LANGUAGE sql STABLE AS $$
+    SELECT v.* FROM ingest.file_changes f,
+        LATERAL (SELECT p.path FROM ingest.paths p WHERE p.id = f.path_id OFFSET 0) p,
+        LATERAL (VALUES (p.path, f.new_id, f.new_mode, 1),
+                        (coalesce(f.source_path, p.path), f.old_id, f.old_mode, -1)
+        ) v (path, blob, mode, sign)
+    WHERE f.commit_id = versions.commit_id AND v.blob IS NOT NULL
+      AND NOT (f.change = 'copy' AND v.sign < 0)
+$$;
+
+CREATE OR REPLACE FUNCTION ingest.blob_number(blob bytea) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN coalesce(get_byte(blob, 0)::bigint << 24 | get_byte(blob, 1) << 16 | get_byte(blob, 2) << 8
+                | get_byte(blob, 3), 0);
+
+-- The checksums of a change and of its inverse add up to 0. NULL if it has no files.
+CREATE OR REPLACE FUNCTION ingest.checksum(commit_id bigint) RETURNS TABLE (checksum bigint)
+LANGUAGE sql STABLE AS $$
+    SELECT sum(ingest.blob_number(f.new_id)
+               - CASE WHEN f.change = 'copy' THEN 0 ELSE ingest.blob_number(f.old_id) END)::bigint
+    FROM ingest.file_changes f WHERE f.commit_id = checksum.commit_id
+$$;
+
+CREATE OR REPLACE FUNCTION ingest.share_a_path(one bigint, other bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE COST 10000
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+BEGIN
+    RETURN EXISTS (SELECT v.path FROM ingest.versions(one) v
+                   INTERSECT SELECT v.path FROM ingest.versions(other) v);
+END $$;
+
+-- The commits whose changes are the exact inverse of this one's, found through one of its files.
+CREATE OR REPLACE FUNCTION ingest.inverses(revert bigint) RETURNS bigint[] LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    file record;
+BEGIN
+    SELECT * INTO file FROM ingest.versions(revert) v ORDER BY v.sign, length(v.path) DESC LIMIT 1;
+    RETURN ARRAY(
+        SELECT DISTINCT f.commit_id FROM ingest.paths p, LATERAL (
+            SELECT f.commit_id FROM ingest.file_changes f
+            WHERE f.path_id = p.id AND CASE WHEN file.sign < 0 THEN f.new_id = file.blob
+                                            ELSE f.old_id = file.blob END OFFSET 0) f
+        WHERE p.path = file.path AND NOT EXISTS (
+            SELECT FROM (SELECT * FROM ingest.versions(revert)
+                         UNION ALL SELECT * FROM ingest.versions(f.commit_id)) v
+            GROUP BY v.path, v.blob, v.mode HAVING sum(v.sign) <> 0));
+END $$;
+
+-- Of these commits, the ancestor of `sha` that no other one follows.
+CREATE OR REPLACE FUNCTION ingest.nearest(repository int, sha text, candidates bigint[])
+RETURNS text LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    candidate text;
+    best text;
+BEGIN
+    FOR candidate IN
+        SELECT c.sha FROM ingest.commits c
+        WHERE c.id = ANY (candidates) AND c.sha <> nearest.sha AND ingest.holds(repository, c.id)
+        ORDER BY c.committed_at DESC, c.sha
+    LOOP
+        CONTINUE WHEN best IS NOT NULL AND (ingest.ancestry(best, candidate)).verdict IS NOT TRUE;
+        IF (ingest.ancestry(candidate, sha)).verdict THEN
+            best := candidate;
+        END IF;
+    END LOOP;
+    RETURN best;
+END $$;
+
+CREATE OR REPLACE FUNCTION ingest.titled(title text) RETURNS SETOF bigint LANGUAGE sql STABLE AS $$
+    SELECT c.id FROM ingest.commits c,
+        LATERAL (SELECT left(regexp_replace(title, '\.\.\.$', ''), 40) COLLATE "C") t (start)
+    WHERE left(c.subject, 40) COLLATE "C" BETWEEN t.start AND CASE WHEN right(title, 3) = '...'
+              THEN t.start || chr(1114111) ELSE t.start END
+      AND ingest.has_title(c.subject, title) AND cardinality(c.parents) < 2
+$$;
+
+-- The stored commit that one of ingest.commit_names' names means in the message of `sha`.
+CREATE OR REPLACE FUNCTION ingest.named(repository int, sha text, name text) RETURNS text
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    prefix CONSTANT text COLLATE "C" := substr(name, 4);
+    ids bigint[];
+BEGIN
+    IF name ^@ 'id:' THEN
+        RETURN (SELECT min(c.sha) FROM ingest.commits c
+                WHERE c.sha BETWEEN prefix AND prefix || 'g' AND ingest.holds(repository, c.id)
+                HAVING count(*) = 1);
+    END IF;
+    ids := ARRAY(SELECT n.commit_id FROM ingest.commit_names n
+                 WHERE n.name = named.name COLLATE "C" AND n.kind = 'own'
+                   AND ingest.holds(repository, n.commit_id));
+    -- One review may have landed twice, and a copy may have kept its footers.
+    RETURN coalesce(CASE WHEN cardinality(ids) > 1 THEN ingest.nearest(repository, sha, ids) END,
+                    (SELECT c.sha FROM ingest.commits c WHERE c.id = ANY (ids) AND c.sha <> named.sha
+                     ORDER BY c.committed_at, c.sha LIMIT 1));
+END $$;
+
+-- Commits that may have this one as a target. `ingest.targets` has the last word.
+CREATE OR REPLACE FUNCTION ingest.referrers(id bigint, sha text, subject text)
+RETURNS TABLE (commit_id bigint) LANGUAGE sql STABLE AS $$
+    SELECT l.commit_id FROM ingest.commit_links l WHERE l.target_sha = referrers.sha COLLATE "C"
+    UNION ALL
+    SELECT n.commit_id FROM ingest.commit_names n
+    WHERE n.name BETWEEN ('id:' || left(referrers.sha, 7) COLLATE "C")
+                     AND 'id:' || referrers.sha COLLATE "C"
+      AND referrers.sha ^@ substr(n.name, 4)
+    UNION ALL
+    SELECT n.commit_id FROM ingest.commit_names own, LATERAL (
+        SELECT * FROM ingest.commit_names n WHERE n.name = own.name AND n.kind <> 'own' OFFSET 0) n
+    WHERE own.commit_id = referrers.id AND own.kind = 'own'
+    UNION ALL
+    SELECT n.commit_id FROM ingest.commit_names n
+    WHERE n.name BETWEEN ('title:' || left(referrers.subject, 40) COLLATE "C")
+                     AND 'title:' || left(referrers.subject, 40) || CASE
+                         WHEN length(referrers.subject) >= 40 THEN chr(1114111) ELSE '' END
+      AND ingest.has_title(referrers.subject, substr(n.name, 7))
+    UNION ALL
+    SELECT r.commit_id FROM ingest.revert_checksums r
+    WHERE r.checksum = (SELECT -checksum FROM ingest.checksum(referrers.id))
+$$;
+
+-- What a commit reverts, relands or was picked from. A target that is not `stored` is a full ID.
+CREATE OR REPLACE FUNCTION ingest.targets(repository int, id bigint)
+RETURNS TABLE (target text, kind text, evidence text, stored boolean) LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    own CONSTANT text COLLATE "C" := (SELECT c.sha FROM ingest.commits c WHERE c.id = targets.id);
+    link record;
+    stored_kinds text[] := '{}';
+    by_id text[] := '{}';
+    absent text[] := '{}';
+    absent_kinds text[] := '{}';
+    names_one boolean := false;  -- that is not stored, in any form
+    stood_in boolean := false;  -- a name has led to the commit that an absent ID meant
+BEGIN
+    evidence := 'message';
+    stored := true;
+    FOR link IN
+        SELECT l.kind, l.target_sha, EXISTS (
+                   SELECT FROM ingest.commits c
+                   WHERE c.sha = l.target_sha AND ingest.holds(repository, c.id)) AS held
+        FROM ingest.commit_links l WHERE l.commit_id = targets.id ORDER BY l.position
+    LOOP
+        target := link.target_sha;
+        kind := link.kind;
+        IF link.held THEN
+            by_id := by_id || target;
+            stored_kinds := stored_kinds || kind;
+            RETURN NEXT;
+        ELSE
+            absent := absent || target;
+            absent_kinds := absent_kinds || kind;
+            names_one := names_one OR kind <> 'cherry-pick';
+        END IF;
+    END LOOP;
+
+    FOR link IN
+        SELECT n.kind, n.name FROM ingest.commit_names n
+        WHERE n.commit_id = targets.id AND n.kind <> 'own' ORDER BY n.name ^@ 'title:', n.position
+    LOOP
+        kind := link.kind;
+        IF NOT link.name ^@ 'title:' THEN
+            CONTINUE WHEN EXISTS (
+                SELECT FROM ingest.commits c, LATERAL (
+                    SELECT n.name FROM ingest.commit_names n
+                    WHERE n.commit_id = c.id AND n.kind = 'own' OFFSET 0) n
+                WHERE c.sha = ANY (by_id) AND n.name = link.name);
+            target := ingest.named(repository, own, link.name);
+            names_one := names_one OR target IS NULL AND kind <> 'cherry-pick';
+        ELSIF stored_kinds && '{revert,reland}'
+           OR (SELECT cardinality(c.parents) > 1 FROM ingest.commits c WHERE c.id = targets.id) THEN
+            EXIT;
+        ELSIF kind = 'revert' THEN
+            evidence := 'files';
+            target := ingest.nearest(repository, own, ingest.inverses(targets.id));
+            IF target IS NULL AND names_one THEN
+                evidence := 'subject';
+                target := ingest.nearest(repository, own, ARRAY(
+                    SELECT t FROM ingest.titled(substr(link.name, 7)) t
+                    WHERE ingest.share_a_path(t, targets.id)));
+            END IF;
+        ELSE
+            evidence := 'subject';
+            target := ingest.nearest(repository, own, ARRAY(
+                SELECT t FROM ingest.titled(substr(link.name, 7)) t
+                WHERE ingest.is_reverted(repository, t)));
+        END IF;
+        IF target IS NOT NULL THEN
+            stored_kinds := stored_kinds || kind;
+            stood_in := true;
+            RETURN NEXT;
+        END IF;
+    END LOOP;
+
+    -- A pick of a pick lists both, so only the first absent original counts.
+    RETURN QUERY
+    SELECT a.sha, a.kind, 'message', false
+    FROM unnest(absent, absent_kinds) WITH ORDINALITY a (sha, kind, place)
+    WHERE CASE WHEN a.kind <> 'cherry-pick' THEN NOT stood_in
+               ELSE a.kind <> ALL (stored_kinds) AND a.place = array_position(absent_kinds, a.kind) END;
+END $$;
+
+CREATE OR REPLACE FUNCTION ingest.is_reverted(repository int, id bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE COST 10000
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    it record;
+    referrer bigint;
+BEGIN
+    SELECT c.sha, c.subject INTO it FROM ingest.commits c WHERE c.id = is_reverted.id;
+    FOR referrer IN
+        SELECT DISTINCT r.commit_id FROM ingest.referrers(is_reverted.id, it.sha, it.subject) r
+        WHERE ingest.holds(repository, r.commit_id)
+    LOOP
+        IF EXISTS (SELECT FROM ingest.commit_links l WHERE l.commit_id = referrer
+                   AND l.kind = 'revert' AND l.target_sha || '' = it.sha) THEN
+            RETURN true;
+        END IF;
+        -- A `Reland "…"` would ask this same question again.
+        CONTINUE WHEN EXISTS (SELECT FROM ingest.commit_names n WHERE n.commit_id = referrer
+                              AND n.kind = 'reland' AND n.name ^@ 'title:');
+        IF EXISTS (SELECT FROM ingest.targets(repository, referrer) t
+                   WHERE t.target = it.sha AND t.kind = 'revert') THEN
+            RETURN true;
+        END IF;
+    END LOOP;
+    RETURN false;
+END $$;
+
+-- Other commits with its Change-Id, or with its author and author time.
+CREATE OR REPLACE FUNCTION ingest.lookalikes(id bigint, author_email text, authored_at timestamptz)
+RETURNS TABLE (commit_id bigint, evidence text, keys text[], change_id text)
+LANGUAGE sql STABLE AS $$
+    SELECT other.commit_id, 'change-id', ARRAY[own.key, other.key], own.value
+    FROM (SELECT * FROM ingest.trailers t WHERE t.commit_id = lookalikes.id OFFSET 0) own,
+        LATERAL (SELECT * FROM ingest.trailers t WHERE t.value = own.value OFFSET 0) other
+    WHERE own.key IN ('change-id', 'merged-in') AND other.key IN ('change-id', 'merged-in')
+      AND own.value ^@ 'I' AND other.commit_id <> lookalikes.id
+    UNION ALL
+    SELECT c.id, 'author', NULL, NULL
+    FROM (SELECT * FROM ingest.commits c WHERE c.authored_at = lookalikes.authored_at OFFSET 0) c
+    WHERE c.author_email = lookalikes.author_email AND c.id <> lookalikes.id
+$$;
+
+-- The commits that are the same change as this one, though no message says so.
+CREATE OR REPLACE FUNCTION ingest.copies(repository int, id bigint)
+RETURNS TABLE (sha text, evidence text) LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+BEGIN
+    RETURN QUERY
+    SELECT other.sha::text COLLATE "default", max(l.evidence)
+    FROM ingest.commits own,
+        LATERAL (SELECT * FROM ingest.lookalikes(own.id, own.author_email, own.authored_at) l
+                 WHERE ingest.holds(repository, l.commit_id) OFFSET 0) l,
+        LATERAL (SELECT * FROM ingest.commits c WHERE c.id = l.commit_id OFFSET 0) other
+    WHERE own.id = copies.id AND cardinality(own.parents) < 2 AND cardinality(other.parents) < 2
+      AND CASE WHEN l.evidence = 'author'
+               THEN ingest.bare_title(own.subject) = ingest.bare_title(other.subject)
+                    AND ingest.share_a_path(own.id, other.id)
+               ELSE 'change-id' = ANY (l.keys)
+                    AND ingest.says_revert(own.subject) = ingest.says_revert(other.subject) END
+    GROUP BY other.sha;
+END $$;
+
+-- False for most commits, at a small part of the cost of `ingest.ties`.
+CREATE OR REPLACE FUNCTION ingest.may_be_tied(repository int, ids bigint[]) RETURNS SETOF text
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+BEGIN
+    RETURN QUERY
+    SELECT c.sha FROM unnest(ids) member (id),
+        LATERAL (SELECT * FROM ingest.commits c WHERE c.id = member.id OFFSET 0) c,
+        LATERAL (SELECT FROM ingest.commit_links l WHERE l.commit_id = c.id
+                 UNION ALL
+                 SELECT FROM ingest.commit_names n WHERE n.commit_id = c.id AND n.kind <> 'own'
+                 UNION ALL
+                 SELECT FROM ingest.referrers(c.id, c.sha, c.subject)
+                 UNION ALL
+                 SELECT FROM ingest.lookalikes(c.id, c.author_email, c.authored_at) l
+                 WHERE ingest.holds(repository, l.commit_id)
+                 LIMIT 1) tie;
+END $$;
+
+-- Every tie that can be reached from a commit. A `copy` has no direction, and is given both ways.
+-- A pick of a commit that is not stored is one too, since that cannot be shown as the original.
+CREATE OR REPLACE FUNCTION ingest.ties(repository int, start text)
+RETURNS TABLE (source text, target text, kind text, evidence text) LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    queue text[] COLLATE "C" := ARRAY[start];
+    next int := 1;
+    it record;
+    tie record;
+BEGIN
+    WHILE next <= cardinality(queue) LOOP
+        SELECT queue[next] AS sha, c.id, c.subject INTO it
+        FROM (SELECT) one LEFT JOIN ingest.commits c
+            ON c.sha = queue[next] AND ingest.holds(repository, c.id);
+        next := next + 1;
+        FOR tie IN
+            SELECT t.target AS sha, t.kind, t.evidence, t.stored
+            FROM ingest.targets(repository, it.id) t WHERE it.id IS NOT NULL
+            UNION ALL
+            SELECT c.sha, 'copy', c.evidence, true
+            FROM ingest.copies(repository, it.id) c WHERE it.id IS NOT NULL
+            UNION ALL
+            SELECT c.sha COLLATE "default", NULL, NULL, true
+            FROM (SELECT DISTINCT * FROM ingest.referrers(it.id, it.sha, it.subject)) r,
+                LATERAL (SELECT c.id, c.sha FROM ingest.commits c
+                         WHERE c.id = r.commit_id AND c.sha <> ALL (queue)
+                           AND ingest.holds(repository, c.id) OFFSET 0) c
+            WHERE EXISTS (SELECT FROM ingest.targets(repository, c.id) t WHERE t.target = it.sha)
+        LOOP
+            IF tie.sha <> ALL (queue) THEN
+                queue := queue || tie.sha;
+            END IF;
+            CONTINUE WHEN tie.kind IS NULL;
+            evidence := tie.evidence;
+            kind := tie.kind;
+            IF kind = 'cherry-pick' AND NOT tie.stored THEN
+                kind := 'copy';
+                source := tie.sha;
+                target := it.sha;
+                RETURN NEXT;
+            END IF;
+            source := it.sha;
+            target := tie.sha;
+            RETURN NEXT;
+        END LOOP;
+    END LOOP;
+END $$;
