@@ -31,8 +31,8 @@ RETURNS TABLE (path text, blob bytea, mode int, sign int) LANGUAGE sql STABLE AS
 $$;
 
 CREATE OR REPLACE FUNCTION ingest.blob_number(blob bytea) RETURNS bigint LANGUAGE sql IMMUTABLE
-RETURN coalesce(get_byte(blob, 0)::bigint << 24 | get_byte(blob, 1) << 16 | get_byte(blob, 2) << 8
-                | get_byte(blob, 3), 0);
+RETURN coalesce(((get_byte(blob, 0)::bigint * 256 + get_byte(blob, 1)) * 256 + get_byte(blob, 2)) * 256
+                + get_byte(blob, 3), 0);
 
 -- The checksums of a change and of its inverse add up to 0. NULL if it has no files.
 CREATE OR REPLACE FUNCTION ingest.checksum(commit_id bigint) RETURNS TABLE (checksum bigint)

@@ -19,6 +19,7 @@ INTERRUPTED = 130
 # Where each command is, and its line in the list.
 _COMMANDS = {
     "check": ("check:check", "Say what a host allows, and about what a crawl would cost."),
+    "contains": ("contains:contains", "Say which refs have a change, lack it or have reverted it."),
     "db": ("db:db", "Upgrade the schema, back up and restore, or keep the embedded servers up."),
     "enqueue": ("ingest:enqueue", "Queue targets for running workers."),
     "export": ("export:export", "Write a snapshot as Parquet or JSON Lines."),
@@ -26,9 +27,11 @@ _COMMANDS = {
     "feed": ("feed:feed", "Print new commits as JSON Lines."),
     "forget": ("failures:forget", "Take failures off the list without mending them."),
     "ingest": ("ingest:ingest", "Store commits, ranges or repositories, and wait for them."),
+    "log": ("log:log", "Print a range's commits, or its release notes."),
     "people": ("people:people", "Say who is who: a mailmap of your own, and bots."),
     "repo": ("repo:repo", "List, remove or rename stored repositories."),
     "retry": ("failures:retry", "Replay failures."),
+    "retry": ("ingest:retry", "Replay failures."),
     "scheduler": ("processes:scheduler", "Start due crawls, and send due or lost work again."),
     "search": ("search:search", "Find commits by the words of their messages."),
     "serve": ("serving:serve", "Answer over HTTP: events, targets, the page and metrics."),

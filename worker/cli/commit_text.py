@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
-from worker.query.commits import Details, Row
+from worker.query.commits import Commit, Details, File, Person, Place
+from worker.query.log_text import SHORT_ID
+from worker.query.stories import Story
 from worker.text import count, printable
 
 _REFS_SHOWN = 20
+_GITLINK = "160000"
 _LINK_LABELS = {
     "revert": ("Reverts", "Reverted by"),
     "reland": ("Relands", "Relanded as"),
@@ -13,67 +16,81 @@ _LINK_LABELS = {
 }
 
 
-def lines(details: Details, *, all_refs: bool) -> Iterator[str]:
-    for label, value in (*_facts(details), *_places(details, all_refs)):
+def lines(commit: Details, *, all_refs: bool) -> Iterator[str]:
+    places = [fact for place in commit.places for fact in _place(place, all_refs)]
+    for label, value in (*_facts(commit), *places):
         yield printable(f"{label:<12} {value}")
     yield ""
-    message = details.commit["message"].replace("\r\n", "\n").removesuffix("\n")
+    message = commit.message.replace("\r\n", "\n").removesuffix("\n")
     for line in message.split("\n"):
         yield printable(f"    {line}", keep="\t").rstrip(" ")
     yield ""
-    yield from map(printable, _files(details))
+    yield from map(printable, _files(commit))
 
 
-def _facts(details: Details) -> Iterator[tuple[str, str]]:
-    commit = details.commit
-    yield "Commit", commit["sha"]
-    for parent in commit["parents"]:
+def story_lines(story: Story) -> Iterator[str]:
+    for member in story.members:
+        tie = f" of {member.of_sha[:SHORT_ID]} ({member.evidence})" if member.of_sha else ""
+        yield printable(f"{member.sha[:SHORT_ID]}  {member.role}{tie}  {member.subject}")
+
+
+def _facts(commit: Details) -> Iterator[tuple[str, str]]:
+    yield "Commit", commit.sha
+    for parent in commit.parents:
         yield "Parent", parent
-    for role in ("author", "committer"):
-        if (name := commit[f"{role}_name"]) is not None:
-            yield role.title(), f"{name} <{commit[f'{role}_email']}>  {_time(commit, role)}"
-    for position in details.positions:
-        yield "Position", f"{position['ref']}@{{#{position['number']}}}"
-    for bug in details.bugs:
-        yield "Fixes" if bug["fixes"] else "Bug", bug["bug"]
-    for link in details.links:
-        subject = "(not stored)" if link["subject"] is None else link["subject"]
-        yield _LINK_LABELS[link["kind"]][link["incoming"]], f"{link['sha']}  {subject}"
+    for role, person in (("Author", commit.author), ("Committer", commit.committer)):
+        if person:
+            yield role, f"{person.name} <{person.email}>  {_time(person, commit.times_exact)}"
+    for position in commit.positions:
+        yield "Position", f"{position.ref}@{{#{position.number}}}"
+    for bug in commit.bugs:
+        yield "Fixes" if bug.fixes else "Bug", bug.bug
+    for link in commit.links:
+        subject = "(not stored)" if link.subject is None else link.subject
+        yield _LINK_LABELS[link.kind][link.incoming], f"{link.sha}  {subject}"
 
 
-def _time(commit: Row, role: str) -> str:
-    time, offset = commit[f"{role}_time"], commit[f"{role}_utc_offset"]
+def _time(person: Person, exact: bool) -> str:
+    time, offset = person.local_time, person.utc_offset
     if time is None:
         return "(time unknown)"
     if offset is None:
-        return f"{time} UTC{'' if commit['times_exact'] else ' (assumed)'}"
+        return f"{time} UTC{'' if exact else ' (assumed)'}"
     hours, minutes = divmod(abs(offset), 60)
     return f"{time} {'-' if offset < 0 else '+'}{hours:02}{minutes:02}"
 
 
-def _places(details: Details, all_refs: bool) -> Iterator[tuple[str, str]]:
-    for holder in details.holders:
-        yield "Repository", holder["url"]
-        shown = holder["names"] if all_refs else holder["names"][:_REFS_SHOWN]
-        for name in shown:
-            yield "In ref", name
-        if more := len(holder["names"]) - len(shown):
-            yield "", f"... and {count(more, 'more ref')}, which --all-refs lists"
-        if holder["missing"]:
-            yield "", f"Other refs may contain it: commit {holder['missing']} is not stored."
+def _place(place: Place, all_refs: bool) -> Iterator[tuple[str, str]]:
+    yield "Repository", place.repository
+    shown = place.refs if all_refs else place.refs[:_REFS_SHOWN]
+    for name in shown:
+        yield "In ref", name
+    if more := len(place.refs) - len(shown):
+        yield "", f"... and {count(more, 'more ref')}, which --all-refs lists"
+    if place.missing:
+        yield "", f"Other refs may contain it: commit {place.missing} is not stored."
+    for story in place.stories:
+        if len(story.members) > 1:
+            for number, line in enumerate(story_lines(story)):
+                yield "" if number else "Story", line
 
 
-def _files(details: Details) -> Iterator[str]:
-    commit, files = details.commit, details.files
-    if commit["is_merge"] and not files:
+def _files(commit: Commit) -> Iterator[str]:
+    is_merge = len(commit.parents) > 1
+    if is_merge and not commit.files:
         yield "A merge. `ingest --patches` stores what it changed against its first parent."
-    elif not (commit["is_merge"] or commit["files_known"]):
+    elif not (is_merge or commit.files_known):
         yield "Its files are not known. Ingest its URL to complete it."
     else:
-        against = " against the first parent" if commit["is_merge"] else ""
-        yield f"{count(len(files), 'file')} changed{against}"
-    for file in files:
-        source = f"{file['old_path']} -> " if file["change"] in ("rename", "copy") else ""
-        added, deleted = file["lines_added"], file["lines_deleted"]
-        counts = "" if added is None else f"  +{added} -{deleted}"
-        yield f"  {file['change']:<6}  {source}{file['path']}{counts}"
+        against = " against the first parent" if is_merge else ""
+        yield f"{count(len(commit.files), 'file')} changed{against}"
+    for file in commit.files:
+        source = f"{file.old_path} -> " if file.change in ("rename", "copy") else ""
+        yield f"  {file.change:<6}  {source}{file.path}{_amount(file)}"
+
+
+def _amount(file: File) -> str:
+    sides = (file.old_mode, file.old_id), (file.new_mode, file.new_id)
+    if pins := [sha or "" for mode, sha in sides if mode == _GITLINK]:
+        return f"  {'..'.join(pins)}"
+    return "" if file.lines_added is None else f"  +{file.lines_added} -{file.lines_deleted}"

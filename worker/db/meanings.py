@@ -10,6 +10,11 @@ from worker.db.connection import Transaction, as_json, id_array
 from worker.db.feed import News
 from worker.records import Meaning
 
+DUE = (
+    "Some messages were read by an older release, so picks, reverts and bugs may be missed. "
+    "Run: gitiles-ingest db rederive"
+)
+
 # Each field of a Meaning, with its model and the columns that its pairs fill.
 _TABLES: dict[str, tuple[Any, Any, Any]] = {
     "trailers": (Trailer, Trailer.key, Trailer.value),

@@ -1,0 +1,125 @@
+"""The `log` command."""
+
+from dataclasses import replace
+
+import click
+import msgspec
+
+from worker.cli import lookup, options
+from worker.cli.output import print_json, say
+from worker.db import meanings
+from worker.db.connection import Database
+from worker.errors import NotStoredError, PermanentError
+from worker.ledger.job import Options
+from worker.query import log as logs
+from worker.query import log_text
+from worker.query.log import Ends, Log, Question
+from worker.query.log_text import Grouping
+from worker.query.reading import reading
+from worker.runtime import services
+from worker.targets import RangeTarget
+
+_FORMATS = {"text": log_text.as_text, "markdown": log_text.as_markdown}
+
+
+@click.command()
+@click.argument("text", metavar="RANGE")
+@options.repo
+@click.option(
+    "--path",
+    "paths",
+    multiple=True,
+    metavar="DIR",
+    help="Only commits that touch this folder or file; repeatable.",
+)
+@click.option("--net", is_flag=True, help="Leave out what was reverted, or had already shipped.")
+@click.option("--group-by", type=click.Choice(["bug", "directory"], case_sensitive=False))
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice([*_FORMATS, "json"], case_sensitive=False),
+    default="text",
+    show_default=True,
+)
+@options.timeout
+def log(
+    text: str,
+    repo: str | None,
+    paths: tuple[str, ...],
+    net: bool,
+    group_by: Grouping | None,
+    form: str,
+    timeout: float | None,
+) -> None:
+    """Print a range's commits, newest first, with reverted ones marked.
+
+    RANGE is a range's URL, or OLD..NEW with --repo. What is not stored is fetched first.
+
+    \b
+    Examples:
+      gitiles-ingest log https://go.googlesource.com/tools/+log/v0.20.0..v0.21.0/go/ssa
+      gitiles-ingest log v0.20.0..v0.21.0 --repo tools --net --group-by bug --format markdown
+    """
+    target, path = logs.parse_range(text.strip(), lookup.repository_url(repo))
+    with services.connect(create=True) as running:
+        target, path = _fetched(running.database, target, path, timeout)
+        question = Question(target.repository, target.old, target.new, paths, net)
+        if path:
+            question = replace(question, paths=(path, *paths))
+        answer = _read(running.database, question, timeout)
+    if form == "json":
+        print_json(_as_json(answer, group_by))
+    else:
+        for line in _FORMATS[form](answer, group_by):
+            print(line)
+    if form == "text":
+        say(f"{log_text.summary(answer)}.")
+
+
+def _fetched(
+    database: Database, target: RangeTarget, path: str, timeout: float | None
+) -> tuple[RangeTarget, str]:
+    """The range and the path, told apart, once the range is stored."""
+    with reading(database) as tx:
+        if found := logs.locate(tx, target, path):
+            target, path = found
+            if logs.is_stored(tx, logs.ends(tx, target.repository, target.old, target.new)):
+                return found
+    lookup.fetch(database, [target], Options(), timeout)
+    with reading(database) as tx:
+        return logs.locate(tx, target, path) or (target, path)
+
+
+def _read(database: Database, question: Question, timeout: float | None) -> Log:
+    """What had already shipped is in NEW..OLD, so that is fetched too."""
+    with reading(database) as tx:
+        ends = logs.ends(tx, question.repository, question.old, question.new)
+        way_back = Ends(ends.repository, ends.new, ends.old)
+        is_whole = logs.is_stored(tx, way_back)
+        if meanings.is_due(tx):
+            say(f"Note: {meanings.DUE}")
+    if not is_whole:
+        try:
+            lookup.fetch(database, [RangeTarget(**vars(way_back))], Options(), timeout)
+        except PermanentError as error:
+            if question.net:
+                raise
+            say(f"Note: what only {question.old} has could not be fetched. {error}")
+    with reading(database) as tx:
+        answer = logs.read(tx, question)
+    if question.net and any(entry.sha and entry.net is None for entry in answer.entries):
+        raise NotStoredError(
+            f"The net change depends on {question.new}..{question.old}, which could not be told. "
+            f"Crawl the repository: gitiles-ingest ingest {ends.repository}"
+        )
+    return answer
+
+
+def _as_json(answer: Log, grouping: Grouping | None) -> object:
+    document = msgspec.to_builtins(answer)
+    if grouping:
+        document["groups"] = [
+            {grouping: key, "commits": [entry.sha for entry in entries]}
+            for key, entries in log_text.groups(answer, grouping)
+        ]
+    return document

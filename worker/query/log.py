@@ -1,0 +1,156 @@
+"""The commits of a range, with what is reverted and what is the net change."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+from psycopg.errors import NoDataFound
+
+from worker.db.connection import Transaction
+from worker.errors import UsageError
+from worker.targets import RangeTarget, parse_target
+from worker.targets.pasted import unwrap
+
+_ENDS = """
+SELECT (SELECT url FROM ingest.repositories WHERE id = here), ends.old, ends.new
+FROM ingest.repository_id(%(repository)s) here, ingest.range_ends(here, %(old)s, %(new)s) ends
+"""
+
+# A commit whose files are not known may touch any path, so it stays. A merge lists none.
+# Times are text, since Python's own type ends with the year 9999.
+ENTRIES = """
+SELECT l.repository, l.sha, l.dependency, l.rolled_by, l.removed, l.reverted_by, l.net, l.problem,
+       c.subject, c.author_name, c.author_email, to_json(c.committed_at) #>> '{}',
+       ARRAY(SELECT git.bug_key(b.bug) FROM ingest.commit_bugs b WHERE b.commit_id = c.id
+             GROUP BY 1 ORDER BY min(b.position)),
+       files.directory
+FROM git.log(%(repository)s, %(old)s, %(new)s, %(deps)s) WITH ORDINALITY l
+LEFT JOIN LATERAL (SELECT * FROM ingest.commits c WHERE c.sha = l.sha OFFSET 0) c ON true,
+LATERAL (
+    SELECT mode() WITHIN GROUP (ORDER BY coalesce(
+               substring(f.path, '^[^/]+/(?:[^/]+/)?'), '') COLLATE "C") AS directory,
+           bool_or(concat_ws('/', l.dependency, f.path, '') ^@ ANY (%(paths)s::text[])
+                   OR concat_ws('/', l.dependency, f.source_path, '') ^@ ANY (%(paths)s::text[])
+           ) AS touched
+    FROM (SELECT (SELECT p.path FROM ingest.paths p WHERE p.id = f.path_id), f.source_path
+          FROM ingest.file_changes f WHERE f.commit_id = c.id OFFSET 0) f) files
+WHERE (cardinality(%(paths)s::text[]) = 0 OR files.touched
+       OR (c.files_known OR cardinality(c.parents) > 1) IS NOT TRUE)
+  AND (NOT %(net)s OR l.net IS NOT FALSE)
+ORDER BY l.ordinality OFFSET %(offset)s LIMIT %(limit)s
+"""
+
+_IS_STORED = """
+SELECT (ingest.between(here, %(old)s, %(new)s)).ids IS NOT NULL
+FROM ingest.repository_id(%(repository)s) here
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of git.log, with its commit's subject, author, time, bugs and main directory."""
+
+    repository: str
+    sha: str | None
+    dependency: str | None
+    rolled_by: str | None
+    removed: bool | None
+    reverted_by: str | None
+    net: bool | None
+    problem: str | None
+    subject: str | None
+    author_name: str | None
+    author_email: str | None
+    committed_at: str | None
+    bugs: list[str]
+    directory: str | None
+
+
+@dataclass(frozen=True)
+class Question:
+    """With `net`, only the net change; with `paths`, only what touches those files or folders."""
+
+    repository: str
+    old: str
+    new: str
+    paths: Sequence[str] = ()
+    net: bool = False
+    deps: bool = False
+
+
+@dataclass(frozen=True)
+class Ends:
+    """A range's repository by its URL, and its two ends by their IDs."""
+
+    repository: str
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class Log:
+    """The commits of a range, newest first."""
+
+    repository: str
+    old: str
+    new: str
+    old_sha: str
+    new_sha: str
+    paths: list[str]
+    net: bool
+    entries: list[Entry]
+
+
+def read(tx: Transaction, question: Question, offset: int = 0, limit: int | None = None) -> Log:
+    found = ends(tx, question.repository, question.old, question.new)
+    rows = tx.rows(ENTRIES, **parameters(question, offset, limit))
+    names, paths = (question.old, question.new), _cleaned(question.paths)
+    entries = [Entry(*row) for row in rows]
+    return Log(found.repository, *names, found.old, found.new, paths, question.net, entries)
+
+
+def parameters(question: Question, offset: int = 0, limit: int | None = None) -> dict[str, Any]:
+    """For ENTRIES, whose rows are the fields of an Entry."""
+    folders = [f"{path}/" for path in _cleaned(question.paths)]
+    return vars(question) | {"paths": folders, "offset": offset, "limit": limit}
+
+
+def ends(tx: Transaction, repository: str, old: str, new: str) -> Ends:
+    return Ends(*tx.rows(_ENDS, repository=repository, old=old, new=new)[0])
+
+
+def is_stored(tx: Transaction, ends: Ends) -> bool:
+    return bool(tx.value(_IS_STORED, **vars(ends)))
+
+
+def parse_range(text: str, repository: str | None = None) -> tuple[RangeTarget, str]:
+    """A range's URL, or `A..B` in the repository at that URL; and the path that plainly follows."""
+    match parse_target(text, repo=repository, allow_files=False):
+        case [RangeTarget() as target]:
+            tail = unquote(re.split("[?#]", unwrap(text))[0]).partition("..")[2]
+            return target, "/".join(re.split("/+", tail)[target.new.count("/") + 1 :]).strip("/")
+    raise UsageError("That is not a range. Give REPO/+log/OLD..NEW, or OLD..NEW with --repo.")
+
+
+def locate(tx: Transaction, target: RangeTarget, path: str) -> tuple[RangeTarget, str] | None:
+    """Parts `v2/lib` into the longest revision that is stored, and a path. None if none is."""
+    parts = target.new.split("/")
+    for length in range(len(parts), 0, -1):
+        new = "/".join(parts[:length])
+        try:
+            with tx.driver.transaction():
+                ends(tx, target.repository, target.old, new)
+        except NoDataFound:
+            continue
+        rest = "/".join([*parts[length:], path]).strip("/")
+        return RangeTarget(target.repository, target.old, new), rest
+    return None
+
+
+def _cleaned(paths: Sequence[str]) -> list[str]:
+    """As `./net/` or `//net` may be typed. The top folder holds everything, so it filters nothing."""
+    cleaned = [posixpath.normpath(path.strip("/") or ".") for path in paths]
+    return [] if "." in cleaned else cleaned

@@ -1,0 +1,98 @@
+"""A log in words, as plain text or as Markdown. Text from commits stays text in both."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal
+from urllib.parse import quote, urlsplit
+
+from worker.query import versions
+from worker.query.log import Entry, Log
+from worker.text import count, markdown, printable
+
+Grouping = Literal["bug", "directory"]
+SHORT_ID = 10
+
+_UNGROUPED = {"bug": "No bug", "directory": "No directory"}
+
+
+def groups(log: Log, grouping: Grouping | None) -> list[tuple[str | None, list[Entry]]]:
+    """A commit is under each of its bugs. Those with no bug, or no files, come last under None."""
+    found: defaultdict[str | None, list[Entry]] = defaultdict(list)
+    for entry in log.entries:
+        for key in _keys(entry, grouping) or [None]:
+            found[key].append(entry)
+    return sorted(found.items(), key=lambda group: (not group[0], versions.order(group[0] or "")))
+
+
+def _keys(entry: Entry, grouping: Grouping | None) -> list[str | None]:
+    if grouping == "directory" and entry.directory is not None:
+        folder = f"{entry.dependency}/{entry.directory}" if entry.dependency else entry.directory
+        return [folder or "./"]
+    return [*entry.bugs] if grouping == "bug" else []
+
+
+def summary(log: Log) -> str:
+    commits = [entry for entry in log.entries if entry.sha]
+    words = count(len(commits), "commit") + " of net change" * log.net
+    if log.paths:
+        words += f" in {', '.join(log.paths)}"
+    if reverted := sum(entry.reverted_by is not None for entry in commits):
+        words += f", {reverted:,} of them reverted"
+    return words
+
+
+def as_text(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
+    for number, (key, entries) in enumerate(groups(log, grouping)):
+        if grouping:
+            yield from [""] * bool(number)
+            yield printable(key or _UNGROUPED[grouping])
+        for entry in entries:
+            yield printable("  " * bool(grouping) + _text_line(entry))
+
+
+def _text_line(entry: Entry) -> str:
+    day = (entry.committed_at or "").partition("T")[0]
+    mark = f"[reverted by {entry.reverted_by[:SHORT_ID]}] " if entry.reverted_by else ""
+    author = f"  ({entry.author_name})" if entry.author_name else ""
+    return f"{(entry.sha or '')[:SHORT_ID]}  {day:<10}  {mark}{entry.subject}{author}"
+
+
+def as_markdown(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
+    address = f"{log.repository}/+log/{log.old_sha}..{log.new_sha}"
+    yield f"{_link(f'{log.old}..{log.new}', address)}: {markdown(summary(log))}."
+    for key, entries in groups(log, grouping):
+        if grouping:
+            url = bug_url(log.repository, key) if key and grouping == "bug" else None
+            yield from ("", f"### {_link(key or _UNGROUPED[grouping], url)}")
+        yield ""
+        yield from map(_markdown_line, entries)
+
+
+def _markdown_line(entry: Entry) -> str:
+    line = f"- {_commit_link(entry.repository, entry.sha or '')} {markdown(entry.subject or '')}"
+    if entry.author_name:
+        line += f" ({markdown(entry.author_name)})"
+    if entry.reverted_by:
+        line += f" **reverted by {_commit_link(entry.repository, entry.reverted_by)}**"
+    return line
+
+
+def _commit_link(repository: str, sha: str) -> str:
+    return f"[`{sha[:SHORT_ID]}`]({quote(f'{repository}/+/{sha}', safe=':/+%[]')})"
+
+
+def _link(text: str, url: str | None) -> str:
+    return f"[{markdown(text)}]({quote(url, safe=':/+%[]')})" if url else markdown(text)
+
+
+def bug_url(repository: str, key: str) -> str | None:
+    """Only where the key and the repository's host leave no doubt of the tracker."""
+    host = urlsplit(repository).hostname or ""
+    if github := re.fullmatch(r"([\w-]+/\w[\w.-]*)#([0-9]+)", key):
+        return f"https://github.com/{github[1]}/issues/{github[2]}"
+    if re.fullmatch("[0-9]{8,}", key) and host.endswith(".googlesource.com"):
+        return f"https://issuetracker.google.com/issues/{key}"
+    if re.fullmatch("T[0-9]+", key) and host.endswith(".wikimedia.org"):
+        return f"https://phabricator.wikimedia.org/{key}"
+    return None
