@@ -151,6 +151,6 @@ def locate(tx: Transaction, target: RangeTarget, path: str) -> tuple[RangeTarget
 
 
 def _cleaned(paths: Sequence[str]) -> list[str]:
-    """As `./net/` or `//net` may be typed. The top folder holds everything, so it filters nothing."""
+    """As `./net/` or `//net` may be typed. The top folder filters nothing."""
     cleaned = [posixpath.normpath(path.strip("/") or ".") for path in paths]
     return [] if "." in cleaned else cleaned

@@ -2,7 +2,9 @@
 
 import re
 
-_PREVIEW = re.compile(r"(?<=[0-9])[-._~]?(?:alpha|beta|rc|pre(?:view)?|dev|[ab](?=[0-9]+$))(?![a-z])")
+_PREVIEW = re.compile(
+    r"(?<=[0-9])[-._~]?(?:alpha|beta|rc|pre(?:view)?|dev|[ab](?=[0-9]+$))(?![a-z])"
+)
 _NUMBER = re.compile(r"[0-9]+")
 
 
