@@ -29,7 +29,7 @@ class Commit(Base):
         CheckConstraint("NOT (files_known AND cardinality(parents) > 1)", name="merge_files"),
         CheckConstraint("patch IN ('stored', 'refused')", name="patch"),
         radix_index("author_email"),
-        Index("commits_subject_start", text('("left"(subject, 40) COLLATE "C")')),
+        Index("commits_subject_start", text('"left"(subject COLLATE "C", 40)')),
         Index(
             "commits_without_files",
             "id",

@@ -92,7 +92,7 @@ END $$;
 CREATE OR REPLACE FUNCTION ingest.titled(title text) RETURNS SETOF bigint LANGUAGE sql STABLE AS $$
     SELECT c.id FROM ingest.commits c,
         LATERAL (SELECT left(regexp_replace(title, '\.\.\.$', ''), 40) COLLATE "C") t (start)
-    WHERE left(c.subject, 40) COLLATE "C" BETWEEN t.start AND CASE WHEN right(title, 3) = '...'
+    WHERE left(c.subject COLLATE "C", 40) BETWEEN t.start AND CASE WHEN right(title, 3) = '...'
               THEN t.start || chr(1114111) ELSE t.start END
       AND ingest.has_title(c.subject, title) AND cardinality(c.parents) < 2
 $$;

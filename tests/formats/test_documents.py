@@ -13,7 +13,7 @@ OLD, NEW = bytes.fromhex(A), bytes.fromhex(B)
 def test_every_field_of_a_commit_is_read():
     ada = Person("Ada", "ada@example.com", SECONDS, -240)
     change = FileChange("modify", "a.txt", None, OLD, NEW, 0o100644, 0o100755, None)
-    meaning = Meaning("Subject", [], [], [], [])
+    meaning = Meaning("Subject", [], [], [], [], [])
     expected = Commit(A, TREE, [B], ada, ada, "Subject\n", meaning, [change], True)
     assert formats.commit(body(entry())) == expected
     assert formats.commits(body(entry())).commits == [expected]

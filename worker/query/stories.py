@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Literal
 
 from worker.db.connection import Transaction
-from worker.jobs.crawl.globs import Coverage
+from worker.jobs.crawl.listings import Coverage
 from worker.query import versions
 
 Role = Literal["original", "cherry-pick", "revert", "reland"]

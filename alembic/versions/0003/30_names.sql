@@ -15,7 +15,7 @@ CREATE TABLE ingest.revert_checksums (
 );
 CREATE INDEX revert_checksums_checksum ON ingest.revert_checksums (checksum);
 
-CREATE INDEX commits_subject_start ON ingest.commits (("left"(subject, 40) COLLATE "C"));
+CREATE INDEX commits_subject_start ON ingest.commits ("left"(subject COLLATE "C", 40));
 
 CREATE TABLE ingest.rederive_due (
     id integer NOT NULL,

@@ -85,6 +85,12 @@ def test_the_read_grants_open_every_view_and_reading_function(project, reader):
         "refs_containing('team/project', 'v1.0')",
         "file_history('team/project', 'net/socket.cc')",
         "search('leak')",
+        "commits_of('team/project', 'v1.0')",
+        "log('team/project', 'v1.1', 'main')",
+        "story('team/project', 'v1.1')",
+        "fix_status('team/project', 'v1.1')",
+        "bug_key('b/4242')",
+        "bug_mentions('b/4242')",
         "feed(0, 10)",
         "job_status(1)",
     ]

@@ -31,8 +31,8 @@ RETURNS TABLE (path text, blob bytea, mode int, sign int) LANGUAGE sql STABLE AS
 $$;
 
 CREATE OR REPLACE FUNCTION ingest.blob_number(blob bytea) RETURNS bigint LANGUAGE sql IMMUTABLE
-RETURN coalesce(get_byte(blob, 0)::bigint << 24 | get_byte(blob, 1) << 16 | get_byte(blob, 2) << 8
-                | get_byte(blob, 3), 0);
+RETURN coalesce(((get_byte(blob, 0)::bigint * 256 + get_byte(blob, 1)) * 256 + get_byte(blob, 2)) * 256
+                + get_byte(blob, 3), 0);
 
 -- The checksums of a change and of its inverse add up to 0. NULL if it has no files.
 CREATE OR REPLACE FUNCTION ingest.checksum(commit_id bigint) RETURNS TABLE (checksum bigint)
@@ -104,7 +104,7 @@ END $$;
 CREATE OR REPLACE FUNCTION ingest.titled(title text) RETURNS SETOF bigint LANGUAGE sql STABLE AS $$
     SELECT c.id FROM ingest.commits c,
         LATERAL (SELECT left(regexp_replace(title, '\.\.\.$', ''), 40) COLLATE "C") t (start)
-    WHERE left(c.subject, 40) COLLATE "C" BETWEEN t.start AND CASE WHEN right(title, 3) = '...'
+    WHERE left(c.subject COLLATE "C", 40) BETWEEN t.start AND CASE WHEN right(title, 3) = '...'
               THEN t.start || chr(1114111) ELSE t.start END
       AND ingest.has_title(c.subject, title) AND cardinality(c.parents) < 2
 $$;
