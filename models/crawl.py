@@ -45,6 +45,7 @@ class AwaitedCommits(Base):
     repository_id: Mapped[int] = mapped_column(ForeignKey("repositories.id"), index=True)
     origin: Mapped[Bytewise | None]  # a tip that reaches them
     shas: Mapped[list[str]]
+    samples: Mapped[list[str]] = mapped_column(server_default="{}")  # for a fork to compare
 
 
 class Peeled(Base):
@@ -55,16 +56,41 @@ class Peeled(Base):
     repository_id: Mapped[RepositoryKey]
     object: Mapped[Bytewise] = mapped_column(primary_key=True)
     sha: Mapped[Bytewise | None]
+    expires_at: Mapped[datetime | None]  # where the host did not say that it is no commit
 
 
 class PendingRef(Base):
-    """A change that the running crawl has seen, and publishes when it ends."""
+    """A change that the running crawl has seen, and publishes once its history is stored."""
 
     __tablename__ = "pending_refs"
 
     repository_id: Mapped[RepositoryKey]
     name: Mapped[Bytewise] = mapped_column(primary_key=True)
     sha: Mapped[Bytewise | None]  # NULL: deleted
+
+
+class LogSize(Base):
+    """The longest log that a host has answered of late, once a longer one has failed."""
+
+    __tablename__ = "log_sizes"
+
+    host: Mapped[str] = mapped_column(primary_key=True)
+    with_files: Mapped[bool] = mapped_column(primary_key=True)
+    size: Mapped[int]
+
+
+class ZoneWitness(Base):
+    """A commit whose time a host printed in UTC. One for January and one for July settle it."""
+
+    __tablename__ = "zone_witnesses"
+
+    repository_id: Mapped[int] = mapped_column(
+        ForeignKey("repositories.id", ondelete="CASCADE"), primary_key=True
+    )
+    month: Mapped[Key]
+    sha: Mapped[Bytewise]
+    seconds: Mapped[Big]
+    checked_at: Mapped[datetime] = mapped_column(server_default=func.now())
 
 
 class Watch(Base):

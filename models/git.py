@@ -1,6 +1,7 @@
 """What Git has: repositories, commits, their files, and refs."""
 
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import CheckConstraint, Enum, ForeignKey, Identity, Index, SmallInteger, func, text
 from sqlalchemy.orm import Mapped, mapped_column
@@ -20,6 +21,7 @@ class Repository(Base):
     default_branch: Mapped[str | None]
     last_crawled_at: Mapped[datetime | None]
     crawl_job_id: Mapped[Big | None]  # the crawl whose turn it is, or last was
+    crawled_with: Mapped[dict[str, Any] | None]  # the options of that crawl, if it has succeeded
 
 
 class Commit(Base):
@@ -29,6 +31,7 @@ class Commit(Base):
         CheckConstraint("NOT (files_known AND cardinality(parents) > 1)", name="merge_files"),
         CheckConstraint("patch IN ('stored', 'refused')", name="patch"),
         radix_index("author_email"),
+        Index("commits_refused_patches", "id", postgresql_where=text("patch = 'refused'")),
         Index("commits_subject_start", text('"left"(subject COLLATE "C", 40)')),
         Index(
             "commits_without_files",
@@ -49,6 +52,8 @@ class Commit(Base):
     tree: Mapped[Bytewise]
     parents: Mapped[list[str]]
     patch: Mapped[str | None]
+    patch_refusals: Mapped[int | None] = mapped_column(SmallInteger)
+    patch_due_at: Mapped[datetime | None]  # when a watch may ask for a refused patch again
     author_name: Mapped[str | None]
     author_email: Mapped[str | None]
     committer_name: Mapped[str | None]

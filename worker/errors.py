@@ -41,6 +41,10 @@ class DeniedError(PermanentError):
     """The host wants credentials, or refuses the ones it got."""
 
 
+class RepositoryLostError(PermanentError):
+    """The host has stopped serving the whole repository, in the middle of its work."""
+
+
 class WrongDocumentError(PermanentError):
     """Whole JSON, but not what was wanted: a tree, a list of refs, a malformed commit."""
 
@@ -58,7 +62,11 @@ class UnreachableError(PassingError):
 
 
 class TooSlowError(PassingError):
-    """A request ran past its time limit."""
+    """A request ran past its time limit, or was more than the host could answer."""
+
+
+class GatewayError(PassingError):
+    """The answer was 502 or 504, as when a proxy has stopped waiting for the host."""
 
 
 class HostError(PassingError):
@@ -87,3 +95,7 @@ class HostBusyError(IngestError):
 
 class ThrottledError(HostBusyError):
     """The host itself answered this request with 429 or 503."""
+
+
+class UnavailableError(ThrottledError):
+    """The answer was 503, which may also be a proxy's, to a request that took too long."""

@@ -17,7 +17,7 @@ _HOST = re.compile(r"(?:https?://)?((?:[a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::\d+)?)/?
 _NAMES = (
     *("DATABASE_URL", "REDIS_URL", "HOME", "CONDA_MIRROR", "LOG_LEVEL", "COMMAND"),
     *("RATE", "HOST_RATES", "HOST_TOKENS", "IN_FLIGHT", "API_TOKEN", "ALLOWED_HOSTS"),
-    *("LEASE_SECONDS", "REQUEST_SECONDS", "RETRY_SECONDS"),
+    *("LEASE_SECONDS", "REQUEST_SECONDS", "RETRY_SECONDS", "PAGE_SIZE"),
     *("READ_TOKEN", "READ_SECONDS"),
     *("HOST_TOKEN_FILES", "COOKIE_FILE", "MIRRORS"),
 )
@@ -49,6 +49,7 @@ class Settings:
     allowed_hosts: frozenset[str]
     mirrors: Mapping[str, str]
     in_flight: int
+    page_size: int
     lease_seconds: float
     request_seconds: float
     retry_seconds: float
@@ -91,6 +92,7 @@ class Settings:
             ),
             mirrors=_mirrors(get("MIRRORS")),
             in_flight=math.ceil(positive("IN_FLIGHT", "4")),
+            page_size=math.ceil(positive("PAGE_SIZE", "1000")),
             lease_seconds=positive("LEASE_SECONDS", "30"),
             request_seconds=positive("REQUEST_SECONDS", "300"),
             retry_seconds=positive("RETRY_SECONDS", "1"),

@@ -1,9 +1,12 @@
 -- A crawl's refs, for worker/jobs/crawl/refs.py.
 
 -- Remembers what a tag's listed ID leads to: a commit, or with NULL something else.
-CREATE OR REPLACE FUNCTION ingest.peel(repository int, listed text, peeled text) RETURNS void
-LANGUAGE sql AS $$
-    INSERT INTO ingest.peeled VALUES (repository, listed, peeled) ON CONFLICT DO NOTHING;
+CREATE OR REPLACE FUNCTION ingest.peel(repository int, listed text, peeled text, sure boolean)
+RETURNS void LANGUAGE sql AS $$
+    INSERT INTO ingest.peeled (repository_id, object, sha, expires_at)
+    VALUES (repository, listed, peeled, CASE WHEN NOT sure THEN now() + interval '1 day' END)
+    ON CONFLICT (repository_id, object)
+    DO UPDATE SET sha = excluded.sha, expires_at = excluded.expires_at;
 
     UPDATE ingest.pending_refs SET sha = peeled WHERE repository_id = repository AND sha = listed;
 

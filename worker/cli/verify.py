@@ -84,6 +84,11 @@ def _report(found: "Findings", url: str, refs: Sequence[str]) -> None:
             print_lines(f"{title}: {len(items):,}", *(f"  {item}" for item in items[:_SHOWN]))
         if len(items) > _SHOWN:
             print_lines(f"  ... and {len(items) - _SHOWN:,} more")
+    if found.missing_patches:
+        print_lines(
+            f"Commits whose patch the host refused: {found.missing_patches:,}. A watch with "
+            f"--patches asks again by itself. To ask now: {_command('ingest', url, '--patches')}"
+        )
     if mends := _mends(found, url, refs):
         print_lines("To mend, run:", *(f"  {command}" for command in mends))
     else:

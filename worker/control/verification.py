@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from worker.db import lookup
+from worker.db import lookup, patches
 from worker.db.connection import Transaction
 from worker.errors import HostBusyError
 from worker.gitiles.api import Remote
@@ -28,6 +28,7 @@ class Findings:
     lost: list[str]
     missing_parents: list[str]
     incomplete: list[str]
+    missing_patches: int
 
 
 def host_refs(
@@ -35,14 +36,19 @@ def host_refs(
 ) -> dict[str, str | None]:
     """Takes its turn at the host as a worker does."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while True:
+    listed: dict[str, str | None] = {}
+    looks = 0
+    # A live ref can be missing from one answer.
+    while looks < (2 if any(name in covered and name not in listed for name in known) else 1):
         try:
-            return listings.read(listings.fetch(Remote(client, url), covered, known))
+            listed |= listings.read(listings.fetch(Remote(client, url), covered, is_first=False))
+            looks += 1
         except HostBusyError:
             wait = limiter.wait_for(host_of(url))
             if time.monotonic() + wait > deadline:
                 raise
             time.sleep(wait)
+    return listed
 
 
 def compare(
@@ -67,5 +73,6 @@ def compare(
         ],
         unfinished_refs=sorted(name for name, ref in known.items() if not ref.complete),
         missing_tips=sorted(tips - held),
+        missing_patches=patches.count_refused(tx, repository_id),
         **tx.records(_GAPS, repository=repository_id)[0],
     )

@@ -10,8 +10,22 @@ from worker.db.connection import Transaction, as_json
 from worker.db.feed import News
 from worker.records import PatchedFile
 
+_REFUSE = """
+UPDATE ingest.commits SET patch = 'refused',
+    patch_refusals = least(coalesce(patch_refusals, 0) + 1, 99),
+    patch_due_at = coalesce(now() + make_interval(
+        secs => %(delay)s::float8 * 2 ^ least(coalesce(patch_refusals, 0), 11)), 'infinity')
+WHERE sha = %(sha)s AND patch IS DISTINCT FROM 'stored'
+"""
+_REFUSED = """
+SELECT count(*) FROM ingest.commits WHERE patch = 'refused' AND ingest.holds(%(repository)s, id)
+"""
+_WITH_DUE = """
+SELECT DISTINCT repository_id FROM ingest.commits JOIN ingest.repository_commits ON commit_id = id
+WHERE patch = 'refused' AND (patch_due_at > now()) IS NOT TRUE
+"""
 _MARK = """
-UPDATE ingest.commits SET patch = %(outcome)s
+UPDATE ingest.commits SET patch = 'stored'
 WHERE sha = %(sha)s AND patch IS DISTINCT FROM 'stored'
 RETURNING id, cardinality(parents) > 1
 """
@@ -47,7 +61,7 @@ def count_paths(files: Sequence[PatchedFile]) -> int:
 
 
 def record(tx: Transaction, sha: str, files: Sequence[PatchedFile], news: News) -> None:
-    for id_, is_merge in tx.rows(_MARK, sha=sha, outcome="stored"):
+    for id_, is_merge in tx.rows(_MARK, sha=sha):
         if is_merge:
             columns = ("commit_id", "position", *PatchedFile.__struct_fields__)
             rows = ((id_, position, *astuple(file)) for position, file in enumerate(files))
@@ -58,8 +72,17 @@ def record(tx: Transaction, sha: str, files: Sequence[PatchedFile], news: News) 
             news.changed.add(id_)
 
 
-def record_refusal(tx: Transaction, sha: str) -> None:
-    tx.run(_MARK, sha=sha, outcome="refused")
+def record_refusal(tx: Transaction, sha: str, delay: float | None) -> None:
+    """It is due again after `delay` seconds, doubled with each refusal; with None, never."""
+    tx.run(_REFUSE, sha=sha, delay=delay)
+
+
+def count_refused(tx: Transaction, repository_id: int | None) -> int:
+    return int(tx.value(_REFUSED, repository=repository_id))
+
+
+def repositories_with_due_patches(tx: Transaction) -> set[int]:
+    return set(tx.column(_WITH_DUE))
 
 
 def _set_counts(tx: Transaction, id_: int, files: Sequence[PatchedFile]) -> None:

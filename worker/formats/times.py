@@ -117,6 +117,21 @@ def settle_zone(commits: Sequence[Commit], raws: Iterable[Commit]) -> list[Commi
     ]
 
 
+def utc_witnesses(
+    commits: Sequence[Commit], raws: Iterable[Commit]
+) -> dict[int, tuple[str, int]] | None:
+    """For January and July, a probed commit and its time. None if any probe is not UTC."""
+    shown, found = {commit.sha: commit for commit in commits}, {}
+    for raw in raws:
+        if raw.sha not in shown or not _shows_utc(shown[raw.sha], raw):
+            return None
+        for person in (raw.author, raw.committer):
+            if person and person.time is not None and 0 <= person.time < 2**32:
+                month = date.fromordinal(_EPOCH + person.time // DAY).month
+                found[month] = raw.sha, person.time
+    return {month: found[month] for month in (1, 7) if month in found}
+
+
 def _timed(person: Person | None, raw: Person | None) -> Person | None:
     if person is None or raw is None:
         return person

@@ -9,6 +9,7 @@ import httpx2
 
 from worker.errors import (
     GarbledError,
+    GatewayError,
     HostError,
     IngestError,
     NotFoundError,
@@ -61,6 +62,8 @@ def error_for(response: httpx2.Response, host: str) -> IngestError:
         return NotFoundError(f"{answered}: {_not_found(reason)}", reason)
     if status == 500:
         return HostError(f"{answered}. Try again when the host is well.")
+    if status in (502, 504):
+        return GatewayError(f"{answered}. Try again when the host is well.")
     if status > 500 or status in (408, 409):
         return PassingError(f"{answered}. Try again when the host is well.")
     return PermanentError(f"{answered}. Check that the URL opens in a browser, and is Gitiles.")

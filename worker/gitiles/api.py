@@ -1,5 +1,6 @@
 """The Gitiles URLs of one repository or index, for one attempt at a job."""
 
+from collections.abc import Mapping, Sequence
 from urllib.parse import quote, urlencode
 
 from worker import limits
@@ -9,10 +10,19 @@ from worker.gitiles.client import Client
 
 
 class Remote:
-    def __init__(self, client: Client, url: str) -> None:
+    """`kept` has answers that came in an attempt which a later request cut short."""
+
+    def __init__(self, client: Client, url: str, kept: Mapping[str, Body] = {}) -> None:
         self._client = client
         self._url = url
         self._asked = False
+        self._kept = dict(kept)
+        self._answers: dict[str, Body] = {}
+        self._interrupted = False
+
+    def worth_keeping(self) -> dict[str, Body]:
+        """Nothing if the last request was answered, since then an answer may be what went wrong."""
+        return self._kept | self._answers if self._interrupted else {}
 
     def commit(self, revision: str) -> Body:
         return self._get(f"/+/{quote(revision)}", "JSON")
@@ -33,8 +43,8 @@ class Remote:
     def refs(self, prefix: str) -> Body:
         return self._get(f"/+{quote(prefix)}", "JSON")
 
-    def index(self) -> Body:
-        return self._get("/", "JSON")
+    def index(self, refs: Sequence[str] = ()) -> Body:
+        return self._get("/", "JSON", b=refs)
 
     def log(
         self,
@@ -52,18 +62,32 @@ class Remote:
     def is_well(self) -> bool:
         """Tells a host that answers 500 to everything from one that has a corrupt commit."""
         try:
-            self.raw_commit("HEAD")
+            self._ask("/+/HEAD?format=TEXT", limits.BODY_BYTES)
         except HostError:
             return False
         except (NotFoundError, DeniedError):
             pass
         return True
 
+    def probe(self) -> None:
+        """The cheapest request that any repository answers, with or without that branch."""
+        self._ask("/+refs/heads/main?format=JSON", limits.BODY_BYTES)
+
     def _get(
-        self, path: str, format_: str, limit: int = limits.BODY_BYTES, /, **query: str | None
+        self,
+        path: str,
+        format_: str,
+        limit: int = limits.BODY_BYTES,
+        /,
+        **query: Sequence[str] | None,
     ) -> Body:
-        given = {"format": format_} | {name: value for name, value in query.items() if value}
+        given = {"format": format_, **{name: value for name, value in query.items() if value}}
+        path = f"{path}?{urlencode(given, doseq=True)}"
+        self._interrupted = True
+        self._answers[path] = self._kept.pop(path, None) or self._ask(path, limit)
+        self._interrupted = False
+        return self._answers[path]
+
+    def _ask(self, path: str, limit: int) -> Body:
         patient, self._asked = self._asked, True
-        return self._client.get(
-            self._url, f"{path}?{urlencode(given)}", limit=limit, patient=patient
-        )
+        return self._client.get(self._url, path, limit=limit, patient=patient)

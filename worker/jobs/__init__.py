@@ -2,6 +2,7 @@
 
 from worker.jobs.commit.steps import CommitKind
 from worker.jobs.crawl.steps import CrawlKind
+from worker.jobs.crawl.tips import TipKind
 from worker.jobs.document import DocumentKind
 from worker.jobs.index import IndexKind
 from worker.jobs.kind import KINDS
@@ -18,5 +19,6 @@ for kind in (
     PatchKind,
     PatchPlanKind,
     RangeKind,
+    TipKind,
 ):
     KINDS[kind.name] = kind()

@@ -1,11 +1,11 @@
 """A set of wanted commits, and one log request that should bring them with their files."""
 
+import math
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from worker import formats
 from worker.db import lookup
 from worker.db.connection import Transaction
 from worker.errors import (
@@ -17,82 +17,78 @@ from worker.errors import (
     PermanentError,
     TooSlowError,
 )
-from worker.jobs import revisions
+from worker.jobs import log_requests, zones
 from worker.jobs.batch import Batch
 from worker.jobs.crawl import frontier
-from worker.jobs.kind import Fetched, Fetching, Kind, Parsed, State
+from worker.jobs.kind import Fetching, Kind, Parsed
+from worker.jobs.log_requests import LogRequest
+from worker.jobs.zones import FetchedPage
 from worker.ledger import changes
 from worker.ledger.job import Job, NewJob, Priority
 from worker.records import Node
 
-PAGE_COMMITS = 1000
 SMALL_PAGE = 100
 _WIDEST_GAP = 25  # unwanted commits in a row that are cheaper to receive than another request
 
 
-class PageState(State):
-    """The request +log/BASE..REVISION?s=START&n=SIZE"""
-
-    revision: str | None = None
-    base: str | None = None
-    start: str | None = None
-    size: int = 0
+class PageState(LogRequest):
+    span: int = 0  # the size that would bring all that is wanted
+    direct: bool = False  # the log of `start` is the same, and spares the host the walk down to it
     shared: bool = False  # a page for enqueued IDs, which wait on it
     log_refused: bool = False
 
 
-class PageKind(Kind[PageState, Fetched, Parsed]):
-    name, state = "page", PageState
+Page = Job[PageState]
+
+
+class PageKind(Kind[PageState, FetchedPage, Parsed]):
+    name, state, fetched = "page", PageState, FetchedPage
     batched = True
 
-    def fetch(self, job: Job[PageState], fetching: Fetching) -> Fetched:
-        remote, page = fetching.remote, job.progress
-        assert page.revision is not None
-        try:
-            body = remote.log(
-                page.revision, page.size, base=page.base, start=page.start, files=True
-            )
-        except HostError as error:
-            raise revisions.blame(remote, error) from None
-        if revisions.shows_offsets(body):
-            return Fetched(body)
-        probes = formats.zone_probes(formats.commits(body.read()).commits)
-        return Fetched(body, [remote.raw_commit(sha) for sha in probes])
+    def fetch(self, job: Page, fetching: Fetching) -> FetchedPage | None:
+        if left_to_others(job, fetching):
+            return None
+        revision = job.progress.start if job.progress.direct else None
+        body = log_requests.ask(job, fetching, files=True, revision=revision)
+        return zones.with_evidence(job, fetching, body)
 
-    def parse(self, job: Job[PageState], fetched: Fetched) -> Parsed:
-        assert fetched.main is not None
-        commits = formats.commits(fetched.main.read()).commits
-        if fetched.raws:
-            commits = formats.settle_zone(
-                commits, [formats.raw_commit(r.read()) for r in fetched.raws]
-            )
+    def parse(self, job: Page, fetched: FetchedPage) -> Parsed:
         wanted = set(job.wanted or ())
-        return Parsed([commit for commit in commits if commit.sha in wanted])
+        return Parsed([commit for commit in zones.read(fetched) if commit.sha in wanted])
 
-    def store(self, job: Job[PageState], parsed: Parsed, batch: Batch) -> None:
+    def store(self, job: Page, parsed: Parsed, batch: Batch) -> None:
+        page, wanted = job.progress, job.wanted or []
         brought = {commit.sha for commit in parsed.commits}
-        missing = [sha for sha in job.wanted or () if sha not in brought]
-        inexact = [commit.sha for commit in parsed.commits if not commit.times_exact]
-        singles = [job.child("commit", revision=sha) for sha in inexact]
-        halves = []
-        if job.progress.log_refused or len(job.wanted or ()) == 1:
+        others = lookup.stored(batch.tx, job.repository_id, set(wanted) - brought)
+        batch.adopt(job, others)
+        missing = [sha for sha in wanted if sha not in brought and sha not in others]
+        partial = [commit.sha for commit in parsed.commits if not commit.times_exact]
+        partial += sorted(sha for sha in others if not others[sha].whole)
+        singles, parts = [job.child("commit", revision=sha) for sha in partial], []
+        if page.log_refused or len(wanted) == 1:
             singles += [job.child("commit", revision=sha, commits=1) for sha in missing]
-        else:
-            middle = (len(missing) + 1) // 2
-            halves = [_part(job, half) for half in (missing[:middle], missing[middle:]) if half]
+        elif missing:
+            most = log_requests.most(batch.tx, batch.settings, job.host, files=True)
+            parts = _parts(job, missing, most, halve=len(missing) == len(wanted))
         # Enqueued IDs have jobs of their own, which go on alone once the page has ended.
-        changes.add(batch.tx, halves if job.progress.shared else halves + singles)
+        changes.add(batch.tx, parts if page.shared else parts + singles)
         if not missing:
             frontier.page_delivered(batch.tx, job)
-        job.commits = min(job.commits, len(brought))
+        job.commits = min(job.commits, len(wanted) - len(missing))
         job.finish()
 
-    def recover(self, job: Job[PageState], error: IngestError) -> bool:
+    def recover(self, job: Page, error: IngestError) -> bool:
         """Goes to be stored with nothing, which splits it."""
+        page = job.progress
+        if isinstance(error, NotFoundError) and page.direct:  # some hosts refuse old IDs
+            page.direct = False
+            job.made_progress()
+            job.go_to("fetch")
+            return True
         if isinstance(error, DeniedError):
-            job.progress.log_refused = True
+            page.log_refused = True
         elif isinstance(error, NotFoundError) and job.attempts > 1:
-            job.progress.revision = None
+            page.revision = None
         elif isinstance(error, CrashError):
             if job.attempts < 3 or (job.stage == "store" and not job.size):
                 return False
@@ -101,39 +97,52 @@ class PageKind(Kind[PageState, Fetched, Parsed]):
         job.go_to("store")
         return True
 
-    def is_starting(self, job: Job[PageState]) -> bool:
+    def is_starting(self, job: Page) -> bool:
         return False
 
-    def covers(self, later: Job[PageState], failure: Job[PageState]) -> bool:
+    def covers(self, later: Page, failure: Page) -> bool:
         return False
 
-    def is_mended(self, tx: Transaction, failure: Job[PageState]) -> bool:
+    def is_mended(self, tx: Transaction, failure: Page) -> bool:
         return lookup.holds_all(tx, failure.repository_id, lookup.Scope.of(failure.wanted or ()))
 
 
+def left_to_others(job: Job[Any], fetching: Fetching) -> bool:
+    """True if it has sent the job on, since a fork has brought many of its commits, or will."""
+    wanted = job.wanted or []
+    with fetching.database.statements() as tx:
+        if fork_page := frontier.earlier_page_of_a_fork(tx, job):
+            job.wait("fetch", blocked_by=fork_page)
+            return True
+        stored = lookup.stored(tx, job.repository_id, wanted)
+    if 10 * sum(row.whole for row in stored.values()) <= len(wanted):
+        return False
+    job.go_to("store")
+    return True
+
+
 def plan(
-    job: Job[Any], nodes: Sequence[Node], wanted: Container[str], listing: PageState
+    job: Job[Any], nodes: Sequence[Node], wanted: Container[str], listing: PageState, most: int
 ) -> list[NewJob]:
     """Pages that bring the wanted commits of a listing, by the request that listed them."""
-    order = [node.sha for node in nodes]
-    runs = list(_runs([place for place, sha in enumerate(order) if sha in wanted]))
+    runs = list(_runs([place for place, node in enumerate(nodes) if node.sha in wanted], most))
     small = sum(map(len, runs)) <= SMALL_PAGE
-    return [
-        job.child(
-            "page",
-            wanted=[order[place] for place in run],
-            commits=0 if listing.shared else len(run),
-            priority=min(job.priority, Priority.PAGE) if small else Priority.PAGE,
-            progress=replace(listing, start=order[run[0]], size=run[-1] - run[0] + 1),
-        )
-        for run in runs
-    ]
+    pages = []
+    for run in runs:
+        span = nodes[run[0] : run[-1] + 1]
+        request = replace(listing, start=span[0].sha, size=len(span), span=len(span))
+        request.direct = run[0] > 0 and _all_below_the_first(span)
+        new = job.child("page", wanted=[nodes[place].sha for place in run], progress=request)
+        new.commits = 0 if listing.shared else len(run)
+        new.priority = min(job.priority, Priority.PAGE) if small else Priority.PAGE
+        pages.append(new)
+    return pages
 
 
-def _runs(places: Sequence[int]) -> Iterator[list[int]]:
+def _runs(places: Sequence[int], most: int) -> Iterator[list[int]]:
     run: list[int] = []
     for place in places:
-        if run and (place - run[-1] > _WIDEST_GAP + 1 or place - run[0] >= PAGE_COMMITS):
+        if run and (place - run[-1] > _WIDEST_GAP + 1 or place - run[0] >= most):
             yield run
             run = []
         run.append(place)
@@ -141,11 +150,26 @@ def _runs(places: Sequence[int]) -> Iterator[list[int]]:
         yield run
 
 
-def _part(job: Job[PageState], wanted: list[str]) -> NewJob:
+def _all_below_the_first(nodes: Sequence[Node]) -> bool:
+    reached = {nodes[0].sha}
+    for node in nodes:
+        if node.sha not in reached:
+            return False
+        reached.update(node.parents)
+    return True
+
+
+def _parts(job: Page, missing: list[str], most: int, *, halve: bool) -> list[NewJob]:
     page = job.progress
-    request = PageState(revision=wanted[0], size=len(wanted), shared=page.shared)
-    if page.revision:  # else it has vanished, as after a force-push
-        request = replace(request, revision=page.revision, base=page.base, start=wanted[0])
-    return job.child(
-        "page", wanted=wanted, progress=request, commits=0 if page.shared else len(wanted)
-    )
+    spread = max((page.span or page.size) / len(job.wanted or ()), 1)  # listed for each one wanted
+    each = max(min(int(most / spread), (len(missing) + halve) // (1 + halve)), 1)
+    parts = []
+    for start in range(0, len(missing), each):
+        wanted = missing[start : start + each]
+        size = math.ceil((len(wanted) - 1) * spread) + 1
+        request = PageState(wanted[0], size=size, span=size, shared=page.shared)
+        if page.revision:  # else it has vanished, as after a force-push
+            request.revision, request.base, request.start = page.revision, page.base, wanted[0]
+        commits = 0 if page.shared else len(wanted)
+        parts.append(job.child("page", wanted=wanted, progress=request, commits=commits))
+    return parts

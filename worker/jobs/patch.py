@@ -9,6 +9,7 @@ from worker.errors import (
     IngestError,
     NotFoundError,
     PermanentError,
+    TooLargeError,
     TooSlowError,
 )
 from worker.jobs import revisions
@@ -23,21 +24,24 @@ from worker.text import brief
 # OFFSET 0 keeps a probe for each commit, where a join would read them all.
 _LACKING = f"""
 SELECT c.sha FROM ({{}}) scope,
-    LATERAL (SELECT sha, patch, ingest.has_files(c), committed_at FROM ingest.commits c
-             WHERE sha = scope.sha OFFSET 0) c
-WHERE (c.patch IS NULL OR (c.patch = 'refused' AND %(again)s)) AND c.has_files
+    LATERAL (SELECT sha, patch, patch_due_at, ingest.has_files(c), committed_at
+             FROM ingest.commits c WHERE sha = scope.sha OFFSET 0) c
+WHERE (c.patch IS NULL OR c.patch = 'refused' AND (%(again)s OR (patch_due_at > now()) IS NOT TRUE))
+  AND c.has_files
   AND (extract(epoch FROM c.committed_at) < %(since)s) IS NOT TRUE
   AND (SELECT true FROM ingest.jobs
        WHERE {OPEN} AND repository_id = %(repository)s AND kind = 'patch' AND revision = c.sha
          AND (%(submission)s::uuid IS NULL OR submission = %(submission)s) LIMIT 1) IS NULL
 """
 _ATTEMPTS = 3
+_FIRST_DELAY = 300  # after a refusal, in units of the first retry's delay; it grows to a week
 _UNATTENDED_ATTEMPTS = ATTEMPTS - 1  # about four minutes
 _MAY_PASS = GarbledError | HostError | NotFoundError | TooSlowError
 
 
 class PatchState(State):
     paths: int = 0  # that a whole patch names
+    too_large: bool = False
 
 
 class ParsedPatch(Parsed):
@@ -56,7 +60,7 @@ class PatchPlanKind(Kind[State, Fetched, Parsed]):
             "repository": job.repository_id,
             "submission": job.submission,
             "since": job.options.since,
-            # A person may have mended the cause of a refusal; a watch would ask for ever.
+            # A person may have mended the cause of a refusal. A watch waits until it is due.
             "again": is_id(job.revision) or job.submission is not None,
         }
         lacking = Scope(_LACKING.format(scope.query), parameters)
@@ -93,18 +97,20 @@ class PatchKind(Kind[PatchState, Fetched, ParsedPatch]):
 
     def store(self, job: Job[PatchState], parsed: ParsedPatch, batch: Batch) -> None:
         if parsed.patch is None:
-            patches.record_refusal(batch.tx, job.revision)
+            delay = None if job.progress.too_large else _FIRST_DELAY * batch.settings.retry_seconds
+            patches.record_refusal(batch.tx, job.revision, delay)
         else:
             patches.record(batch.tx, job.revision, parsed.patch, batch.news)
         job.finish()
 
     def recover(self, job: Job[PatchState], error: IngestError) -> bool:
-        # A watch never asks again, so a few seconds of error pages must not count as a refusal.
+        # A few seconds of error pages must not count as a refusal.
         unattended = job.submission is None and isinstance(error, GarbledError)
         allowed = _UNATTENDED_ATTEMPTS if unattended else _ATTEMPTS
         stubborn = isinstance(error, _MAY_PASS) and job.attempts >= allowed
         if not (stubborn or isinstance(error, PermanentError)):
             return False
+        job.progress.too_large = isinstance(error, TooLargeError)
         job.note = brief(f"Commit {job.revision} has no line counts. {error}")
         job.go_to("store")
         return True

@@ -1,12 +1,14 @@
 """OLD..NEW: the commits that the host lists for it, and OLD. `git.commits_between` reads them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from worker.db import lookup
 from worker.db.connection import Transaction, as_array
 from worker.db.lookup import Scope
-from worker.errors import IngestError
+from worker.errors import IngestError, NotFoundError
+from worker.gitiles.answers import UNKNOWN_REPOSITORY
 from worker.jobs import revisions, walking
 from worker.jobs.batch import Batch
 from worker.jobs.kind import Fetched, Fetching, Kind, add_targets
@@ -20,7 +22,8 @@ _FORGET = "DELETE FROM ingest.ranges WHERE job_id = %(job)s"
 
 _BEGIN = """
 INSERT INTO ingest.ranges (job_id, repository_id, old_name, new_name, old_sha, new_sha)
-VALUES (%(job)s, %(repository)s, split_part(%(names)s, '..', 1), split_part(%(names)s, '..', 2),
+VALUES (%(job)s, %(repository)s, split_part(%(names)s, '..', 1),
+        coalesce(%(new_name)s, split_part(%(names)s, '..', 2)),
         %(old)s, %(new)s)
 """
 
@@ -62,9 +65,9 @@ class Members:
         self._job = {"job": job.id, "repository": job.repository_id, "names": job.revision}
         self.scope = Scope(_ALL, {"range": job.id})
 
-    def begin(self, old: str, new: str) -> None:
+    def begin(self, old: str, new: str, new_name: str | None) -> None:
         self._tx.run(_FORGET, **self._job)
-        self._tx.run(_BEGIN, **self._job, old=old, new=new)
+        self._tx.run(_BEGIN, **self._job, old=old, new=new, new_name=new_name)
 
     def add(self, shas: Collection[str]) -> list[str]:
         """Returns those that were not members yet."""
@@ -85,6 +88,7 @@ class Members:
 
 class RangeState(WalkState):
     old: str | None = None
+    new_name: str | None = None  # without any path that followed it
     pending: list[str] = []  # commits to list from
     doubtful: bool = False  # the listing may hold too much
     sifting: bool = False
@@ -101,10 +105,13 @@ class RangeKind(Kind[RangeState, Fetched, ParsedWalk]):
 
     def fetch(self, job: Job[RangeState], fetching: Fetching) -> Fetched | None:
         if job.progress.step != "start":
-            return walking.fetch(job, fetching.remote)
+            return walking.fetch(job, fetching)
         # Pinned to IDs, so that a ref which moves meanwhile changes nothing.
-        old, new = (revisions.resolve(fetching.remote, name) for name in job.revision.split(".."))
-        job.progress.old, job.progress.tip = old, new
+        old, new = job.revision.split("..")
+        with _named_if_unknown(f"older end, {old}"):
+            job.progress.old = revisions.resolve(fetching.remote, old)
+        with _named_if_unknown(f"newer end, {new}"):
+            job.progress.new_name, job.progress.tip = revisions.locate(fetching.remote, new)
         job.go_to("store")
         return None
 
@@ -118,7 +125,7 @@ class RangeKind(Kind[RangeState, Fetched, ParsedWalk]):
         members = Members(tx, job)
         job.made_progress()
         if progress.step == "start":
-            members.begin(old, new)
+            members.begin(old, new, progress.new_name)
             changes.add(tx, [job.child("commit", revision=old, commits=1)])
             progress.pending = [new]
         elif parsed.walk and progress.sifting:
@@ -158,6 +165,16 @@ class RangeKind(Kind[RangeState, Fetched, ParsedWalk]):
     def is_mended(self, tx: Transaction, failure: Job[RangeState]) -> bool:
         members = Members(tx, failure)
         return members.is_listed() and lookup.holds_all(tx, failure.repository_id, members.scope)
+
+
+@contextmanager
+def _named_if_unknown(end: str) -> Iterator[None]:
+    try:
+        yield
+    except NotFoundError as error:
+        if error.reason not in UNKNOWN_REPOSITORY:
+            error.args = (f"The range's {end}, is unknown. {error}",)
+        raise
 
 
 def _absorb(job: Job[RangeState], walk: Walk, batch: Batch) -> None:

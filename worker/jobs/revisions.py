@@ -9,10 +9,13 @@ from worker.errors import (
     GarbledError,
     HostError,
     IngestError,
+    NotFoundError,
     PassingError,
     PermanentError,
+    WrongDocumentError,
 )
 from worker.formats.answers import Body
+from worker.gitiles.answers import NOT_A_COMMIT
 from worker.gitiles.api import Remote
 from worker.jobs.kind import Fetched
 from worker.ledger.job import Job
@@ -77,3 +80,22 @@ def resolve(remote: Remote, revision: str) -> str:
         return formats.commit(remote.commit(revision).read()).sha
     except HostError:
         return formats.raw_commit(remote.raw_commit(revision).read()).sha
+
+
+def locate(remote: Remote, text: str) -> tuple[str, str]:
+    """The revision that this text starts with, and its commit. Any rest is a path.
+
+    The log of a path does not say that it is one, but a path's own URL is no commit.
+    """
+    if "/" not in text:
+        return text, resolve(remote, text)
+    try:
+        return text, formats.commit(remote.commit(text).read()).sha
+    except HostError:
+        return text, resolve(remote, text)
+    except (NotFoundError, WrongDocumentError) as error:
+        if isinstance(error, NotFoundError) and error.reason == NOT_A_COMMIT:  # a tag of a tag
+            return text, resolve(remote, text)
+        if (shorter := text.rpartition("/")[0]) in ("refs", "refs/heads", "refs/tags"):
+            raise
+    return locate(remote, shorter)

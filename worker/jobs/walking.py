@@ -10,9 +10,10 @@ from worker.db import lookup
 from worker.errors import DeniedError, HostError, IngestError, TooLargeError, TooSlowError
 from worker.formats.answers import Body
 from worker.gitiles.api import Remote
-from worker.jobs import page, revisions
+from worker.jobs import log_requests, page, revisions
 from worker.jobs.batch import Batch
-from worker.jobs.kind import Fetched, Parsed, State
+from worker.jobs.kind import Fetched, Fetching, Parsed
+from worker.jobs.log_requests import LogRequest
 from worker.ledger import changes
 from worker.ledger.job import Job
 from worker.records import Node, Walk
@@ -22,15 +23,10 @@ log = structlog.get_logger()
 SHORT, MEDIUM, LONG = 100, 1000, 10_000
 
 
-class WalkState(State):
+class WalkState(LogRequest):
     step: Literal["start", "walk", "single", "advance"] = "start"
     sha: str | None = None  # the commit that this step is after
     tip: str | None = None
-    # The next listing: +log/BASE..REVISION?s=START&n=SIZE
-    revision: str | None = None
-    base: str | None = None
-    start: str | None = None
-    size: int = 0
     suspects: int = 0  # a corrupt commit is among the next so many
     log_refused: bool = False
 
@@ -47,21 +43,17 @@ def aim(job: Job[W], sha: str, size: int, base: str | None) -> None:
     walk = job.progress
     walk.step = "single" if walk.log_refused else "walk"
     walk.sha = walk.revision = sha
-    walk.base, walk.start = base, None
+    walk.base, walk.start, walk.broke = base, None, False
     walk.size = max(walk.suspects // 2, 1) if walk.suspects else size
     job.go_to("fetch")
 
 
-def fetch(job: Job[W], remote: Remote, since: int | None = None) -> Fetched:
-    walk = job.progress
-    assert walk.sha is not None and walk.revision is not None
-    if walk.step == "single":
-        return revisions.fetch(job, remote, walk.sha)
-    try:
-        body = remote.log(walk.revision, walk.size, base=walk.base, start=walk.start)
-    except HostError as error:
-        raise revisions.blame(remote, error) from None
-    return Fetched(body, [] if since is None else _probe_zone(remote, body, since))
+def fetch(job: Job[W], fetching: Fetching, since: int | None = None) -> Fetched:
+    assert job.progress.sha is not None
+    if job.progress.step == "single":
+        return revisions.fetch(job, fetching.remote, job.progress.sha)
+    body = log_requests.ask(job, fetching, files=False)
+    return Fetched(body, [] if since is None else _probe_zone(fetching.remote, body, since))
 
 
 def read(job: Job[W], fetched: Fetched) -> ParsedWalk:
@@ -94,7 +86,8 @@ def recover(job: Job[W], error: IngestError) -> bool:
     elif walk.size == 1:
         walk.step = "single"
     else:
-        walk.suspects, walk.size = walk.size, walk.size // 2
+        walk.suspects = 0 if isinstance(error, TooSlowError) else walk.size
+        walk.size //= 2
     job.made_progress()
     job.go_to("fetch")
     return True
@@ -115,7 +108,10 @@ def request_files(
     batch.adopt(job, adopted)
     job.commits += len(adopted)
     lacking = set(found) - stored.keys()
-    pages = page.plan(job, walk.nodes, lacking, page.PageState(progress.revision, progress.base))
+    most = log_requests.most(batch.tx, batch.settings, job.host, files=True) if lacking else 1
+    pages = page.plan(
+        job, walk.nodes, lacking, page.PageState(progress.revision, progress.base), most
+    )
     if progress.step != "single":  # which has just done all that can be done
         partial = sorted(sha for sha in stored if not stored[sha].whole)
         changes.add(batch.tx, [job.child("commit", revision=sha) for sha in partial])

@@ -44,7 +44,8 @@ SELECT string_agg(format('UPDATE ingest.%I SET %s', table_name, changes), '; ') 
     SELECT table_name, string_agg(format('%1$I = %1$I - ''{0} s''::interval', column_name), ', ')
     FROM information_schema.columns
     WHERE table_schema = 'ingest' AND data_type = 'timestamp with time zone'
-      AND table_name NOT IN ('commits', 'processes', 'minute_tallies')
+      AND table_name NOT IN ('processes', 'minute_tallies')
+      AND (table_name <> 'commits' OR column_name = 'patch_due_at')
     GROUP BY 1) tables (table_name, changes)
 """
 

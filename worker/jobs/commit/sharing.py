@@ -7,7 +7,7 @@ which is cheap, and pages are then cut to fit the waiting IDs in that listing ex
 from worker import formats
 from worker.db.connection import Transaction, as_array
 from worker.errors import HostBusyError, PassingError, PermanentError
-from worker.jobs import page
+from worker.jobs import log_requests, page
 from worker.jobs.kind import Fetching, State
 from worker.ledger import changes
 from worker.ledger.job import OPEN, Job
@@ -80,13 +80,16 @@ def take_turn(tx: Transaction, job: Job[CommitState]) -> int:
 
 def share(job: Job[CommitState], fetching: Fetching, size: int) -> bool:
     """True if the job now waits on a page, and needs no request of its own."""
+    with fetching.database.statements() as tx:
+        size = min(size, log_requests.most(tx, fetching.settings, job.host, files=False))
+        most = log_requests.most(tx, fetching.settings, job.host, files=True)
     try:
         nodes = formats.walk(fetching.remote.log(job.revision, size).read()).nodes
     except (PassingError, PermanentError):
         nodes = []  # the ID's own request will say what is wrong
     with fetching.database.transaction(durable=False) as tx:
         changes.hold(tx, [job])
-        if sharers := _plan_pages(tx, job, nodes) if nodes else 0:
+        if sharers := _plan_pages(tx, job, nodes, most) if nodes else 0:
             dense = sharers * 10 >= len(nodes)
             size = min(size * 10, _LARGEST) if dense else max(size // 2, _SMALLEST)
         tx.run(_HIT if sharers else _MISS, repository=job.repository_id, size=size)
@@ -94,13 +97,13 @@ def share(job: Job[CommitState], fetching: Fetching, size: int) -> bool:
     return job.state == "waiting"
 
 
-def _plan_pages(tx: Transaction, job: Job[CommitState], nodes: list[Node]) -> int:
+def _plan_pages(tx: Transaction, job: Job[CommitState], nodes: list[Node], most: int) -> int:
     """Makes the listed jobs wait on pages, and returns how many."""
     waiting: dict[str, list[int]] = {job.revision: []}
     shas = as_array(node.sha for node in nodes)
     for sha, id_ in tx.rows(_LISTED, repository=job.repository_id, shas=shas, own=job.submission):
         waiting.setdefault(sha, []).append(id_)
-    planned = page.plan(job, nodes, waiting, page.PageState(nodes[0].sha, shared=True))
+    planned = page.plan(job, nodes, waiting, page.PageState(nodes[0].sha, shared=True), most)
     pages = [(new, new.wanted) for new in planned if new.wanted and len(new.wanted) > 1]
     for new, wanted in pages:
         new.parent_id = None

@@ -65,6 +65,16 @@ SELECT sha FROM ingest.frontier
 WHERE {_HERE} AND sha = ANY (%(shas)s::text[]) AND crawl_job_id + 0 = %(job)s
 """
 
+_UNSTORED = f"""
+SELECT sha, rank, origin, base, tag FROM ingest.frontier f
+WHERE {_PURSUED} AND rank = %(rank)s
+  AND (SELECT true FROM ingest.commits c WHERE c.sha = f.sha) IS NULL
+ORDER BY sha
+"""
+_RERANK = f"""
+UPDATE ingest.frontier SET rank = %(rank)s WHERE {_HERE} AND sha = ANY (%(shas)s::text[])
+"""
+_ANY_WALKED = f"SELECT true FROM ingest.walked WHERE {_HERE} LIMIT 1"
 _ALREADY_WALKED = f"SELECT sha FROM ingest.walked WHERE {_HERE} AND sha = ANY (%(shas)s::text[])"
 _MARK_WALKED = "INSERT INTO ingest.walked SELECT %(repository)s, unnest(%(shas)s::text[])"
 _REMOVE = f"DELETE FROM ingest.frontier WHERE {_HERE} AND sha = ANY (%(shas)s::text[])"
@@ -73,22 +83,43 @@ _PARKED = "SELECT sha FROM ingest.frontier WHERE crawl_job_id = %(job)s AND park
 
 _STORED_BELOW = "SELECT * FROM ingest.stored_below(%(repository)s, %(sha)s, %(since)s) LIMIT %(n)s"
 _AWAIT = """
-INSERT INTO ingest.awaited_commits (job_id, repository_id, origin, shas)
-SELECT key::bigint, %(repository)s, %(origin)s, ARRAY(SELECT json_array_elements_text(value))
+INSERT INTO ingest.awaited_commits (job_id, repository_id, origin, shas, samples)
+SELECT key::bigint, %(repository)s, %(origin)s, ARRAY(SELECT json_array_elements_text(value)),
+       ARRAY(SELECT json_array_elements_text(value) ORDER BY 1 LIMIT 16)
 FROM json_each(%(pages)s)
 """
 _DELIVERED = "DELETE FROM ingest.awaited_commits WHERE job_id = %(job)s"
+# Only for a page that is itself awaited, and only on an earlier one, so that no wait is circular.
+# IS TRUE makes IN a hashed look-up.
+_FORK_PAGE = f"""
+SELECT other.job_id FROM ingest.awaited_commits other
+WHERE other.job_id < %(job)s AND other.repository_id <> %(repository)s
+  AND EXISTS (SELECT FROM ingest.awaited_commits WHERE job_id = %(job)s)
+  AND (SELECT bool_or((sample IN (
+           SELECT unnest(shas) FROM ingest.awaited_commits WHERE job_id = %(job)s)) IS TRUE)
+       FROM unnest(other.samples) sample)
+  AND (SELECT {OPEN} AND host = %(host)s FROM ingest.jobs WHERE id = other.job_id)
+ORDER BY other.job_id LIMIT 1
+"""
 _OPEN_PAGE = f"""
 SELECT job_id FROM ingest.awaited_commits a
 WHERE {_HERE} AND (SELECT {OPEN} FROM ingest.jobs WHERE id = a.job_id) ORDER BY job_id LIMIT 1
 """
 _RECLAIM = f"SELECT ingest.reclaim_pages(%(repository)s, %(job)s, {Rank.SIDE})"
-_TAKE_GAPS = "SELECT ingest.take_gaps(%(repository)s, %(job)s, %(since)s, %(shas)s)"
+_TAKE_GAPS = f"SELECT ingest.take_gaps(%(repository)s, %(job)s, {Rank.SIDE}, %(since)s, %(shas)s)"
 _WHOLE = "SELECT ingest.whole_tips(%(repository)s, %(shas)s)"
 
 
 def page_delivered(tx: Transaction, page: Job[Any]) -> None:
     tx.run(_DELIVERED, job=page.id)
+
+
+def earlier_page_of_a_fork(tx: Transaction, page: Job[Any]) -> int | None:
+    """One on the same host that is after many of the same commits."""
+    id_: int | None = tx.value(
+        _FORK_PAGE, job=page.id, repository=page.repository_id, host=page.host
+    )
+    return id_
 
 
 class Frontier:
@@ -114,6 +145,18 @@ class Frontier:
             return Edge(*edge), stored
         return None
 
+    def unstored(self, rank: int) -> list[Edge]:
+        return [Edge(*row) for row in self._tx.rows(_UNSTORED, **self._scope, rank=rank)]
+
+    def rerank(self, shas: Collection[str], rank: Rank) -> None:
+        self._run(_RERANK, shas=as_array(shas), rank=int(rank))
+
+    def has_walked(self) -> bool:
+        return bool(self._tx.value(_ANY_WALKED, **self._scope))
+
+    def walked_among(self, shas: Collection[str]) -> set[str]:
+        return set(self._column(_ALREADY_WALKED, shas))
+
     def stored_below(self, sha: str, most: int) -> list[Node]:
         rows = self._tx.rows(_STORED_BELOW, **self._scope, sha=sha, n=most)
         return [Node(*row) for row in rows]
@@ -122,9 +165,9 @@ class Frontier:
         """Moves the frontier down through these commits, and returns those newly walked."""
         listed = {node.sha: node for node in nodes}
         beyond = {parent for node in nodes for parent in node.parents} - listed.keys()
-        seen = set(self._column(_ALREADY_WALKED, [*listed, *beyond]))
+        seen = self.walked_among([*listed, *beyond])
         walked, edges = set(), []
-        stack = self._column(_AMONG, listed)
+        stack = sorted(self._column(_AMONG, listed))
         while stack:
             if (sha := stack.pop()) in seen:
                 continue

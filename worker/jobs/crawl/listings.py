@@ -1,7 +1,7 @@
 """Which refs a crawl covers, and reading them from the host."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
@@ -12,9 +12,7 @@ from worker.gitiles.api import Remote
 from worker.jobs.crawl.state import FetchedRefs
 
 HEADS, TAGS, CHANGES = "refs/heads", "refs/tags", "refs/changes"
-
-
-_MOST_ASKED_BY_NAME = 5
+_WILDCARD = re.compile(r"[*?\[]")
 
 
 class Coverage:
@@ -35,29 +33,29 @@ class Coverage:
             for glob in self._globs
         )
 
+    def names(self) -> list[str]:
+        """All that it covers, or nothing if it has a wildcard."""
+        return [] if any(map(_WILDCARD.search, self._globs)) else self._globs
+
     def prefixes(self) -> list[str]:
         found = {_prefix(glob) for glob in self._globs}
         return sorted(p for p in found if not any(p.startswith(f"{wider}/") for wider in found))
 
 
 def _prefix(glob: str) -> str:
-    for namespace in (HEADS, TAGS):
-        if glob.startswith(f"{namespace}/"):
-            return namespace
+    """The branches are listed whole, since that is how the default one is found."""
+    if glob.startswith(f"{HEADS}/"):
+        return HEADS
+    if glob.startswith(f"{TAGS}/") and _WILDCARD.search(glob):
+        return TAGS
     return re.sub(r"/[^/]*[*?\[].*", "", glob)
 
 
-def fetch(remote: Remote, covered: Coverage, known: Collection[str]) -> FetchedRefs:
-    """A live ref can be missing from one answer, so each known one that is gets a second look."""
-    prefixes = covered.prefixes()
-    fetched = FetchedRefs(listings=[(prefix, remote.refs(prefix)) for prefix in prefixes])
+def fetch(remote: Remote, covered: Coverage, *, is_first: bool) -> FetchedRefs:
+    fetched = FetchedRefs(listings=[(prefix, remote.refs(prefix)) for prefix in covered.prefixes()])
     fetched.raws = _head(remote)
-    if not (fetched.raws or known) and read(fetched):  # no later crawl may come to mend a fluke
+    if is_first and not fetched.raws and read(fetched):  # no later crawl may come to mend a fluke
         fetched.raws = _head(remote)
-    if expected := {name for name in known if name in covered}:
-        missing = sorted(expected - read(fetched).keys())
-        again = missing if len(missing) <= _MOST_ASKED_BY_NAME else prefixes
-        fetched.listings += [(prefix, remote.refs(prefix)) for prefix in again]
     return fetched
 
 

@@ -1,4 +1,4 @@
-"""A crawl's snapshot of the refs, which is published only once the crawl has ended."""
+"""A crawl's snapshot of the refs, each of which is published once its history is stored."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from worker.db.connection import Transaction, as_array, as_json
 from worker.db.lookup import Scope
 from worker.jobs.crawl.frontier import Edge, Frontier, Rank
 from worker.jobs.crawl.listings import HEADS, TAGS, Coverage
-from worker.jobs.crawl.state import Crawl
+from worker.jobs.crawl.state import Crawl, CrawlState
 
 
 class Known(NamedTuple):
@@ -15,10 +15,14 @@ class Known(NamedTuple):
     complete: bool
 
 
+LOOKS = 3  # that must agree on a doubtful change
+_USUAL = (f"{HEADS}/main", f"{HEADS}/master")
 _HERE = "repository_id = %(repository)s"
 
 _KNOWN = f"SELECT name, sha, history_complete FROM ingest.refs WHERE {_HERE}"
-_PEELED = f"SELECT object, sha FROM ingest.peeled WHERE {_HERE}"
+_PEELED = f"""
+SELECT object, sha FROM ingest.peeled WHERE {_HERE} AND (expires_at < now()) IS NOT TRUE
+"""
 _DEFAULT = "SELECT default_branch FROM ingest.repositories WHERE id = %(repository)s"
 _DEFAULT_TIP = f"SELECT sha FROM ingest.refs WHERE {_HERE} AND name = ({_DEFAULT})"
 _PENDING = f"SELECT name, sha FROM ingest.pending_refs WHERE {_HERE}"
@@ -29,7 +33,7 @@ INSERT INTO ingest.pending_refs
 SELECT %(repository)s, key, value FROM json_each_text(%(refs)s)
 """
 
-_PEEL = "SELECT ingest.peel(%(repository)s, %(object)s, %(sha)s)"
+_PEEL = "SELECT ingest.peel(%(repository)s, %(object)s, %(sha)s, %(sure)s)"
 _RECORD_UPDATES = "SELECT ingest.record_ref_updates(%(repository)s, %(moves)s)"
 _DELETE = f"DELETE FROM ingest.refs WHERE {_HERE} AND name = ANY (%(names)s)"
 
@@ -55,10 +59,22 @@ WITH RECURSIVE below (sha) AS (
     UNION SELECT unnest((SELECT parents FROM ingest.commits c WHERE c.sha = below.sha)) FROM below)
 TABLE below
 """
+_TAKE_WALKED = f"""
+DELETE FROM ingest.pending_refs p
+WHERE {_HERE} AND (SELECT * FROM ingest.walked_row(%(repository)s, p.sha)) RETURNING name, sha
+"""
+_GOING_BACK = """
+SELECT key FROM json_each(%(moves)s) WHERE CASE
+    WHEN value ->> 1 IS NULL THEN true
+    WHEN (SELECT true FROM ingest.commits WHERE sha = value ->> 1)
+    THEN (SELECT verdict FROM ingest.ancestry(value ->> 0, value ->> 1)) IS NOT TRUE END
+"""
+_SET_DEFAULT = """
+UPDATE ingest.repositories SET default_branch = %(default)s
+WHERE id = %(repository)s AND default_branch IS DISTINCT FROM %(default)s
+"""
 _CRAWLED = """
-UPDATE ingest.repositories SET
-    default_branch = %(default)s,
-    last_crawled_at = CASE WHEN %(good)s THEN clock_timestamp() ELSE last_crawled_at END
+UPDATE ingest.repositories SET last_crawled_at = clock_timestamp(), crawled_with = %(options)s
 WHERE id = %(repository)s
 """
 
@@ -92,36 +108,54 @@ def scope(tx: Transaction, job: Crawl) -> Scope:
 
 def snapshot(
     tx: Transaction, job: Crawl, listed: Mapping[str, str | None], head: str | None
-) -> list[Edge]:
-    """Notes the changes for `publish`, and returns the tips that may have history to fetch."""
+) -> list[Edge] | None:
+    """Notes the changes for `publish`, and returns the tips that may have history to fetch.
+
+    None if the host is to be asked again first.
+    """
     repository = job.repository_id
     old, peels, covered = known(tx, repository), peeled(tx, repository), coverage(job) or ()
-    default = _default_branch(tx.value(_DEFAULT, repository=repository), listed, head)
-    job.progress.default_branch = default
     # A ref that is listed with no ID stays as it was.
     new: dict[str, str | None] = {name: None for name in old.keys() - listed if name in covered}
     new |= {name: peels.get(id_, id_) for name, id_ in listed.items() if id_ and name in covered}
     moved = {name: sha for name, sha in new.items() if sha != _sha(old, name)}
+    current = tx.value(_DEFAULT, repository=repository)
+    default = _default_branch(current, listed, head)
+
+    doubts = _going_back(tx, {name: (old[name].sha, moved[name]) for name in moved.keys() & old})
+    if _is_doubtful_default(current, default, listed, head) and (current or moved):
+        doubts["HEAD"] = default
+    if (unconfirmed := _weigh(job.progress, doubts)) is None:
+        return None
+    for name in unconfirmed - {"HEAD"}:
+        new[name] = old[name].sha
+        del moved[name]
+    job.progress.default_branch = default = (
+        current if current and "HEAD" in unconfirmed else default
+    )
+    if "HEAD" in doubts and default is None:
+        job.note = f"HEAD of {job.url} is at no branch's commit, so its default branch is unknown."
+
     tx.run(_FORGET_PENDING, repository=repository)
     if moved:
         tx.run(_ADD_PENDING, repository=repository, refs=as_json(moved))
-
-    trunk = new.get(default or "") or _sha(old, default)
     return [
         Edge(
             sha,
             Rank.DEFAULT if name == default else Rank.TAG if _is_tag(name) else Rank.BRANCH,
             origin=sha,
-            base=_sha(old, name) if name in moved and name in old else trunk,
+            base=_sha(old, name) if name == default and name in moved else None,
             tag=name if _is_tag(name) else None,
         )
-        for name, sha in new.items()
+        for name, sha in sorted(new.items())
         if sha and (name in moved or not old[name].complete)
     ]
 
 
-def peel(tx: Transaction, job: Crawl, object_id: str, sha: str | None) -> None:
-    tx.run(_PEEL, repository=job.repository_id, object=object_id, sha=sha)
+def peel(
+    tx: Transaction, job: Crawl, object_id: str, sha: str | None, *, sure: bool = True
+) -> None:
+    tx.run(_PEEL, repository=job.repository_id, object=object_id, sha=sha, sure=sure)
 
 
 def open_tips(tx: Transaction, job: Crawl) -> set[str]:
@@ -133,16 +167,59 @@ def open_tips(tx: Transaction, job: Crawl) -> set[str]:
     return {sha for sha in (*tips.values(), job.progress.tip) if sha}
 
 
+def publish_walked(tx: Transaction, job: Crawl) -> None:
+    """In mid-crawl, while no page is awaited: the refs whose own history is stored."""
+    if ready := dict(tx.rows(_TAKE_WALKED, repository=job.repository_id)):
+        _move(tx, job, ready)
+        if job.progress.default_branch in ready:
+            _set_default(tx, job, job.progress.default_branch)
+
+
 def publish(tx: Transaction, job: Crawl, *, good: bool) -> None:
     repository, default = job.repository_id, job.progress.default_branch
     pending = dict(tx.rows(_FORGET_PENDING, repository=repository))
-    if default in pending and pending[default] is None:
-        default = None
     if pending or job.progress.walked:
         _move(tx, job, pending)
-    tx.run(_EXTEND_MAINLINE, repository=repository, default=default)
-    crawled = good and coverage(job) is not None
-    tx.run(_CRAWLED, repository=repository, default=default, good=crawled)
+    _set_default(tx, job, None if default in pending and pending[default] is None else default)
+    if good and coverage(job) is not None:
+        tx.run(_CRAWLED, repository=repository, options=as_json(job.options))
+
+
+def _set_default(tx: Transaction, job: Crawl, default: str | None) -> None:
+    tx.run(_EXTEND_MAINLINE, repository=job.repository_id, default=default)
+    tx.run(_SET_DEFAULT, repository=job.repository_id, default=default)
+
+
+def _going_back(
+    tx: Transaction, moves: Mapping[str, tuple[str, str | None]]
+) -> dict[str, str | None]:
+    """The moves that a lagging replica would also show: to nothing, or back to a stored commit."""
+    names = tx.column(_GOING_BACK, moves=as_json(moves)) if moves else []
+    return {name: moves[name][1] for name in names}
+
+
+def _is_doubtful_default(
+    current: str | None, found: str | None, listed: Mapping[str, str | None], head: str | None
+) -> bool:
+    """A push or a replica's lag between two requests can put HEAD at the wrong branch, or none."""
+    if current is not None:
+        return found != current
+    if found is None:
+        return head is not None and any(name.startswith(f"{HEADS}/") for name in listed)
+    return found not in _USUAL and any(name in listed for name in _USUAL)
+
+
+def _weigh(crawl: CrawlState, doubts: dict[str, str | None]) -> set[str] | None:
+    """The names of the doubts that not every look has shown. None if one more look is due."""
+    if crawl.looks:
+        crawl.doubts = dict(sorted(crawl.doubts.items() & doubts.items()))
+    else:
+        crawl.doubts = doubts
+    crawl.looks += 1
+    if crawl.doubts and crawl.looks < LOOKS:
+        return None
+    confirmed, crawl.doubts = crawl.doubts, {}
+    return doubts.keys() - confirmed
 
 
 def _move(tx: Transaction, job: Crawl, pending: Mapping[str, str | None]) -> None:
@@ -167,7 +244,7 @@ def _default_branch(
 ) -> str | None:
     """Only the listing of every ref names HEAD's target, so it is matched by its commit."""
     matches = sorted(n for n in listed if head and listed[n] == head and n.startswith(f"{HEADS}/"))
-    usual = [name for name in (current, f"{HEADS}/main", f"{HEADS}/master") if name in matches]
+    usual = [name for name in (current, *_USUAL) if name in matches]
     return next(iter(usual + matches), current)
 
 

@@ -19,8 +19,8 @@ _HOLD_ENDS = f"created_at + make_interval(secs => least(4 + {_OWN_HINTS} / 10.0,
 _UNSTARTED = f"""
 SELECT id FROM ingest.jobs
 WHERE {OPEN} AND repository_id = %(repository)s AND kind = 'crawl' AND revision = %(revision)s
-  AND state <> 'running' AND stage = 'fetch' AND NOT progress ? 'step' AND outcome IS NULL
-  AND options = %(options)s::jsonb
+  AND state <> 'running' AND stage = 'fetch' AND size = 0
+  AND NOT progress ?| '{{step,looks}}' AND outcome IS NULL AND options = %(options)s::jsonb
 LIMIT 1
 """
 
@@ -51,7 +51,9 @@ FROM ingest.jobs WHERE id = %(id)s AND state IN ('queued', 'waiting', 'delayed')
 FOR UPDATE SKIP LOCKED
 """
 _TURN = "SELECT crawl_job_id FROM ingest.repositories WHERE id = %(id)s FOR NO KEY UPDATE"
-_TAKE_TURN = "UPDATE ingest.repositories SET crawl_job_id = %(job)s WHERE id = %(id)s"
+_TAKE_TURN = """
+UPDATE ingest.repositories SET crawl_job_id = %(job)s, crawled_with = NULL WHERE id = %(id)s
+"""
 _BUSY = f"SELECT {OPEN} FROM ingest.jobs WHERE id = %(job)s"
 
 

@@ -13,15 +13,22 @@ class CrawlState(WalkState):
     default_branch: str | None = None
     walked: bool = False
     restarted: bool = False
+    looks: int = 0  # at the refs
+    doubts: dict[str, str | None] = {}  # changes that a lagging replica would show too
+    tips: list[int] = []  # the jobs that are out
+    tip_count: int = 0
+    tip_size: int = 0
 
 
 class FetchedRefs(Fetched):
     listings: list[tuple[str, Body]] = []  # each with its prefix
+    unsure: bool = False  # that a tag leads to no commit
 
 
 class ParsedCrawl(ParsedWalk):
     refs: dict[str, str | None] = {}
     head: str | None = None
+    unsure: bool = False
 
 
 Crawl = Job[CrawlState]

@@ -1,21 +1,28 @@
-"""A crawl: take the refs, walk until the frontier is empty, await the pages, publish the refs."""
+"""Takes the refs, walks the default branch and then the other tips, and publishes each ref."""
 
 import re
 from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from worker import formats
 from worker.db.connection import Transaction
 from worker.db.lookup import Scope
-from worker.errors import IngestError, NotFoundError, TooLargeError, WrongDocumentError
+from worker.errors import (
+    IngestError,
+    NotFoundError,
+    PermanentError,
+    TooLargeError,
+    WrongDocumentError,
+)
 from worker.gitiles.answers import NOT_A_COMMIT
 from worker.gitiles.api import Remote
 from worker.jobs import revisions, walking
 from worker.jobs.batch import Batch
-from worker.jobs.crawl import listings, refs, requests
+from worker.jobs.crawl import listings, refs, requests, tips
 from worker.jobs.crawl.frontier import Edge, Frontier, Rank
 from worker.jobs.crawl.state import Crawl, CrawlState, FetchedRefs, ParsedCrawl
-from worker.jobs.kind import KINDS, Fetching, Kind
+from worker.jobs.kind import KINDS, Fetching, Kind, typed
 from worker.ledger import changes
 from worker.ledger.job import NewJob
 from worker.records import Walk
@@ -23,6 +30,8 @@ from worker.targets import HistoryTarget, RepositoryTarget
 from worker.text import count
 
 _LOCAL_STEPS = 200  # in one transaction
+_BETWEEN_LOOKS = 2  # in units of the first retry's delay
+_FEWEST_TIPS, _MOST_TIPS = 8, 256  # side by side
 _NOT_A_REF_NAME = re.compile(r"HEAD|[0-9a-f]{7,40}|.*[~^*?\[].*")
 _OTHER_REFS = re.compile("refs/(?!heads/|tags/)")
 
@@ -45,10 +54,10 @@ class CrawlKind(Kind[CrawlState, FetchedRefs, ParsedCrawl]):
         if job.progress.step == "start":
             return _fetch_refs(job, fetching)
         try:
-            fetched = walking.fetch(job, fetching.remote, job.options.since)
+            fetched = walking.fetch(job, fetching, job.options.since)
         except NotFoundError:
-            if job.progress.step == "single" and _tags_no_commit(job, fetching.remote):
-                return FetchedRefs()
+            if job.progress.step == "single" and (verdict := _tags_no_commit(job, fetching.remote)):
+                return verdict
             raise
         return FetchedRefs(fetched.main, fetched.raws)
 
@@ -56,7 +65,7 @@ class CrawlKind(Kind[CrawlState, FetchedRefs, ParsedCrawl]):
         if job.progress.step == "start":
             return ParsedCrawl(refs=listings.read(fetched), head=listings.read_head(fetched))
         if not (fetched.main or fetched.raws):
-            return ParsedCrawl(walk=Walk([], None))
+            return ParsedCrawl(walk=Walk([], None), unsure=fetched.unsure)
         found = walking.read(job, fetched)
         return ParsedCrawl(found.commits, found.walk)
 
@@ -64,7 +73,8 @@ class CrawlKind(Kind[CrawlState, FetchedRefs, ParsedCrawl]):
         frontier, progress = Frontier(batch.tx, job), job.progress
         job.made_progress()
         if progress.step == "start":
-            _begin(job, parsed, frontier, batch)
+            if not _begin(job, parsed, frontier, batch):
+                return job.go_to("fetch", delay=_BETWEEN_LOOKS * batch.settings.retry_seconds)
         elif progress.step != "advance":
             assert progress.sha is not None
             if parsed.walk is None:
@@ -72,7 +82,7 @@ class CrawlKind(Kind[CrawlState, FetchedRefs, ParsedCrawl]):
             elif parsed.walk.nodes:
                 _absorb(job, parsed.walk, frontier, batch)
             elif progress.step == "single":
-                refs.peel(batch.tx, job, progress.sha, None)
+                refs.peel(batch.tx, job, progress.sha, None, sure=not parsed.unsure)
                 frontier.remove([progress.sha])
             else:
                 return _ask_another_way(job)
@@ -120,19 +130,33 @@ def _fetch_refs(job: Crawl, fetching: Fetching) -> FetchedRefs | None:
             return None
         known = refs.known(tx, job.repository_id)
     if job.revision:
-        job.progress.tip = revisions.resolve(fetching.remote, job.revision)
+        name, job.progress.tip = revisions.locate(fetching.remote, job.revision)
+        if name != job.revision:
+            raise PermanentError(
+                f"{job.revision} is no ref, and the log of a path leaves commits out. "
+                f"Give the whole log: {job.url}/+log/{name}"
+            )
     covered = refs.coverage(job)
-    return listings.fetch(fetching.remote, covered, known) if covered else FetchedRefs()
+    return (
+        listings.fetch(fetching.remote, covered, is_first=not known) if covered else FetchedRefs()
+    )
 
 
-def _tags_no_commit(job: Crawl, remote: Remote) -> bool:
+def _tags_no_commit(job: Crawl, remote: Remote) -> FetchedRefs | None:
     """Only a tag's name, not its ID, makes the host say that it leads to a blob or tree."""
+    if (tag := job.progress.tag) is None:
+        return None
     try:
-        if job.progress.tag:
-            remote.commit(job.progress.tag)
+        remote.commit(tag)
     except NotFoundError as error:
-        return error.reason == NOT_A_COMMIT
-    return False
+        if error.reason == NOT_A_COMMIT:
+            return FetchedRefs()
+        # A host that gives no reasons can only show that it lists a tag which it will not show.
+        silent = not error.reason and job.attempts > 0
+        if silent and formats.refs(remote.refs(tag).read(), tag).get(tag) == job.progress.sha:
+            job.note = f"{tag} is left out for a day, since the host shows no commit for it."
+            return FetchedRefs(unsure=True)
+    return None
 
 
 def _ask_another_way(job: Crawl) -> None:
@@ -147,17 +171,20 @@ def _ask_another_way(job: Crawl) -> None:
     job.go_to("fetch")
 
 
-def _begin(job: Crawl, parsed: ParsedCrawl, frontier: Frontier, batch: Batch) -> None:
+def _begin(job: Crawl, parsed: ParsedCrawl, frontier: Frontier, batch: Batch) -> bool:
+    """False if the refs need another look."""
+    if (edges := refs.snapshot(batch.tx, job, parsed.refs, parsed.head)) is None:
+        return False
     frontier.settle_pages()
     frontier.reset()
-    tips = refs.snapshot(batch.tx, job, parsed.refs, parsed.head)
     if tip := job.progress.tip:
-        tips.append(Edge(tip, Rank.TAG, origin=tip))
-    frontier.add(tips)
+        edges.append(Edge(tip, Rank.DEFAULT, origin=tip))
+    frontier.add(edges)
     covered = refs.coverage(job) or ()
     if job.options.refs and not tip and not any(name in covered for name in parsed.refs):
         job.note = f"No ref of {job.url} matches {', '.join(job.options.refs)}. Check --ref."
         job.commits = 0
+    return True
 
 
 def _absorb(job: Crawl, walk: Walk, frontier: Frontier, batch: Batch) -> None:
@@ -176,13 +203,24 @@ def _absorb(job: Crawl, walk: Walk, frontier: Frontier, batch: Batch) -> None:
 def _advance(job: Crawl, frontier: Frontier, batch: Batch) -> None:
     """Walks what is stored, up to a bound, until the host must be asked or nothing is left."""
     progress = job.progress
-    progress.step, walked = "advance", 0
+    progress.step, walked, settled = "advance", 0, False
+    _absorb_tips(job, frontier, batch)
     for _ in range(_LOCAL_STEPS):
-        if (following := frontier.next()) is None:
-            return _settle(job, frontier, batch)
-        edge, stored = following
+        edge, stored = frontier.next() or (None, False)
+        if edge is None or (edge.rank > Rank.DEFAULT and not settled):
+            # All that the tips so far reach is walked, so their refs need wait for no other.
+            if not _settle(job, frontier, batch):
+                return None
+            if edge is None:
+                return _end(job, frontier, batch)
+            if not frontier.parked():
+                refs.publish_walked(batch.tx, job)
+            settled = True
         if not stored:
-            return _aim(job, edge)
+            by_tips = (
+                edge.rank > Rank.DEFAULT and not progress.log_refused and frontier.has_walked()
+            )
+            return _send_tips(job, edge.rank, frontier, batch) if by_tips else _aim(job, edge)
         if walked >= walking.LONG:
             break
         walk = Walk(frontier.stored_below(edge.sha, walking.LONG), None)
@@ -204,26 +242,61 @@ def _aim(job: Crawl, edge: Edge) -> None:
     walking.aim(job, edge.sha, size, base)
 
 
-def _settle(job: Crawl, frontier: Frontier, batch: Batch) -> None:
-    tx, progress = batch.tx, job.progress
-    if changes.with_open_children(tx, [job.id]):
-        return job.wait("store")
-    if page := frontier.settle_pages():  # an earlier crawl's, which `retry` has brought back
-        return job.wait("store", blocked_by=page)
-    if frontier.take_gaps_below(refs.open_tips(tx, job)):
-        return job.go_to("store")
+def _send_tips(job: Crawl, rank: int, frontier: Frontier, batch: Batch) -> None:
+    progress, edges = job.progress, frontier.unstored(rank)
+    progress.tip_count = min(max(2 * progress.tip_count, _FEWEST_TIPS), _MOST_TIPS)
+    edges = (tips.newest_of_each_line(edges) if rank == Rank.TAG else edges)[: progress.tip_count]
+    shas, size = [edge.sha for edge in edges], progress.tip_size or tips.FIRST_SIZE
+    jobs = [
+        job.child("tip", revision=sha, wanted=[sha], progress=tips.TipState(sha, size=size))
+        for sha in shas
+    ]
+    progress.tips = changes.add(batch.tx, jobs)
+    frontier.await_pages({id_: [sha] for id_, sha in zip(progress.tips, shas, strict=True)}, None)
+    frontier.rerank(shas, Rank.SIDE)  # so that one which its job does not get is listed next
+    job.wait("store")
+
+
+def _absorb_tips(job: Crawl, frontier: Frontier, batch: Batch) -> None:
+    progress = job.progress
+    ended = typed(changes.read(batch.tx, progress.tips)) if progress.tips else []
+    progress.tips = []
+    for tip in ended:
+        if tip.progress.nodes:
+            progress.sha = progress.revision = progress.origin = tip.revision
+            progress.base = None
+            _absorb(job, Walk(tip.progress.nodes, None), frontier, batch)
+    if ended:
+        progress.tip_size = tips.size_after(ended)
+
+
+def _settle(job: Crawl, frontier: Frontier, batch: Batch) -> bool:
+    """True if nothing more can be had of what is walked. Otherwise the job has been sent on."""
+    if changes.with_open_children(batch.tx, [job.id]):
+        job.wait("store")
+    elif page := frontier.settle_pages():  # an earlier crawl's, which `retry` has brought back
+        job.wait("store", blocked_by=page)
+    elif frontier.take_gaps_below(refs.open_tips(batch.tx, job)):
+        job.go_to("store")
+    else:
+        return True
+    return False
+
+
+def _end(job: Crawl, frontier: Frontier, batch: Batch) -> None:
     parked = frontier.parked()
-    if parked and not progress.restarted:
+    if parked and not job.progress.restarted:
         # Most often a force-push took those commits away, and a new look at the refs shows it.
         job.progress = CrawlState(restarted=True, walked=True)
         return job.go_to("fetch")
-    refs.publish(tx, job, good=not parked)
-    if default_tip := refs.default_tip(tx, job.repository_id):
+    refs.publish(batch.tx, job, good=not parked)
+    if default_tip := refs.default_tip(batch.tx, job.repository_id):
         for kind in KINDS.values():
             kind.on_crawled(job, default_tip, batch)
     if parked:
         return job.fail(
-            f"The host did not give {count(len(parked), 'commit')}, such as {parked[0]}. The rest "
-            "is stored, and refs above them have history_complete false. Crawl again later."
+            f"The host left {count(len(parked), 'gap')}, such as the one at {parked[0]}. "
+            "The rest is stored, and refs above a gap have history_complete false. "
+            "Crawl again later."
         )
     return job.finish()

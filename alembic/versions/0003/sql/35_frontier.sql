@@ -45,8 +45,9 @@ $$;
 -- Gives a crawl the gaps that earlier ones left below these tips. True if there are any.
 -- It walks down from the tips only through commits that have such a gap below them.
 -- IS TRUE makes IN a hashed look-up, where a join would be a nested loop.
-CREATE OR REPLACE FUNCTION ingest.take_gaps(repository int, crawl bigint, since bigint, tips text[])
-RETURNS boolean LANGUAGE sql AS $$
+CREATE OR REPLACE FUNCTION ingest.take_gaps(
+    repository int, crawl bigint, side_rank int, since bigint, tips text[]
+) RETURNS boolean LANGUAGE sql AS $$
     WITH RECURSIVE dormant AS (
         SELECT sha FROM ingest.frontier
         WHERE repository_id = repository AND crawl_job_id IS NULL AND (time < since) IS NOT TRUE
@@ -59,7 +60,7 @@ RETURNS boolean LANGUAGE sql AS $$
                                             WHERE c.sha = reached.sha)) parent
         WHERE (parent IN (TABLE above)) IS TRUE
     ), taken AS (
-        UPDATE ingest.frontier SET crawl_job_id = crawl, base = NULL
+        UPDATE ingest.frontier SET crawl_job_id = crawl, base = NULL, rank = least(rank, side_rank)
         WHERE repository_id = repository
           AND sha = ANY (ARRAY(SELECT sha FROM dormant WHERE (sha IN (TABLE reached)) IS TRUE))
         RETURNING true
