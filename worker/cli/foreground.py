@@ -1,13 +1,15 @@
 """Runs the three stages, through the same queues as a cluster, until a command's work has ended."""
 
 import math
+import shlex
 import signal
 import sys
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Self
+from urllib.parse import quote
 from uuid import UUID
 
 from rich.console import Console
@@ -21,6 +23,7 @@ from worker.query import submissions
 from worker.query.submissions import SHOWN, Outcome
 from worker.runtime.services import Services
 from worker.runtime.supervisor import Supervisor
+from worker.targets import RangeTarget, Target
 from worker.tasks import worker_part
 from worker.text import count
 
@@ -137,7 +140,7 @@ def _bar() -> "Progress":
     return bar
 
 
-def report(outcome: Outcome, bad_lines: int = 0) -> int:
+def report(outcome: Outcome, bad_lines: int = 0, targets: Sequence[Target] = ()) -> int:
     """Returns the exit status."""
     counts = [f"{outcome.new:,} new", f"{outcome.known:,} already stored"]
     counts.append(f"{outcome.failed:,} failed")
@@ -161,5 +164,13 @@ def report(outcome: Outcome, bad_lines: int = 0) -> int:
         if outcome.setback:
             print_lines(f"  Last setback: {outcome.setback}")
     if outcome.new or outcome.known:
-        print_lines(f'Try: gitiles-ingest sql "{_QUERY}"')
+        print_lines(f"Try: gitiles-ingest {_next_command(targets)}")
     return int(bool(outcome.failed or outcome.open_jobs or bad_lines))
+
+
+def _next_command(targets: Sequence[Target]) -> str:
+    for target in targets:
+        if isinstance(target, RangeTarget):
+            revisions = quote(f"{target.old}..{target.new}")
+            return shlex.join(["log", f"{target.repository}/+log/{revisions}"])
+    return f'sql "{_QUERY}"'

@@ -52,7 +52,7 @@ def ingest(timeout: float | None, **given: Any) -> int:
             lambda tx, mark: submit.submit(tx, wanted.targets, wanted.options, mark),
             timeout,
         )
-    return foreground.report(outcome, wanted.bad_lines)
+    return foreground.report(outcome, wanted.bad_lines, wanted.targets)
 
 
 @click.command()

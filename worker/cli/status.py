@@ -4,6 +4,7 @@ import click
 
 from worker.cli import options
 from worker.cli.output import print_json, print_lines, print_table
+from worker.db import meanings
 from worker.gitiles import ratelimit
 from worker.query.health import backlog, hosts, problems
 from worker.query.health.backlog import STATES, Backlog
@@ -32,6 +33,8 @@ def status(as_json: bool) -> None:
     else:
         _print_backlog(work)
         print_lines(*(f"Problem: {problem}" for problem in found))
+        if work.rederive_due:
+            print_lines(f"Note: {meanings.DUE}")
 
 
 def _hosts(settings: "Settings") -> "list[Host] | None":
@@ -48,6 +51,7 @@ def _summary(work: "Backlog") -> dict[str, object]:
         "failed": work.failed,
         "commits": work.commits,
         "watches": work.watches,
+        "rederive_due": work.rederive_due,
         "schedulers": work.processes["scheduler"],
         "stages": {
             stage.name: {

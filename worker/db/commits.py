@@ -101,6 +101,7 @@ def _complete(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[st
         tx.run(_SET_TIMES, commits=as_json([_times(c) | {"id": id_} for id_, c in times.items()]))
         tx.run(_SET_FILES_KNOWN, ids=list(files))
         _copy_files(tx, files)
+        meanings.index_reverts(tx, {id_: commit.meaning for id_, commit in files.items()})
         news.changed.update(files, times)
     return ids
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from worker.db import meanings
 from worker.db.connection import Transaction
 from worker.ledger.job import STAGES, Stage
 
@@ -48,6 +49,7 @@ class Backlog:
     processes: Counter[str]  # by role
     watches: int
     commits: int
+    rederive_due: bool = False
 
     @property
     def pending(self) -> int:
@@ -69,4 +71,5 @@ def read(tx: Transaction) -> Backlog:
         if jobs:
             stages[name].jobs[state] = jobs
             stages[name].oldest_seconds[state] = age
-    return Backlog(list(stages.values()), processes, tx.value(_WATCHES), tx.value(_COMMITS))
+    watches, commits = tx.value(_WATCHES), tx.value(_COMMITS)
+    return Backlog(list(stages.values()), processes, watches, commits, meanings.is_due(tx))
