@@ -28,3 +28,16 @@ class BotPattern(Base):
 
     pattern: Mapped[Bytewise] = mapped_column(primary_key=True)  # `*` is its only wildcard
     is_bot: Mapped[bool]
+
+
+class Mailmap(Base):
+    """Which `.mailmap` a repository's entries come from."""
+
+    __tablename__ = "mailmaps"
+
+    repository_id: Mapped[int] = mapped_column(
+        ForeignKey("repositories.id", ondelete="CASCADE"), primary_key=True
+    )
+    tip: Mapped[Bytewise | None]  # of the default branch; none if the next crawl must look again
+    blob_id: Mapped[Bytewise | None]  # none if there is no such file
+    problem: Mapped[str | None]  # why the entries are not those of `tip`

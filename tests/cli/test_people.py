@@ -52,7 +52,7 @@ def test_an_import_replaces_the_last_and_patterns_come_and_go(pipeline, host, re
     pipeline.run("people", "bot", "Zoe@*")
     assert pipeline.rows(AUTHORS) == [("Zoë", "zoe@example.org", True)]
     assert pipeline.json("people", "rules", "--json") == {
-        "mailmaps": [{"repository": None, "entries": 2}],
+        "mailmaps": [{"repository": None, "entries": 2, "problem": None}],
         "bots": ["zoe@*"],
         "humans": [],
     }

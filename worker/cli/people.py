@@ -117,6 +117,7 @@ def rules(as_json: bool) -> None:
             ("mailmap", f"{one.repository or 'your own'} ({count(one.entries, 'mapping')})")
             for one in found.mailmaps
         ),
+        *(("problem", one.problem) for one in found.mailmaps if one.problem),
         *(("bot", pattern) for pattern in found.bots),
         *(("human", pattern) for pattern in found.humans),
     ]

@@ -5,6 +5,7 @@ from worker.jobs.crawl.steps import CrawlKind
 from worker.jobs.document import DocumentKind
 from worker.jobs.index import IndexKind
 from worker.jobs.kind import KINDS
+from worker.jobs.mailmap import MailmapKind
 from worker.jobs.page import PageKind
 from worker.jobs.patch import PatchKind, PatchPlanKind
 from worker.jobs.range import RangeKind
@@ -14,6 +15,7 @@ for kind in (
     CrawlKind,
     DocumentKind,
     IndexKind,
+    MailmapKind,
     PageKind,
     PatchKind,
     PatchPlanKind,

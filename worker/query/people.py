@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from worker.db.connection import Transaction
 
 _MAILMAPS = """
-SELECT r.url, count(*) FROM ingest.mailmap_entries e
-LEFT JOIN ingest.repositories r ON r.id = e.repository_id
-GROUP BY 1 ORDER BY 1 NULLS FIRST
+SELECT r.url, coalesce(e.entries, 0), m.problem
+FROM (SELECT repository_id, count(*) AS entries FROM ingest.mailmap_entries GROUP BY 1) e
+FULL JOIN (SELECT * FROM ingest.mailmaps WHERE problem IS NOT NULL) m USING (repository_id)
+LEFT JOIN ingest.repositories r ON r.id = repository_id
+ORDER BY 1 NULLS FIRST
 """
 _PATTERNS = "SELECT pattern FROM ingest.bot_patterns WHERE is_bot = %(is_bot)s ORDER BY 1"
 
@@ -18,6 +20,7 @@ class StoredMailmap:
 
     repository: str | None
     entries: int
+    problem: str | None  # why the newest version could not be read
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import structlog
 
-from tests.system.simulation import actions
+from tests.system.simulation import actions, mailmaps
 from tests.system.simulation.checks import Checks
 from tests.system.simulation.world import World
 from worker.control import failures
@@ -62,6 +62,7 @@ class Run:
                 actions.ask(self, url, incomplete, Options())
         self.drain()
         self.checks.against_git()
+        mailmaps.check_against_git(world)
 
 
 def simulate(postgres, seed: int, steps: int) -> World:

@@ -1,0 +1,31 @@
+"""A tree's listing."""
+
+import msgspec
+from msgspec import Struct
+
+from worker.formats.bodies import json_fields
+from worker.formats.document_types import Kind, kind_of, malformed, wrong_kind
+from worker.formats.values import object_id, without_nul
+
+
+class Entry(Struct, gc=False):
+    name: str
+    mode: int
+    type: str  # blob, tree, or commit for a gitlink
+    id: str
+
+
+_ENTRIES = msgspec.json.Decoder(list[Entry])
+
+
+def entries(body: bytes) -> list[Entry]:
+    fields = json_fields(body)
+    if (kind := kind_of(fields)) is not Kind.TREE:
+        raise wrong_kind(kind, Kind.TREE)
+    try:
+        return [
+            Entry(without_nul(entry.name), entry.mode, entry.type, object_id(entry.id, "an id"))
+            for entry in _ENTRIES.decode(fields["entries"])
+        ]
+    except ValueError as error:
+        raise malformed("the tree", error) from None
