@@ -14,16 +14,19 @@ from worker.errors import AmbiguousError, IngestError, NotStoredError, ServiceEr
 
 # Every command imports this package, so the database's libraries load only on first use.
 if TYPE_CHECKING:
-    from worker.client import Connection, FeedEntry, Hit, JobStatus
+    from worker.client import Commit, Connection, FeedEntry, Hit, JobStatus, LogEntry, RefStatus
 
 __all__ = [
     "AmbiguousError",
+    "Commit",
     "Connection",
     "FeedEntry",
     "Hit",
     "IngestError",
     "JobStatus",
+    "LogEntry",
     "NotStoredError",
+    "RefStatus",
     "ServiceError",
     "UsageError",
     "connect",

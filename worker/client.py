@@ -1,6 +1,7 @@
 """What `worker.connect()` returns."""
 
 import os
+import re
 import threading
 import time
 import warnings
@@ -9,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import date
+from itertools import count
 from typing import Self
 
 from worker.control import option_values
@@ -18,15 +20,27 @@ from worker.errors import ServiceError, UsageError
 from worker.ledger import leases
 from worker.ledger.job import Options
 from worker.pipeline.queues import wake_workers
-from worker.query import feed, job_status, search
+from worker.query import cursors, feed, job_status, log, lookups, search
+from worker.query.commits import Commit
 from worker.query.feed import FeedEntry
 from worker.query.job_status import JobStatus
+from worker.query.log import Entry as LogEntry
 from worker.query.reading import reading
 from worker.query.search import Hit
+from worker.query.stories import RefStatus
 from worker.runtime import services
 from worker.targets import Target, parse_target
 
-__all__ = ["Connection", "FeedEntry", "Hit", "JobStatus", "enqueue_once"]
+__all__ = [
+    "Commit",
+    "Connection",
+    "FeedEntry",
+    "Hit",
+    "JobStatus",
+    "LogEntry",
+    "RefStatus",
+    "enqueue_once",
+]
 
 _Targets = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -48,6 +62,8 @@ class Connection:
         self._running = replace(running, database=database)
         self._close = weakref.finalize(self, stack.close)  # also if a notebook never closes it
         self._turn = threading.Lock()
+        self._cursor_numbers = count()
+        self._spent_cursors: list[str] = []
 
     def __enter__(self) -> Self:
         return self
@@ -57,6 +73,35 @@ class Connection:
 
     def close(self) -> None:
         self._close()
+
+    def commit(self, sha: str, repository: str | None = None) -> Commit:
+        """One commit with its files, by its ID, short ID or position; or by a repository's ref."""
+        with self._reading(sha, repository) as tx:
+            return lookups.commit(tx, sha, repository)
+
+    def log(
+        self,
+        repository: str,
+        old: str,
+        new: str,
+        *,
+        deps: bool = False,
+        paths: str | Iterable[str] = (),
+    ) -> Iterator[LogEntry]:
+        """The commits of old..new, newest first, as `git.log` has them at the time of the call."""
+        question = log.Question(repository, old, new, _strings(paths), deps=deps)
+        cursor = f"log_{next(self._cursor_numbers)}"
+        with self._reading(repository, old, new, *question.paths) as tx:
+            cursors.declare(tx, cursor, log.ENTRIES, log.parameters(question))
+        entries = self._entries(cursor)
+        # Not closed at once, since an iterator may be collected in the midst of another question.
+        weakref.finalize(entries, self._spent_cursors.append, cursor)
+        return entries
+
+    def contains(self, repository: str, revision: str) -> list[RefStatus]:
+        """Whether each ref has a change, lacks it or has reverted it, in version order."""
+        with self._reading(repository, revision) as tx:
+            return lookups.ref_statuses(tx, repository, revision)
 
     def search(self, words: str, repository: str | None = None) -> Iterator[Hit]:
         """The commits whose messages have these words, newest first."""
@@ -70,12 +115,17 @@ class Connection:
             after = hits[-1].sha
 
     def feed(
-        self, after: int = 0, *, repository: str | None = None, follow: bool = False
+        self,
+        after: int = 0,
+        *,
+        repository: str | None = None,
+        commits: bool = False,
+        follow: bool = False,
     ) -> Iterator[FeedEntry]:
         """The feed after a cursor. With `follow`, it waits for more and never ends."""
         while True:
-            with self._reading() as tx:
-                page = feed.read(tx, after, _BATCH, repository=repository)
+            with self._reading(repository) as tx:
+                page = feed.read(tx, after, _BATCH, repository=repository, commits=commits)
             yield from page.items
             after = page.next
             if not page.more:
@@ -91,6 +141,7 @@ class Connection:
         refs: str | Iterable[str] = (),
         since: str | date | None = None,
         patches: bool = False,
+        deps: bool = False,
         all_repos: bool = False,
     ) -> list[int]:
         """Queues targets as the `enqueue` command does, and returns a job ID for each.
@@ -99,9 +150,10 @@ class Connection:
         """
         parsed = _parse(targets, repo, all_repos)
         options = option_values.options(
-            refs=[refs] if isinstance(refs, str) else refs,
+            refs=_strings(refs),
             since=None if since is None else str(since),
             patches=patches,
+            deps=deps,
         )
         with self._using():
             ids = _queue(self._running, parsed, options)
@@ -131,9 +183,21 @@ class Connection:
                 time.sleep(feed.POLL_SECONDS)
         return [ended[id_] for id_ in ids]
 
+    def _entries(self, cursor: str) -> Iterator[LogEntry]:
+        while True:
+            with self._reading() as tx:
+                rows = cursors.fetch(tx, cursor, _BATCH)
+            yield from (LogEntry(*row) for row in rows)
+            if len(rows) < _BATCH:
+                return
+
     @contextmanager
-    def _reading(self) -> Iterator[Transaction]:
+    def _reading(self, *texts: str | None) -> Iterator[Transaction]:
+        if any(re.search("[\0\ud800-\udfff]", text or "") for text in texts):
+            raise UsageError("An argument holds a NUL or a lone surrogate. Take it out.")
         with self._using(), reading(self._running.database) as tx:
+            while self._spent_cursors:
+                cursors.close(tx, self._spent_cursors.pop())
             yield tx
 
     @contextmanager
@@ -151,6 +215,10 @@ def enqueue_once(targets: _Targets, repo: str | None) -> list[int]:
     parsed = _parse(targets, repo, all_repos=False)
     with services.connect(start=False) as running:
         return _queue(running, parsed, Options())
+
+
+def _strings(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
 
 
 def _parse(targets: _Targets, repo: str | None, all_repos: bool) -> list[Target]:

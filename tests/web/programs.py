@@ -2,11 +2,13 @@
 
 import shutil
 import subprocess
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from html.parser import HTMLParser
 from xml.etree.ElementTree import Element, TreeBuilder
 
 import pytest
+from playwright.sync_api import Browser, expect, sync_playwright
 
 from tests.support.cluster import PATIENCE
 
@@ -31,24 +33,17 @@ def promtool(*arguments, input=""):
     _run("promtool", *arguments, input=input)
 
 
-def in_chromium(url, seconds=1) -> Element:
-    """The document as Chromium has it after so many seconds on its own, simulated, clock."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        dump = _run(
-            "chromium",
-            "--headless",
-            "--no-sandbox",  # it cannot be had as root, or in most containers
-            "--disable-gpu",
-            "--disable-dev-shm-usage",
-            "--disable-background-networking",
-            "--no-proxy-server",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-            f"--user-data-dir={profile}",
-            f"--virtual-time-budget={seconds * 1000}",
-            "--dump-dom",
-            url,
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    """It reaches loopback alone, also by the name ingest.test, which a page takes for remote."""
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    expect.set_options(timeout=PATIENCE * 1000)
+    rules = "MAP ingest.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program, args=["--no-proxy-server", f"--host-resolver-rules={rules}"]
         )
-    return document(dump)
 
 
 def document(html: str) -> Element:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.cluster import eventually
+from tests.support.gitiles import GitRepository
 from tests.web.client import ref_updated, watch
 
 _BLOCKED_READS = """
@@ -32,6 +33,13 @@ WHERE datname = current_database() AND application_name LIKE '% read' AND wait_e
         ("search?q=...", 400, "no word in it"),
         ("search?q=" + "long+" * 300, 400, "longer than 1,000"),
         ("search?q=view&after=abc", 404, "'abc' is not stored"),
+        ("commits/0123abcd", 404, "0123abcd names no stored commit"),
+        ("commits/v1.0?repo=team/ap", 404, "team/ap"),
+        ("log?repo=team/app&old=v1.0", 400, "`new` is missing"),
+        ("log?repo=team/app&old=v1.0&new=v9", 404, "'v9' is not stored"),
+        ("log?repo=team/app&old=v1.0&new=v2.0&deps=perhaps", 400, "`deps` is not valid"),
+        ("log?repo=team/app&old=v1.0&new=v2.0&after=7", 400, "`after` is not valid"),
+        ("contains?repo=team/app&revision=" + "v" * 513, 400, "length <= 512"),
         ("nothing", 404, "/api/v1/openapi.json"),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",
@@ -39,6 +47,18 @@ WHERE datname = current_database() AND application_name LIKE '% read' AND wait_e
 def test_a_bad_question_is_refused_with_its_cause(site, question, status, cause):
     answer = site.server.get(f"/api/v1/{question}")
     assert (answer.status, cause in answer.json["error"]) == (status, True), answer.text
+
+
+def test_a_push_between_two_pages_of_a_log_shifts_nothing(site, repo):
+    root, *shas = repo.commits(4)
+    site.cluster.ingest(url := site.host.add("moving", GitRepository(repo)))
+    question = {"repo": url, "old": root, "new": "main", "limit": 2}
+    first = site.server.api("log", **question).json
+    repo.commit()
+    site.cluster.ingest(url)
+    second = site.server.api("log", **question, after=first["next"]).json
+    assert [entry["sha"] for entry in first["items"] + second["items"]] == shas[::-1]
+    assert second["next"] is None
 
 
 def test_slow_questions_delay_no_event_and_end_at_the_time_limit(server):
@@ -58,7 +78,7 @@ def test_slow_questions_delay_no_event_and_end_at_the_time_limit(server):
 def test_the_document_describes_every_route_of_the_api(site):
     answer = site.server.api("openapi.json")
     document = answer.json
-    routes = ["jobs/{id}", "repositories", "search", "feed"]
+    routes = ["commits/{id}", "log", "contains", "jobs/{id}", "repositories", "search", "feed"]
     assert set(document["paths"]) == {"/enqueue", *(f"/api/v1/{route}" for route in routes)}
     references = set(re.findall(r'"#/components/schemas/([^"]+)"', answer.text))
     assert references == set(document["components"]["schemas"])

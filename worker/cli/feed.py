@@ -40,6 +40,7 @@ class _Reader:
     consumer: str | None
     cursor: int
     repository: str | None
+    commits: bool
 
     def catch_up(self) -> bool:
         """Whether it printed. No transaction is open meanwhile: a slow reader may take days."""
@@ -47,7 +48,9 @@ class _Reader:
         while more:
             only = self.find_place()
             with reading(self.database) as tx:
-                page = entries.read(tx, self.cursor, _BATCH, repository=self.repository)
+                page = entries.read(
+                    tx, self.cursor, _BATCH, repository=self.repository, commits=self.commits
+                )
             if page.items:
                 _write(f"{json.dumps(msgspec.to_builtins(e))}\n".encode() for e in page.items)
             if self.consumer and page.next > self.cursor:
@@ -79,6 +82,7 @@ class _Reader:
     help="Start after a cursor that you keep yourself, such as the one that `export` prints.",
 )
 @click.option("--repo", metavar="URL", help="Only this repository, by its URL or name.")
+@click.option("--commits", is_flag=True, help="Give each entry its whole commit, with its files.")
 @click.option("--follow", is_flag=True, help="Keep waiting for more.")
 @click.option(
     "--wait",
@@ -87,14 +91,19 @@ class _Reader:
     help="If nothing is new, wait this long for the first news.",
 )
 def feed(
-    consumer: str | None, after: int | None, repo: str | None, follow: bool, wait: float | None
+    consumer: str | None,
+    after: int | None,
+    repo: str | None,
+    commits: bool,
+    follow: bool,
+    wait: float | None,
 ) -> None:
     """Print new commits as JSON Lines, each at least once.
 
     \b
     Examples:
       gitiles-ingest feed --consumer indexer --follow >> commits.jsonl
-      gitiles-ingest feed --after 20387 --repo angle/angle --wait 60
+      gitiles-ingest feed --after 20387 --repo angle/angle --commits --wait 60
     """
     if (consumer is None) == (after is None):
         raise UsageError("Give either --consumer NAME, or --after CURSOR to keep your own place.")
@@ -103,7 +112,7 @@ def feed(
     if sys.stdout is None:
         raise UsageError("Standard output is closed, so the feed would be lost. Redirect it.")
     with services.connect() as running:
-        reader = _Reader(running.database, consumer, after or 0, repo)
+        reader = _Reader(running.database, consumer, after or 0, repo, commits)
         if follow:
             reader.find_place()  # what is wrong from the start is no outage to wait out
             _follow(running, reader)

@@ -19,7 +19,7 @@ host = click.option(
     "--host",
     default="127.0.0.1",
     show_default=True,
-    help="The address to listen on. Off loopback, the status page needs the token.",
+    help="The address to listen on. Off loopback, the pages and /api need a token.",
 )
 port = click.option(
     "--port",
@@ -34,7 +34,7 @@ port = click.option(
 @host
 @port
 def serve(host: str, port: int) -> None:
-    """Take Gerrit's events and targets over HTTP, and show the status page and metrics.
+    """Take Gerrit's events and targets over HTTP, and serve the pages, the API and metrics.
 
     POST needs the token in GITILES_INGEST_API_TOKEN. Workers and a scheduler do the work.
 

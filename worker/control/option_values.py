@@ -11,11 +11,12 @@ from worker.ledger.job import Options
 Value = TypeVar("Value")
 
 
-def options(*, refs: Iterable[str], since: str | None, patches: bool) -> Options:
+def options(*, refs: Iterable[str], since: str | None, patches: bool, deps: bool) -> Options:
     return Options(
         refs=tuple(_named("refs", ref_glob, glob) for glob in refs),
         since=None if since is None else _named("since", moment, since),
         patches=patches,
+        deps=deps,
     )
 
 

@@ -109,7 +109,13 @@ class Database:
     """Opens no connection until one is needed. Make one in each process, after any fork."""
 
     def __init__(
-        self, settings: Settings, *, name: str = "", pipeline: bool = False, lock_seconds: float = 0
+        self,
+        settings: Settings,
+        *,
+        name: str = "",
+        pipeline: bool = False,
+        lock_seconds: float = 0,
+        kept: int = 2,
     ) -> None:
         self._parameters = _CONNECTION_DEFAULTS | _parse(settings.database_url)
         self._parameters["application_name"] = f"gitiles-ingest {name}".strip()
@@ -120,7 +126,7 @@ class Database:
         self._engine = sqlalchemy.create_engine(
             "postgresql+psycopg://",
             creator=self.connect,
-            pool_size=2,
+            pool_size=kept,
             max_overflow=14,
             pool_use_lifo=True,
             pool_pre_ping=not pipeline,  # the pipeline tries again by itself

@@ -14,7 +14,9 @@ SELECT id, stage, kind, (SELECT url FROM ingest.repositories r WHERE r.id = repo
        revision, target, attempts, error, finished_at
 FROM ingest.jobs
 """
-_NEWEST = f"{_JOBS} WHERE state = 'failed' ORDER BY finished_at DESC, id DESC LIMIT %(limit)s"
+_NEWEST = f"""{_JOBS} WHERE state = 'failed' AND (repository_id = %(repository)s::int) IS NOT FALSE
+ORDER BY finished_at DESC, id DESC LIMIT %(limit)s
+"""
 _THESE = f"{_JOBS} WHERE id = ANY (%(ids)s::bigint[]) ORDER BY id"
 _TOTAL = "SELECT count(*) FROM ingest.jobs WHERE state = 'failed'"
 
@@ -30,8 +32,8 @@ class Failure:
     time: datetime
 
 
-def newest(tx: Transaction, limit: int | None) -> list[Failure]:
-    return [_failure(*row) for row in tx.rows(_NEWEST, limit=limit)]
+def newest(tx: Transaction, limit: int | None, repository_id: int | None = None) -> list[Failure]:
+    return [_failure(*row) for row in tx.rows(_NEWEST, limit=limit, repository=repository_id)]
 
 
 def read(tx: Transaction, ids: Collection[int]) -> list[Failure]:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from worker.db.connection import Transaction
+from worker.query.commits import Commit, read_many
 
 POLL_SECONDS = 0.2
 
@@ -31,6 +32,7 @@ class FeedEntry(Struct, frozen=True, omit_defaults=True):
     cursor: int
     repository: str
     sha: str
+    commit: Commit | None = None  # as it is now, if whole commits were asked for
 
 
 class FeedPage(Struct, frozen=True):
@@ -49,11 +51,14 @@ def repository_id(tx: Transaction, repository: str | None) -> int | None:
     return None if repository is None else int(tx.value(_REPOSITORY, repository=repository))
 
 
-def read(tx: Transaction, after: int, limit: int, *, repository: str | None = None) -> FeedPage:
+def read(
+    tx: Transaction, after: int, limit: int, *, repository: str | None = None, commits: bool = False
+) -> FeedPage:
     last, only = last_cursor(tx), repository_id(tx, repository)
     # Counted from the next entry, since a restore leaves a gap far wider than the reach.
     end = last if only is None else min(last, (tx.value(_NEXT, after=after) or last) + _REACH)
     rows = tx.rows(_ENTRIES, after=after, end=end, repository=only, limit=limit)
-    entries = [FeedEntry(*row) for row in rows]
+    whole = {each.sha: each for each in read_many(tx, [row[2] for row in rows])} if commits else {}
+    entries = [FeedEntry(cursor, url, sha, whole.get(sha)) for cursor, url, sha in rows]
     reached = entries[-1].cursor if len(entries) == limit else max(end, after)
     return FeedPage(entries, reached, reached < last)

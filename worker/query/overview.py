@@ -11,10 +11,6 @@ _RECENT_COMMITS = 3000
 _DATED_COMMITS = 40_000
 _PLACES, _AUTHORS = 10, 3
 
-_FIND = """
-SELECT id, url FROM ingest.repositories WHERE id = (SELECT ingest.repository_id(%(repository)s))
-"""
-
 # Row IDs follow the order of storing, so every nth commit is spread evenly over the history.
 # The subquery prevents a hash join, which would read every commit.
 _DAYS = """
@@ -117,12 +113,6 @@ class Ref:
 class Refs:
     total: int
     refs: list[Ref]
-
-
-def find(tx: Transaction, repository: str) -> tuple[int, str]:
-    """Its ID and URL, from its URL in any form or from its name."""
-    id_, url = tx.rows(_FIND, repository=repository)[0]
-    return id_, url
 
 
 def activity(tx: Transaction, repository_id: int, commits: int) -> Activity:

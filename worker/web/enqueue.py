@@ -26,6 +26,7 @@ class Order(Struct, forbid_unknown_fields=True):
     refs: Annotated[list[str], Meta(description="Crawl only the refs that fit a glob.")] = []
     since: Annotated[str | None, Meta(description="End a crawl at this ISO date.")] = None
     patches: Annotated[bool, Meta(description="Also get line counts.")] = False
+    deps: Annotated[bool, Meta(description="Also open the dependencies that are rolled.")] = False
     all_repos: Annotated[bool, Meta(description="Crawl all under a host or prefix.")] = False
 
 
@@ -68,7 +69,9 @@ def _targets(order: Order) -> list[Target]:
 
 def _options(order: Order) -> Options:
     try:
-        return option_values.options(refs=order.refs, since=order.since, patches=order.patches)
+        return option_values.options(
+            refs=order.refs, since=order.since, patches=order.patches, deps=order.deps
+        )
     except ValueError as error:
         raise HTTPException(400, f"Nothing was queued. {error}") from None
 

@@ -20,7 +20,7 @@ _BUSY = "The server is busy with other questions. Ask again."
 
 class Readers:
     def __init__(self, settings: Settings, stopping: Callable[[], bool]) -> None:
-        self.database = Database(settings, name="read")
+        self.database = Database(settings, name="read", kept=_AT_ONCE)
         self._seconds = settings.read_seconds
         self._stopping = stopping
         self._turns = asyncio.Semaphore(_AT_ONCE)

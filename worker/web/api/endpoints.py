@@ -1,6 +1,8 @@
 """The API's questions. Each one's types and docstring are its entry in the OpenAPI document."""
 
 import asyncio
+import re
+from bisect import bisect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,14 +11,20 @@ from typing import Annotated, Any, Generic, TypeVar, get_type_hints
 from msgspec import Meta, Struct
 
 from worker import limits
-from worker.query import feed, job_status, repositories, search
+from worker.errors import TimeLimitError, UsageError
+from worker.query import feed, job_status, log, lookups, repositories, search
+from worker.query.commits import Commit
 from worker.query.feed import FeedPage
 from worker.query.job_status import JobStatus
+from worker.query.log import Entry, Question
 from worker.query.search import Hit
-from worker.web.parameters import LARGEST_ID, JobId, Repository
+from worker.query.stories import RefStatus
+from worker.query.versions import order
+from worker.web.parameters import LARGEST_ID, JobId, Repository, Revision
 from worker.web.readers import Readers
 
 PREFIX = "/api/v1"
+_LOG_CURSOR = re.compile(r"([0-9a-f]{40})-([0-9a-f]{40})-([0-9]{1,9})")
 
 Answerer = TypeVar("Answerer", bound=Callable[[Readers, Any], Awaitable[object]])
 Item = TypeVar("Item")
@@ -56,6 +64,57 @@ def _get(path: str) -> Callable[[Answerer], Answerer]:
     return register
 
 
+class _Commit(Struct):
+    id: Revision
+    repo: Repository | None = None
+
+
+@_get("/commits/{id}")
+async def get_commit(readers: Readers, asked: _Commit) -> Commit:
+    """One commit with its files. A ref's name needs `repo`."""
+    return await readers.ask(lambda tx: lookups.commit(tx, asked.id, asked.repo))
+
+
+class _Log(Struct):
+    repo: Repository
+    old: Revision
+    new: Revision
+    deps: Annotated[bool, Meta(description="Also the commits that its rolls bring.")] = False
+    path: Annotated[list[str], Meta(description="Only commits that touch one of these.")] = []
+    after: After | None = None
+    limit: Limit = 100
+
+
+@_get("/log")
+async def get_log(readers: Readers, asked: _Log) -> Page[Entry]:
+    """The commits of old..new, newest first, as git.log."""
+    # The cursor holds both ends by their IDs, so that a push between two pages shifts nothing.
+    old, new, skip = asked.old, asked.new, 0
+    if asked.after:
+        if not (cursor := _LOG_CURSOR.fullmatch(asked.after)):
+            raise UsageError("The parameter `after` is not valid. Give the last page's `next`.")
+        old, new, skip = cursor[1], cursor[2], int(cursor[3])
+    question = Question(asked.repo, old, new, asked.path, deps=asked.deps)
+    found = await readers.ask(lambda tx: log.read(tx, question, skip, asked.limit + 1))
+    following = f"{found.old_sha}-{found.new_sha}-{skip + asked.limit}"
+    return _page(found.entries, asked.limit, lambda _: following)
+
+
+class _Contains(Struct):
+    repo: Repository
+    revision: Revision
+    after: After | None = None
+    limit: Limit = 100
+
+
+@_get("/contains")
+async def get_ref_statuses(readers: Readers, asked: _Contains) -> Page[RefStatus]:
+    """Whether each ref has a change, lacks it or has reverted it, as git.fix_status."""
+    refs = await readers.ask(lambda tx: lookups.ref_statuses(tx, asked.repo, asked.revision))
+    start = bisect(refs, order(asked.after), key=lambda row: order(row.ref)) if asked.after else 0
+    return _page(refs[start:], asked.limit, lambda last: last.ref)
+
+
 class _Search(Struct):
     q: Annotated[str, Meta(description='Words, as for websearch_to_tsquery: a "b c" -d or e.')]
     repo: Repository | None = None
@@ -66,9 +125,16 @@ class _Search(Struct):
 @_get("/search")
 async def search_commits(readers: Readers, asked: _Search) -> Page[Hit]:
     """The commits whose messages have these words, newest first, as git.search."""
-    hits = await readers.ask(
-        lambda tx: search.search(tx, asked.q, asked.repo, asked.limit + 1, asked.after)
-    )
+    try:
+        hits = await readers.ask(
+            lambda tx: search.search(tx, asked.q, asked.repo, asked.limit + 1, asked.after)
+        )
+    except TimeLimitError:
+        if await readers.ask(search.is_indexed):
+            raise
+        raise TimeLimitError(
+            f"With no index, the search ran past its time limit. Run: {search.BUILD_INDEX}"
+        ) from None
     return _page(hits, asked.limit, lambda last: last.sha)
 
 
@@ -99,6 +165,7 @@ async def get_job(readers: Readers, asked: _Job) -> JobStatus:
 class _Feed(Struct):
     after: Annotated[int, Meta(ge=0, le=LARGEST_ID, description="The last `next`, or 0.")] = 0
     repo: Repository | None = None
+    commits: Annotated[bool, Meta(description="Give each entry its whole commit.")] = False
     wait: Annotated[
         float,
         Meta(ge=0, le=limits.FEED_WAIT_SECONDS, description="Seconds to wait if nothing is new."),
@@ -110,7 +177,7 @@ class _Feed(Struct):
 async def get_feed(readers: Readers, asked: _Feed) -> FeedPage:
     """The commits that were stored or changed after a cursor, in order and with none skipped."""
     deadline = asyncio.get_running_loop().time() + asked.wait
-    read = partial(feed.read, limit=asked.limit, repository=asked.repo)
+    read = partial(feed.read, limit=asked.limit, repository=asked.repo, commits=asked.commits)
     page = await readers.ask(partial(read, after=asked.after))
     while not page.items and await readers.wait_for_feed(page.next, deadline):
         page = await readers.ask(partial(read, after=page.next))

@@ -10,9 +10,12 @@ from starlette.responses import Response
 
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError
-from worker.query import job_status
+from worker.query import commits, job_status
 from worker.query.health import backlog
 from worker.query.job_status import JobStatus
+from worker.query.reading import attempt
+from worker.targets import canonical_repository
+from worker.targets.urls import looks_like_url
 from worker.text import as_text
 from worker.web import parameters
 from worker.web.enqueue import Order
@@ -22,9 +25,10 @@ from worker.web.pages.view import View
 class Form(Struct):
     target: str
     back: Annotated[str, Meta(pattern=r"^(commit/[^/?]+|log|repository|ask)\?[!-~]+$")]
+    deps: bool = False
 
     def order(self) -> Order:
-        return Order([self.target])
+        return Order([self.target], deps=self.deps)
 
     def following(self, job: int) -> str:
         return f"{self.back}&job={job}"
@@ -46,6 +50,17 @@ def read_form(body: bytes) -> Form:
     return parameters.read(parse_qsl(as_text(body).read()), Form)
 
 
+def repository_url(tx: Transaction, given: str) -> str:
+    """A name must be that of a stored repository, but a URL need not be."""
+    try:
+        with attempt(tx):
+            return commits.repository_url(tx, given)
+    except NotStoredError:
+        if not looks_like_url(given):
+            raise
+        return canonical_repository(given)
+
+
 def offer(tx: Transaction, form: Form, job_id: int | None, *command: str) -> Offer:
     try:
         job = job_status.read(tx, [job_id])[0] if job_id else None
@@ -56,7 +71,5 @@ def offer(tx: Transaction, form: Form, job_id: int | None, *command: str) -> Off
     return Offer(form, shlex.join(words), job, unattended)
 
 
-def page(view: View, what: str, cause: str | None, found: Offer) -> Response:
-    return view.render(
-        "missing.html", 404, what=what, cause=cause, offer=found, q=found.form.target
-    )
+def page(view: View, what: str, found: Offer) -> Response:
+    return view.render("missing.html", 404, what=what, offer=found, q=found.form.target)

@@ -7,12 +7,10 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from worker.db.connection import Transaction
-from worker.errors import NotStoredError
+from worker.db.repositories import find
 from worker.query import failures, overview
 from worker.query.health import repositories
-from worker.query.reading import attempt
 from worker.query.repositories import listing
-from worker.targets import canonical_repository
 from worker.web.pages import missing, plot
 from worker.web.pages.view import View, address
 from worker.web.parameters import JobId, Repository
@@ -28,14 +26,9 @@ class Asked(Struct):
 
 
 def page(view: View, asked: Asked, tx: Transaction) -> Response:
-    try:
-        with attempt(tx):
-            id_, url = overview.find(tx, asked.repo)
-    except NotStoredError:
-        if "://" not in asked.repo:
-            raise
-        crawl = _crawl(tx, canonical_repository(asked.repo), asked.job)
-        return missing.page(view, "repository", None, crawl)
+    url = missing.repository_url(tx, asked.repo)
+    if (id_ := find(tx, url)) is None:
+        return missing.page(view, "repository", _crawl(tx, url, asked.job))
     now = datetime.now(UTC)
     (state,) = (each for each in repositories.read(tx, now).repositories if each.url == url)
     activity = overview.activity(tx, id_, state.commits)
@@ -52,9 +45,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         activity=activity,
         plot=plot.of_days(activity.days) if activity.days else None,
         offer=None if crawled else _crawl(tx, url, asked.job),
-        failures=[f for f in failures.newest(tx, None) if f"{f.target}/+".startswith(f"{url}/+")][
-            :_FAILURES
-        ],
+        failures=failures.newest(tx, _FAILURES, id_),
         recent=overview.recent(tx, id_, url, prefix),
         sweeping=overview.SWEEPING_FILES,
         prefix=prefix,

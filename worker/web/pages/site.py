@@ -11,7 +11,7 @@ from starlette.routing import Route
 from worker.db.connection import OUTAGES, Transaction, describe_outage
 from worker.web import errors, parameters
 from worker.web.auth import Access
-from worker.web.pages import repository
+from worker.web.pages import ask, commit, log, repository
 from worker.web.pages.view import View
 from worker.web.parameters import Asked
 from worker.web.readers import Readers
@@ -26,6 +26,9 @@ class Site:
 
     def questions(self) -> list[Route]:
         return [
+            self._question("/ask", ask.Asked, ask.page),
+            self._question("/commit/{id}", commit.Asked, commit.page),
+            self._question("/log", log.Asked, log.page),
             self._question("/repository", repository.Asked, repository.page),
         ]
 

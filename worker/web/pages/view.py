@@ -9,8 +9,10 @@ import jinja2
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from worker.query.commits import Person
 from worker.query.health.backlog import OPEN_STATES
-from worker.targets import host_of, project_name
+from worker.query.versions import short_name
+from worker.targets import host_of, is_full_id, project_name
 from worker.text import count, printable, span
 
 REFRESH_SECONDS = 5
@@ -74,6 +76,14 @@ def _as_text(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _local_time(person: Person) -> str:
+    if person.local_time is None:
+        return "time unknown"
+    if (offset := person.utc_offset) is None:
+        return f"{person.local_time} UTC"
+    return f"{person.local_time} {'-+'[offset >= 0]}{abs(offset) // 60:02}{abs(offset) % 60:02}"
+
+
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("worker.web"),
     autoescape=True,
@@ -85,11 +95,14 @@ _templates = jinja2.Environment(
 )
 _templates.filters |= {
     "count": count,
+    "day": lambda time: (time or "").partition("T")[0],
     "host": host_of,
+    "local_time": _local_time,
     "name": project_name,
     "number": "{:,}".format,
     "percent": "{:.2f}%".format,
-    "ref": lambda name: re.sub(r"^refs/(heads/|tags/)?", "", name),
+    "ref": short_name,
+    "revision": lambda name: name[:10] if is_full_id(name) else short_name(name),
     "span": span,
 }
 _templates.globals |= {"refresh_seconds": REFRESH_SECONDS, "open_states": OPEN_STATES}

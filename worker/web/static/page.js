@@ -1,4 +1,4 @@
-// Every page works without this. It adds refreshing, copying and a key for the box.
+// Every page works without this. It adds refreshing, copying, folding all rolls and a key for the box.
 "use strict";
 
 const pause = 1000 * Number(document.currentScript.dataset.seconds);
@@ -77,6 +77,12 @@ async function copy(event) {
   setTimeout(() => (link.textContent = link.dataset.copy), 2000);
 }
 
+function fold(event) {
+  if (!event.target.matches("[data-fold]")) return;
+  const open = !document.querySelector(".roll[open]");
+  for (const roll of document.querySelectorAll(".roll")) roll.open = open;
+}
+
 function focusBox(event) {
   if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input")) return;
   event.preventDefault();
@@ -93,6 +99,7 @@ function dropToken() {
 }
 
 document.addEventListener("click", copy);
+document.addEventListener("click", fold);
 document.addEventListener("keydown", focusBox);
 dropToken();
 refreshLater();

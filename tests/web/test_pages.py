@@ -1,0 +1,131 @@
+"""What the pages say, where no browser is needed to see it."""
+
+from datetime import date, timedelta
+from urllib.parse import urlencode, urljoin
+
+import pytest
+
+from tests.support.gitiles import GitRepository
+from tests.web.programs import document, text_of
+from worker.query.log import Entry
+from worker.web.pages import log, plot
+
+
+def ask(site, text):
+    """The status and the page at which the box ends."""
+    path = f"/ask?{urlencode({'q': text})}"
+    while (answer := site.server.get(path)).status == 303:
+        path = urljoin(path, answer.headers["Location"])
+    return answer.status, document(answer.text)
+
+
+def part(page, id_):
+    return page.find(f".//*[@id='{id_}']")
+
+
+def items(page, id_):
+    return [text_of(item) for item in part(page, id_).iter("li")]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{url}/+/{fix}^!",
+        "  <{url}/+/{fix}/net/socket.cc#12>  ",
+        "[the fix]({url}/+/{fix})",
+        "{url}/+/refs/tags/v2.0~4",
+        "{FIX}",
+        "commit {fix}",
+        "1200342",
+        "#1200342",
+        "r1200342",
+        "Cr-Commit-Position: refs/heads/main@{{#1200342}}",
+    ],
+)
+def test_a_commit_is_found_however_it_is_pasted(site, form):
+    _, page = ask(site, form.format(url=site.url, fix=site["fix"], FIX=site["fix"].upper()))
+    assert text_of(part(page, "sha")) == site["fix"]
+
+
+@pytest.mark.parametrize(
+    "text", ["330910097", "b/330910097", "Bug: chromium:330910097", "crbug.com/330910097"]
+)
+def test_a_bug_is_found_in_any_spelling(site, text):
+    risky, fix = items(ask(site, text)[1], "bug")
+    assert risky.startswith(f"{site['risky'][:10]} Speed up the view Bo")
+    assert fix.startswith(f"{site['fix'][:10]} Close the leaking socket_pool fixes it")
+
+
+@pytest.mark.parametrize("form", ["{url}/+log/v1.0..v2.0/ui", "{url}/+log/v1.0..main/ui/view.cc"])
+def test_a_path_after_a_range_filters_it(site, form):
+    shown = [item.split()[0] for item in items(ask(site, form.format(url=site.url))[1], "log")]
+    assert shown == [sha[:10] for sha in site.app.git("rev-list", "v1.0..v2.0", "--", "ui").split()]
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "words"),
+    [
+        ("0123abcd", 404, "No stored commit is 0123abcd"),
+        ("https://git.example/new/+/0123abcd", 404, "ingest https://git.example/new/+/0123abcd"),
+        ("https://git.example/new", 404, "gitiles-ingest ingest https://git.example/new"),
+        ("https://git.example/a/b/+log/x;y..z", 404, "log 'https://git.example/b/+log/x;y..z'"),
+        ("v8.0..v9.0", 200, "No stored repository has either end"),
+        ("https://crbug.com/77", 200, "No stored commit mentions it"),
+        ("https://github.com/org/repo/commit/0123abcd", 400, "Gitiles"),
+        ("socket.cc", 200, "Messages with socket.cc"),
+        ("lib", 200, "The repository team/lib"),
+        ("?!", 400, "no word in it"),
+        ("a\0b", 400, "NUL"),
+    ],
+)
+def test_what_has_no_one_answer_is_said_with_the_next_step(site, text, status, words):
+    found, page = ask(site, text)
+    assert (found, words in text_of(page)) == (status, True), text_of(page.find(".//main"))
+
+
+def test_text_with_several_meanings_lists_them_all(site, repo):
+    by_position = repo.commit("Placed\n\nCr-Commit-Position: refs/heads/main@{#7654321}\n")
+    by_bug = repo.commit("Mentions\n\nBug: 7654321\n")
+    site.cluster.ingest(site.host.add("meanings", GitRepository(repo)))
+    _, page = ask(site, "7654321")
+    assert [item[:10] for item in items(page, "commits")] == [by_position[:10]]
+    assert [item[:10] for item in items(page, "bug")] == [by_bug[:10]]
+
+
+def test_a_repositorys_page_counts_people_and_leaves_bots_out(site):
+    page = document(site.server.get("/repository?repo=team/app").text)
+    assert items(page, "directories")[:4] == [
+        "net/ Ana Arbor 3 3 commits",
+        "ui/ Bo Birch 2 Ana Arbor 1 3 commits",
+        "files at the top Ana Arbor 1 1 commit",
+        "third_party/ Ana Arbor 1 1 commit",
+    ]
+    assert items(page, "hotspots")[0] == "net/socket.cc Ana Arbor 3 3 commits"
+    assert [item.split()[0] for item in items(page, "tags")] == ["v1.1", "v2.0", "v1.0"]
+    bars = [text_of(bar) for bar in part(page, "activity").iter("rect")]
+    assert bars == [f"13 Sep 2020: {site.app.git('rev-list', '--all', '--count')} commits"]
+
+
+@pytest.mark.parametrize(
+    ("days", "unit"), [(1, "day"), (400, "week"), (3000, "month"), (19_000, "quarter")]
+)
+def test_activity_keeps_every_commit_whatever_its_span(days, unit):
+    drawn = plot.of_days({date(2026, 3, 1) - timedelta(n): 2 for n in range(days)})
+    assert (drawn.unit, sum(bar.commits for bar in drawn.bars)) == (unit, 2 * days)
+
+
+def test_rolled_commits_nest_under_their_rolls_and_none_is_lost():
+    def entry(sha, dependency=None, rolled_by=None):
+        return Entry("url", sha, dependency, rolled_by, *[None] * 8, [], None)
+
+    def shape(dependencies):
+        return {
+            path: [(node.entry.sha, shape(node.rolled)) for node in nodes]
+            for path, nodes in dependencies.items()
+        }
+
+    rows = [("roll",), ("a", "lib", "roll"), ("z", "lib/zip", "a"), ("b", "lib"), (None, "gone")]
+    tree = log.nest([entry(*row) for row in (*rows, ("c", "other", "on-another-page"))])
+    assert shape({"": tree.own}) == {"": [("roll", {"lib": [("a", {"lib/zip": [("z", {})]})]})]}
+    assert shape(tree.loose) == {"lib": [("b", {})], "other": [("c", {})]}
+    assert [problem.dependency for problem in tree.problems] == ["gone"]
