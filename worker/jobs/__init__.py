@@ -6,6 +6,7 @@ from worker.jobs.crawl.tips import TipKind
 from worker.jobs.document import DocumentKind
 from worker.jobs.index import IndexKind
 from worker.jobs.kind import KINDS
+from worker.jobs.mailmap import MailmapKind
 from worker.jobs.page import PageKind
 from worker.jobs.patch import PatchKind, PatchPlanKind
 from worker.jobs.range import RangeKind
@@ -15,6 +16,7 @@ for kind in (
     CrawlKind,
     DocumentKind,
     IndexKind,
+    MailmapKind,
     PageKind,
     PatchKind,
     PatchPlanKind,
