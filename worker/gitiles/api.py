@@ -84,7 +84,7 @@ class Remote:
         given = {"format": format_, **{name: value for name, value in query.items() if value}}
         path = f"{path}?{urlencode(given, doseq=True)}"
         self._interrupted = True
-        self._answers[path] = self._kept.pop(path, None) or self._ask(path, limit)
+        self._answers[path] = self._kept.pop(path) if path in self._kept else self._ask(path, limit)
         self._interrupted = False
         return self._answers[path]
 

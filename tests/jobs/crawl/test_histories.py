@@ -55,7 +55,7 @@ def test_a_later_crawl_costs_three_requests_and_new_commits_two_more(pipeline, h
     assert oracle.held(pipeline, url) == set(source.shas)
 
 
-def test_two_thousand_refs_cost_few_requests_and_fetch_files_once(pipeline, host, repo):
+def test_two_thousand_refs_cost_about_one_request_for_each_tip_of_its_own(pipeline, host, repo):
     trunk = [repo.commit(files={"file": str(n)}) for n in range(1500)]
     for n in range(1000):
         repo.tag(f"v{n}", trunk[n * 3 // 2], "A release" if n % 2 else None)
@@ -68,9 +68,10 @@ def test_two_thousand_refs_cost_few_requests_and_fetch_files_once(pipeline, host
     pipeline.ingest(url)
     oracle.assert_mirrors(pipeline, url, repo)
     facts = git_facts(repo)
-    assert times_fetched(host) == Counter(facts.commits.keys())
     own_tips = set(facts.refs.values()) - set(trunk)
-    assert len(host.requests) <= 2 * len(own_tips) + 10
+    assert len(host.requests) <= len(own_tips) + 10
+    # A tip's own log runs a few commits into the trunk.
+    assert times_fetched(host).total() <= len(facts.commits) + 5 * len(own_tips)
 
 
 @needs_shared

@@ -129,3 +129,18 @@ def test_a_patch_that_no_one_waits_for_outlasts_a_spell_of_error_pages(pipeline,
     host.inject(faults.Html(), is_patch, times=5)
     pipeline.ingest(host.add("repo", GitRepository(repo)), patches=True)
     assert stored(pipeline, sha) == by_git(repo, sha)
+
+
+def test_a_refused_patch_is_counted_and_asked_for_again_once_it_is_due(pipeline, host, repo):
+    sha, url = repo.commit(files={"a": "a\n"}), host.add("repo", GitRepository(repo))
+    host.inject(faults.Status(403), is_patch)
+    for _ in range(2):
+        pipeline.ingest(host.url, all_repos=True, refs=("main",), patches=True)
+        pipeline.rows("UPDATE ingest.commits SET patch_due_at = now() + interval '1 hour'")
+    assert patched(host) == [sha]
+    assert pipeline.json("status", "--json")["missing_patches"] == 1
+    assert "whose patch the host refused: 1" in pipeline.run("verify", url).stdout
+
+    pipeline.rows("UPDATE ingest.commits SET patch_due_at = now()")
+    pipeline.ingest(host.url, all_repos=True, refs=("main",), patches=True)
+    assert stored(pipeline, sha) == by_git(repo, sha)

@@ -23,7 +23,7 @@ class Exchange:
         return self.respond(self.request, hidden_ref)
 
     def send(self, answer: Answer) -> None:
-        self.request.with_files = answer.with_files
+        self.request.with_files, self.request.visited = answer.with_files, answer.visited
         self.end(answer.status)
         self.connection.socket.sendall(head(answer) + answer.body)
 

@@ -66,7 +66,7 @@ class Generated(OneBranch):
         shas = list(islice(self._members(range(first, max(old - 2, -1), -1), tip, old), size + 1))
         newer = list(islice(self._members(range(first + 1, tip + 1), tip, old), size))
         following = shas.pop() if len(shas) > size else None
-        return Page(shas, newer[-1] if newer else None, following)
+        return Page(shas, newer[-1] if newer else None, following, tip - first + len(shas))
 
     def _members(self, numbers: range, tip: int, old: int) -> Iterator[str]:
         for n in numbers:

@@ -3,7 +3,7 @@
 import ssl
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 from urllib.parse import quote
 
@@ -116,7 +116,7 @@ class Gitiles(Options):
         try:
             answer = route(request, self._sources, self, self.clone_base or self.url, hidden_ref)
         except Refusal as refusal:
-            answer = refusal.answer
+            answer = refusal.answer if self.gives_reasons else replace(refusal.answer, headers={})
         self._pause(answer.work * self.delay_per_commit)
         return answer.compressed() if request.accepts_gzip else answer
 

@@ -15,15 +15,20 @@ def repository_index(name: str, clone_base: str, as_json: bool) -> Answer:
 
 
 def host_index(
-    request: Request, sources: Mapping[str, Source], prefix: str, clone_base: str, as_json: bool
+    request: Request,
+    sources: Mapping[str, Source],
+    prefix: str,
+    clone_base: str,
+    as_json: bool,
+    ignores_prefix: bool,
 ) -> Answer:
     """Under a prefix the keys are relative to it, while each `name` stays whole."""
     folder = f"{prefix}/" if prefix else ""
-    names = sorted(name for name in sources if name.startswith(folder))
+    names = sorted(name for name in sources if ignores_prefix or name.startswith(folder))
     if prefix and not names:
         raise Refusal(404, "REPOSITORY_NOT_FOUND")
     branches = parse_qs(urlsplit(request.target).query).get("b", [])
-    listing = {name.removeprefix(folder): _description(name, clone_base) for name in names}
+    listing = {_key(name, prefix): _description(name, clone_base) for name in names}
     if branches:
         for entry in listing.values():
             entry["branches"] = _tips(sources[entry["name"]], branches)
@@ -33,6 +38,11 @@ def host_index(
         " ".join([*(entry["branches"].get(branch, "-" * 40) for branch in branches), key])
         for key, entry in listing.items()
     )
+
+
+def _key(name: str, prefix: str) -> str:
+    """It cuts one more character, whether or not that is a slash."""
+    return name[len(prefix) + 1 :] if prefix and name.startswith(prefix) else name
 
 
 def _description(name: str, clone_base: str) -> dict:

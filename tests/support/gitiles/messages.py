@@ -35,6 +35,7 @@ class Request:
     ended: float | None = None
     status: int | None = None
     with_files: Sequence[str] = field(default=(), repr=False)
+    visited: int = 0  # commits that the host has read for its answer
 
     @property
     def accepts_gzip(self) -> bool:
@@ -50,6 +51,7 @@ class Answer:
     headers: dict[str, str] = field(default_factory=dict)
     gzipped: bool = False
     with_files: Sequence[str] = ()
+    visited: int = 0
     work: float = 0  # in units of the host's delay_per_commit
 
     def compressed(self) -> "Answer":

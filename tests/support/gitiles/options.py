@@ -11,6 +11,8 @@ class Options:
     delay_per_commit: float = 0  # seconds for each log entry with files; a sixteenth without
     refuse_log: bool = False
     refuse_old_ids: bool = False  # 404 for a revision given by an ID that is no ref's tip
+    gives_reasons: bool = True  # in X-Gitiles-Error
+    ignores_prefix: bool = False  # of an index, as Gerrit's plugin does
     credentials: tuple[str, str] | None = None  # a header's name and value
     clone_base: str | None = None  # the start of each clone_url, if not the host's own URL
 

@@ -33,7 +33,7 @@ def route(
         name = path.strip("/")
         if source_name := _repository_name(name, sources):
             return repository_index(source_name, clone_base, as_json)
-        return host_index(request, dict(sources), name, clone_base, as_json)
+        return host_index(request, dict(sources), name, clone_base, as_json, options.ignores_prefix)
     name, command, rest = match.groups("")
     name = _repository_name(name, sources)
     source = sources.get(name)

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from .messages import not_imitated
-from .walk import Node, Order, Page, Walk, members
+from .walk import Node, Order, Page, Walk
 
 if TYPE_CHECKING:
     from .objects import Objects
@@ -41,7 +41,7 @@ class Source:
 
     def __init__(self) -> None:
         self._derived: dict[str, tuple[Refs, set[str]]] = {}
-        self._order = lru_cache(maxsize=32)(lambda walk: Order(members(self, walk)))
+        self._order = lru_cache(maxsize=32)(lambda walk: Order(self, walk))
 
     def refs(self) -> Refs:
         """Sorted by name, and the same object for as long as nothing changes."""

@@ -91,7 +91,7 @@ def log(call: Call) -> Answer:
         raise wrong_format()
     start = call.request.query.get("s")
     page = call.source.page(walk, start and call.resolver.start(start), _page_size(call))
-    return _log_answer(call, page, call.flag("name-status"))
+    return replace(_log_answer(call, page, call.flag("name-status")), visited=page.visited)
 
 
 def _walk(call: Call) -> Walk:

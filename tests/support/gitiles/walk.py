@@ -35,10 +35,10 @@ class Page(NamedTuple):
     shas: Sequence[str]
     previous: str | None
     next: str | None
+    visited: int = 0  # commits that the host has to read for it, since it keeps no walk
 
 
-def members(source: "Source", walk: Walk) -> Iterator[str]:
-    shas = iter(_Walker(source.node, walk))
+def _members(source: "Source", walk: Walk, shas: Iterator[str]) -> Iterator[str]:
     if walk.no_merges:
         shas = (sha for sha in shas if len(source.node(sha).parents) < 2)
     if walk.path:
@@ -53,8 +53,10 @@ def touches(change: dict, path: str) -> bool:
 class Order:
     """A walk that goes only as far as it is asked to, and remembers the way for later pages."""
 
-    def __init__(self, shas: Iterator[str]) -> None:
-        self._rest: Iterator[str] | None = shas
+    def __init__(self, source: "Source", walk: Walk) -> None:
+        self._walker = _Walker(source.node, walk)
+        self._rest: Iterator[str] | None = _members(source, walk, iter(self._walker))
+        self._visited: list[int] = []  # by the time of each member
         self._shas: list[str] = []
         self._positions: dict[str, int] = {}
         self._lock = threading.Lock()
@@ -69,7 +71,8 @@ class Order:
                 pass
             previous = self._shas[max(first - size, 0)] if first else None
             following = self._shas[end] if end < len(self._shas) else None
-            return Page(self._shas[first:end], previous, following)
+            visited = self._visited[end] if following else self._walker.visited
+            return Page(self._shas[first:end], previous, following, visited)
 
     def _advance(self) -> bool:
         if self._rest is None:
@@ -81,6 +84,7 @@ class Order:
         if sha:
             self._positions[sha] = len(self._shas)
             self._shas.append(sha)
+            self._visited.append(self._walker.visited)
         return bool(sha)
 
 
@@ -99,6 +103,10 @@ class _Walker:
             self._meet(walk.exclude)
             self._excluded.add(walk.exclude)
             self._exclude_ancestors(walk.exclude)
+
+    @property
+    def visited(self) -> int:
+        return len(self._parents)
 
     def __iter__(self) -> Iterator[str]:
         return self._held_back() if self._excluded else self._candidates()
