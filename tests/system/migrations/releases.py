@@ -18,6 +18,7 @@ from tests.support.cluster import Cluster
 from tests.support.gitiles import Gitiles, GitRepository
 from tests.support.histories import odd_repository
 from tests.support.postgres import running_postgres
+from tests.system.migrations import half_done
 from worker.db import schema
 from worker.runtime.embedded import programs
 
@@ -114,6 +115,8 @@ def main() -> None:
     if not (RELEASED / f"{schema.REVISIONS[-1]}.json.xz").exists():
         with running_postgres() as postgres, postgres.cluster() as cluster:
             record_database(cluster, RELEASED)
+        with running_postgres() as postgres, postgres.cluster() as cluster:
+            half_done.record(cluster, RELEASED / f"{schema.REVISIONS[-1]}.half-done.sql.xz")
     record_checksums(VERSIONS, RELEASED)
     (RELEASED / "sql.json").write_text(json.dumps(sql_checksums(), indent=2) + "\n")
     print(f"Sealed up to revision {schema.REVISIONS[-1]}. Commit {RELEASED.relative_to(ROOT)}.")

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.system.migrations import releases
+from tests.system.migrations import half_done, releases
 from tests.system.migrations.releases import RELEASED, ROOT, VERSIONS
 from worker.db import schema
 
@@ -34,6 +34,13 @@ def use_next_release(cluster, folder, *statements):
 @pytest.mark.parametrize("path", DATABASES, ids=lambda path: path.name[:4])
 def test_a_database_of_an_earlier_release_opens_whole(empty, path):
     releases.check_upgrade(empty, path)
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.half-done.sql.xz")), ids=lambda p: p.name)
+def test_work_that_an_earlier_release_left_half_done_finishes(empty, path):
+    staged = half_done.finish(empty, path)
+    kinds = ("commit", "crawl", "index", "page", "patch", "range")
+    assert staged >= {(kind, "store") for kind in kinds} | {("crawl", "parse"), ("index", "parse")}
 
 
 def test_todays_database_opens_whole_in_a_later_release(empty, todays_database, tmp_path):

@@ -1,0 +1,77 @@
+"""A release's database with every kind of work stopped in mid-step, and finishing that work."""
+
+import lzma
+import subprocess
+from pathlib import Path
+
+from tests.support import oracle
+from tests.support.cluster import Cluster, eventually
+from tests.support.gitiles import Gitiles, GitRepository
+from tests.support.histories import Repo
+from worker.runtime.embedded import programs
+
+# Each is run alone until it has nothing left, after a new set of targets has been queued.
+_STAGES = ["fetch", "parse", "store"] * 4 + ["fetch", "parse", "fetch"]
+_LEFT = "SELECT count(*) FROM ingest.jobs WHERE stage = %s AND state IN ('queued', 'running')"
+_MOVE = """
+UPDATE ingest.repositories SET url = replace(url, host, %(new)s), host = %(new)s;
+UPDATE ingest.jobs SET target = replace(target, host, %(new)s), host = %(new)s
+"""
+_WITHOUT_PATCH = """
+SELECT sha FROM git.repository_commits JOIN ingest.commits USING (sha)
+WHERE repository = %s AND patch IS NULL
+"""
+
+
+def _serve(host: Gitiles, folder: Path) -> dict[str, Repo]:
+    """The same repositories every time, by name."""
+    repos = {}
+    for number in range(len(_STAGES)):
+        for use in ("crawl", "range", "index"):
+            repo = repos[f"{use}/{number}/repo"] = Repo(folder / f"{use}{number}.git")
+            root = repo.commit(f"For {use} {number}\n")
+            repo.commits(3), repo.commit(parents=[root], branch="side")
+            host.add(f"{use}/{number}/repo", GitRepository(repo))
+    return repos
+
+
+def record(cluster: Cluster, path: Path) -> None:
+    with Gitiles() as host:
+        _serve(host, cluster.home)
+        scheduler = cluster.start("scheduler")
+        for number, stage in enumerate(_STAGES):
+            span = f"{host.url}/range/{number}/repo/+"
+            crawl = f"{host.url}/crawl/{number}/repo"
+            cluster.run("enqueue", crawl, f"{span}log/main~3..main", f"{span}/side", "--patches")
+            cluster.run("enqueue", f"{host.url}/index/{number}/", "--all-repos")
+            worker = cluster.start("worker", "--queues", stage, "--concurrency", 1)
+            eventually(lambda stage=stage: cluster.value(_LEFT, stage) == 0)
+            worker.stop()
+        scheduler.stop()
+    command = [programs() / "pg_dump", "--no-owner", cluster.database_url]
+    path.write_bytes(lzma.compress(subprocess.run(command, capture_output=True, check=True).stdout))
+
+
+def finish(cluster: Cluster, path: Path) -> set[tuple[str, str]]:
+    """Restores it in an empty database. Returns the kind and stage of each staged body."""
+    command = [programs() / "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", cluster.database_url]
+    dump = lzma.decompress(path.read_bytes())
+    subprocess.run(command, input=dump, stdout=subprocess.DEVNULL, check=True)
+    staged = set(
+        cluster.rows("SELECT kind, stage FROM ingest.jobs JOIN ingest.staging ON id = job_id")
+    )
+    with Gitiles() as host:
+        repos = _serve(host, cluster.home)
+        cluster.rows(_MOVE % {"new": f"'{host.origin.removeprefix('http://')}'"})
+        cluster.run("db", "migrate")
+        cluster.start_pipeline()
+        cluster.wait_until_idle()
+    assert cluster.failures() == []
+    for name, repo in repos.items():
+        url = f"{host.url}/{name}"
+        if name.startswith("range"):
+            assert oracle.held(cluster, url) == set(repo.git("rev-list", "--all").split())
+        else:
+            oracle.assert_mirrors(cluster, url, repo)
+        assert name.startswith("index") or cluster.column(_WITHOUT_PATCH, url) == []
+    return staged

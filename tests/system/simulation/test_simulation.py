@@ -1,0 +1,22 @@
+"""The short form. docs/guarantees.md has the long one."""
+
+import pytest
+
+from tests.system.simulation.broken import BROKEN
+from tests.system.simulation.run import simulate
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_guarantees_hold_whatever_a_seed_does(postgres, seed):
+    assert simulate(postgres, seed, steps=250).faults.total() > 50
+
+
+def test_a_seed_replays(postgres):
+    first, second = (simulate(postgres, 2, steps=80).trace for _ in range(2))
+    assert first == second
+
+
+def test_it_finds_a_command_that_fetches_for_others(postgres):
+    with BROKEN["foreground"](), pytest.raises(AssertionError, match="no credentials"):
+        for seed in range(20):
+            simulate(postgres, seed, steps=250)
