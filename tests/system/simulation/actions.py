@@ -121,15 +121,15 @@ def host_fault(run):
     def before(request):
         if next(skips, None) is not None or (fault and not fault.suits(request)):
             return None
-        world.public.before = world.private.before = None
+        world.next_fault = None
         world.faults["bad answer" if fault else "push"] += 1
         return fault or chance.choice(list(world.pushers.values())).act()
 
     worker, _ = some_work(world)
     if worker:
-        world.public.before = world.private.before = before
+        world.next_fault = before
         worker.run("fetch")
-        world.public.before = world.private.before = None
+        world.next_fault = None
 
 
 @action(4)

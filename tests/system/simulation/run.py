@@ -5,7 +5,11 @@ from contextlib import ExitStack
 
 import structlog
 
-from tests.system.simulation import actions, mailmaps
+from tests.system.simulation import (
+    actions,
+    hosts,  # noqa: F401
+    mailmaps,
+)
 from tests.system.simulation.checks import Checks
 from tests.system.simulation.world import World
 from worker.control import failures

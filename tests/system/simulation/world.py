@@ -6,14 +6,17 @@ them. So a seed decides everything, and replays.
 
 import random
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from types import SimpleNamespace
 from unittest import mock
 
 from tests.support.cluster import OPEN
-from tests.support.gitiles import Gitiles, GitRepository
+from tests.support.gitiles import Gitiles
+from tests.support.gitiles.behaviours import Replicated
 from tests.support.histories import Repo
 from tests.support.pusher import Pusher
 from worker.db.connection import OUTAGES, Database
@@ -113,6 +116,12 @@ class World:
         stack.callback(self.scheduler.lease.database.close)
         self.workers = [Worker(self) for _ in range(3)]
         stack.callback(lambda: [worker.close() for worker in self.workers])
+        self.sources: dict[Pusher, Replicated] = {}
+        self.behaviours: dict[Gitiles, Callable] = {}  # as for `Gitiles.before`
+        self.next_fault: Callable | None = None  # the same, on either host
+        for host in (self.public, self.private):
+            host.before = partial(self._misbehave, host)
+            host.gives_reasons = self.chance.random() < 0.7
         self.pushers = dict(self._repositories(seed))
         self._jump = self.sql.execute(_JUMP).fetchone()[0]
         self._tame_chance_and_time(stack)
@@ -129,7 +138,12 @@ class World:
             for _ in range(6):
                 pusher.act()
             pusher.chance = random.Random(f"{seed} {name}")
-            yield host.add(name, GitRepository(repo)), pusher
+            self.sources[pusher] = Replicated(repo)
+            yield host.add(name, self.sources[pusher]), pusher
+
+    def _misbehave(self, host, request):
+        behaviour = self.next_fault or self.behaviours.get(host)
+        return behaviour and behaviour(request)
 
     def _tame_chance_and_time(self, stack):
         ticks, blame = count(), retries.blame
