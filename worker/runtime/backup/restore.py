@@ -19,7 +19,7 @@ from worker.runtime.backup.layout import END, END_OF_ROWS, START, Header
 from worker.settings import PREFIX
 from worker.text import first_line
 
-_BUFFER_BYTES = 1 << 20
+_BUFFER_BYTES, _PIECE_BYTES = 1 << 20, 8 << 20
 _COPY = re.compile(rb"COPY .+ FROM stdin;\n")
 # What pg_dump 18 writes for psql, or for servers newer than 15.
 _NOT_PORTABLE = re.compile(rb"\\(?:un)?restrict \w+\n|SET transaction_timeout = 0;\n")
@@ -168,13 +168,15 @@ def _run_script(tx: Transaction, lines: Iterator[bytes]) -> None:
 
 
 def _copy(tx: Transaction, statement: bytes, lines: Iterator[bytes]) -> None:
-    with tx.driver.cursor() as cursor, cursor.copy(statement) as copy:
-        rows = bytearray()
-        for line in lines:
-            if line == END_OF_ROWS:
-                break
+    """A statement for each piece, since libpq buffers without limit for a server that is slower."""
+    rows = bytearray()
+    for line in lines:
+        if line != END_OF_ROWS:
             rows += line
-            if len(rows) > _BUFFER_BYTES:
+        if line == END_OF_ROWS or len(rows) > _PIECE_BYTES:
+            with tx.driver.cursor() as cursor, cursor.copy(statement) as copy:
                 copy.write(rows)
-                rows = bytearray()
-        copy.write(rows)
+            rows = bytearray()
+        if line == END_OF_ROWS:
+            return
+    raise EOFError
