@@ -82,3 +82,11 @@ class Watch(Base):
     last_success_at: Mapped[datetime | None]
     last_error: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(server_default=func.now())
+
+
+class RemovedRepository(Base):
+    """A URL that someone has removed or renamed, which a crawl of its whole host leaves out."""
+
+    __tablename__ = "removed_repositories"
+
+    url: Mapped[str] = mapped_column(primary_key=True)

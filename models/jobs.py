@@ -87,6 +87,7 @@ class Job(Base):
 
     commits: Mapped[Big] = mapped_column(server_default="0")
     added: Mapped[Big] = mapped_column(server_default="0")
+    adopted: Mapped[Big] = mapped_column(server_default="0")  # of those added: stored already
     note: Mapped[str | None]
     error: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(server_default=func.now())

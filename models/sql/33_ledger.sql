@@ -28,13 +28,15 @@ CREATE OR REPLACE FUNCTION ingest.save_jobs(jobs json) RETURNS bigint LANGUAGE s
             stage = new.stage, state = new.state, attempts = new.attempts, retries = new.retries,
             progress = new.progress, size = new.size, follows = new.follows,
             blocked_by = new.blocked_by, commits = new.commits, added = new.added, note = new.note,
-            error = new.error, outcome = new.outcome, worker_id = NULL, claim = NULL,
+            adopted = new.adopted, error = new.error, outcome = new.outcome,
+            worker_id = NULL, claim = NULL,
             run_at = clock_timestamp() + make_interval(secs => new.delay),
             finished_at = CASE WHEN new.state IN ('done', 'failed') THEN now() END
         FROM json_to_recordset(jobs) AS new (
             id bigint, worker_id uuid, claim bigint, stage text, state text, attempts int,
             retries jsonb, progress jsonb, size int, follows bigint, blocked_by bigint,
-            commits bigint, added bigint, note text, error text, outcome text, delay float8)
+            commits bigint, added bigint, adopted bigint, note text, error text, outcome text,
+            delay float8)
         WHERE j.id = new.id
           AND (j.worker_id, j.claim) IS NOT DISTINCT FROM (new.worker_id, new.claim)
         RETURNING j.id

@@ -18,6 +18,7 @@ INTERRUPTED = 130
 
 # Where each command is, and its line in the list.
 _COMMANDS = {
+    "cancel": ("jobs:cancel", "Stop work. What is stored stays."),
     "check": ("check:check", "Say what a host allows, and about what a crawl would cost."),
     "contains": ("contains:contains", "Say which refs have a change, lack it or have reverted it."),
     "db": ("db:db", "Upgrade the schema, back up and restore, or keep the embedded servers up."),
@@ -27,6 +28,7 @@ _COMMANDS = {
     "feed": ("feed:feed", "Print new commits as JSON Lines."),
     "forget": ("failures:forget", "Take failures off the list without mending them."),
     "ingest": ("ingest:ingest", "Store commits, ranges or repositories, and wait for them."),
+    "jobs": ("jobs:list_jobs", "List what people have asked for that is still open."),
     "log": ("log:log", "Print a range's commits, or its release notes."),
     "people": ("people:people", "Say who is who: a mailmap of your own, and bots."),
     "repo": ("repo:repo", "List, remove or rename stored repositories."),

@@ -1,5 +1,6 @@
 """Listing failures, and replaying or forgetting them."""
 
+import shlex
 from dataclasses import asdict
 
 import click
@@ -7,10 +8,11 @@ import click
 from worker.cli import foreground, options
 from worker.cli.output import print_json, print_lines, say
 from worker.control import failures as control
+from worker.control import watches
 from worker.errors import UsageError
 from worker.ledger.failures import among
 from worker.pipeline.queues import wake_workers
-from worker.query import failures
+from worker.query import failures, jobs
 from worker.query.failures import Failure
 from worker.query.health.snapshot import snapshot
 from worker.runtime import services
@@ -37,11 +39,19 @@ def list_failures(as_json: bool, limit: int | None) -> None:
     with services.connect() as running, snapshot(running.database) as (tx, _):
         newest = failures.newest(tx, limit or (None if as_json else _SHOWN))
         total = failures.total(tx)
+        dead_ends = jobs.dead_ends(tx, [] if as_json else [failure.id for failure in newest])
+        watched = {watch["url"] for watch in watches.listing(tx)}
     if as_json:
         print_json([asdict(failure) for failure in newest])
         return
     for failure in newest:
         _print_failure(failure)
+        if url := dead_ends.get(failure.id):
+            is_watch = url in watched and url == failure.target
+            mend = ["watch", "remove", url] if is_watch else ["forget", str(failure.id)]
+            command = shlex.join(["gitiles-ingest", *mend])
+            print_lines(f"  If the target is wrong or gone, no retry will mend it. Run: {command}")
+        print_lines("")
     if len(newest) < total:
         say(f"These are the newest {len(newest):,} of {total:,}. See more with --limit or --json.")
     say("Replay them with: gitiles-ingest retry ID... | --all" if total else "Nothing has failed.")
@@ -103,5 +113,4 @@ def _print_failure(failure: "Failure") -> None:
         f"  {failure.error}",
         f"  In {failure.stage}, after {count(failure.attempts, 'attempt')}, "
         f"at {failure.time:%Y-%m-%d %H:%M:%S} UTC.",
-        "",
     )

@@ -7,7 +7,7 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Self
 from urllib.parse import quote
 from uuid import UUID
@@ -52,12 +52,23 @@ def run(
                 _dispatch(services, supervisor, mark, deadline)
         except KeyboardInterrupt:
             say("Interrupted. The work stays queued: run this again, or `gitiles-ingest up`.")
+            _say_how_to_cancel(services, mark)
             raise
         finally:
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, signal.default_int_handler)
     with services.database.transaction() as tx:
         return submissions.outcome(tx, mark)
+
+
+def _say_how_to_cancel(services: Services, mark: UUID) -> None:
+    ways = []
+    with suppress(*OUTAGES), services.database.transaction() as tx:
+        ways = submissions.ways_to_cancel(tx, mark)
+    for arguments in ways:
+        say(f"To cancel it: {shlex.join(['gitiles-ingest', 'cancel', *arguments])}")
+    if not ways:
+        say("To cancel it, see `gitiles-ingest jobs`, and `gitiles-ingest cancel --help`.")
 
 
 def _dispatch(services: Services, supervisor: Supervisor, mark: uuid.UUID, deadline: float) -> None:
@@ -142,8 +153,10 @@ def _bar() -> "Progress":
 
 def report(outcome: Outcome, bad_lines: int = 0, targets: Sequence[Target] = ()) -> int:
     """Returns the exit status."""
-    counts = [f"{outcome.new:,} new", f"{outcome.known:,} already stored"]
-    counts.append(f"{outcome.failed:,} failed")
+    counts = [f"{outcome.new - outcome.adopted:,} new"]
+    if outcome.adopted:
+        counts.append(f"{outcome.adopted:,} already stored for another repository")
+    counts += [f"{outcome.known:,} already stored", f"{outcome.failed:,} failed"]
     if outcome.patches:
         counts.append(f"{outcome.patches:,} asked for line counts")
     print_lines(f"Commits: {', '.join(counts)}.")
@@ -156,6 +169,10 @@ def report(outcome: Outcome, bad_lines: int = 0, targets: Sequence[Target] = ())
         print_lines(f"Failed: {target}", f"  {cause}")
     if outcome.failed:
         print_lines("`gitiles-ingest failures` lists failures, and `retry --all` replays them.")
+    if outcome.dead_ends:
+        forget = " ".join(map(str, outcome.dead_ends))
+        print_lines(f"If a target was wrong, take it off that list: gitiles-ingest forget {forget}")
+    print_lines(*outcome.cancelled)
     if outcome.open_jobs:
         print_lines(
             f"Timed out with {count(outcome.open_jobs, 'job')} still queued. "
@@ -165,7 +182,7 @@ def report(outcome: Outcome, bad_lines: int = 0, targets: Sequence[Target] = ())
             print_lines(f"  Last setback: {outcome.setback}")
     if outcome.new or outcome.known:
         print_lines(f"Try: gitiles-ingest {_next_command(targets)}")
-    return int(bool(outcome.failed or outcome.open_jobs or bad_lines))
+    return int(bool(outcome.failed or outcome.cancelled or outcome.open_jobs or bad_lines))
 
 
 def _next_command(targets: Sequence[Target]) -> str:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
-from worker.control.option_values import moment, ref_glob
+from worker.control.option_values import moment, ref_glob, repository_glob
+from worker.errors import UsageError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -46,6 +47,11 @@ refs = click.option(
 )
 
 
+def require_index(exclude: tuple[str, ...], all_repos: bool) -> None:
+    if exclude and not all_repos:
+        raise UsageError("--exclude leaves repositories out of --all-repos. Add that, or drop it.")
+
+
 def crawling(command: Command) -> Command:
     for option in (
         click.option(
@@ -58,6 +64,13 @@ def crawling(command: Command) -> Command:
             help="End each line of history at its first older commit. UTC unless it has an offset.",
         ),
         refs,
+        click.option(
+            "--exclude",
+            type=repository_glob,
+            multiple=True,
+            metavar="GLOB",
+            help="With --all-repos, leave out repositories of this name; repeatable.",
+        ),
         click.option(
             "--all-repos", is_flag=True, help="Crawl every repository under a host or prefix URL."
         ),

@@ -1,5 +1,9 @@
 """Stored repositories."""
 
+import shlex
+import sys
+import time
+from collections.abc import Callable
 from datetime import timedelta
 
 import click
@@ -7,11 +11,21 @@ import msgspec
 from rich.filesize import decimal
 
 from worker.cli import options
-from worker.cli.output import print_json, print_table, say
+from worker.cli.output import print_json, print_lines, print_table, say
+from worker.control import remove as removing
+from worker.control import rename as renaming
+from worker.control import watches
+from worker.db.repositories import BEING_REMOVED
+from worker.errors import NotStoredError, UsageError
+from worker.pipeline.queues import wake_workers
 from worker.query import repositories
 from worker.query.reading import reading
 from worker.query.repositories import Watch
 from worker.runtime import services
+from worker.targets import canonical_repository
+from worker.text import count
+
+_PROGRESS_SECONDS = 5
 
 
 @click.group()
@@ -39,6 +53,8 @@ def list_(as_json: bool) -> None:
         return print_json(msgspec.to_builtins(found))
     if not found:
         return say("No repository is stored. Add one: gitiles-ingest ingest URL")
+    for url in sorted({r.url.partition(BEING_REMOVED)[0] for r in found if BEING_REMOVED in r.url}):
+        say(f"A removal has not ended. If it was cut short, run: {_command('repo', 'remove', url)}")
     return print_table(
         ["url", "commits", "refs", "last crawl", "watch", "disk, about"],
         (
@@ -53,6 +69,88 @@ def list_(as_json: bool) -> None:
             for each in found
         ),
     )
+
+
+@repo.command()
+@click.argument("url")
+@click.option("--yes", is_flag=True, help="Do not ask. It is needed where there is no terminal.")
+def remove(url: str, yes: bool) -> int:
+    """Remove a repository's work, watch, refs and failures, and the commits that no other holds.
+
+    Workers may run meanwhile. If it is cut short, run it again.
+
+    \b
+    Example:
+      gitiles-ingest repo remove https://chromium.googlesource.com/chromium/src
+    """
+    with services.connect() as running:
+        with reading(running.database) as tx:
+            url = repositories.url_of(tx, url)
+            if (plan := removing.plan(tx, url)) is None:
+                raise NotStoredError(f"{url} is not stored. See: gitiles-ingest repo list")
+            host_watch = watches.of_host(tx, url)
+        say(f"Of {url}, this removes: {_contents(plan)}.")
+        if plan.shared_commits:
+            say(f"It leaves {count(plan.shared_commits, 'commit')} that other repositories hold.")
+        if not (yes or sys.stdin.isatty()):
+            raise UsageError("Nothing was removed, since there is no terminal to ask. Add --yes.")
+        if not (yes or click.confirm("Remove it?", err=True)):
+            say("Nothing was removed.")
+            return 1
+        try:
+            deleted = removing.remove(running.database, url, _progress(plan.commits))
+        except KeyboardInterrupt:
+            say(f"Interrupted. To go on, run: {_command('repo', 'remove', url, '--yes')}")
+            raise
+    print_lines(f"Removed {url}, with {count(deleted, 'commit')}.")
+    who = f"The watch of {host_watch}" if host_watch else "A crawl of its whole host"
+    say(f"{who} will not bring it back. To allow that again, run: {_command('ingest', url)}")
+    return 0
+
+
+@repo.command()
+@click.argument("old")
+@click.argument("new")
+def rename(old: str, new: str) -> None:
+    """Give a repository that has moved its new URL. If that is stored too, the two become one.
+
+    Its watch, work, refs and history follow, and nothing is fetched again.
+
+    \b
+    Example:
+      gitiles-ingest repo rename https://old.example.com/tools https://git.example.com/tools
+    """
+    new = canonical_repository(new)
+    with services.connect() as running:
+        with reading(running.database) as tx:
+            old = repositories.url_of(tx, old)
+        merged = renaming.rename(running.database, old, new)
+        wake_workers(running.settings, running.database)
+    print_lines(f"{old} is now {'one with ' * merged}{new}")
+
+
+def _contents(plan: removing.Plan) -> str:
+    parts = [count(plan.commits, "commit"), count(plan.refs, "ref")]
+    parts += [
+        count(n, noun) for n, noun in ((plan.jobs, "open job"), (plan.failures, "failure")) if n
+    ]
+    return ", ".join(parts + ["its watch"] * plan.watched)
+
+
+def _progress(total: int) -> Callable[[int], None]:
+    due = time.monotonic() + _PROGRESS_SECONDS
+
+    def report(deleted: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _PROGRESS_SECONDS
+            say(f"{deleted:,} of {total:,} commits")
+
+    return report
+
+
+def _command(*arguments: str) -> str:
+    return shlex.join(["gitiles-ingest", *arguments])
 
 
 def _schedule(watch: Watch) -> str:

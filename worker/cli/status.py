@@ -1,6 +1,7 @@
 """The `status` command."""
 
 import click
+from rich.filesize import decimal
 
 from worker.cli import options
 from worker.cli.output import print_json, print_lines, print_table
@@ -10,6 +11,7 @@ from worker.query.health import backlog, hosts, problems
 from worker.query.health.backlog import STATES, Backlog
 from worker.query.health.hosts import Host
 from worker.query.health.snapshot import snapshot
+from worker.query.repositories import database_bytes
 from worker.runtime import services
 from worker.settings import Settings
 from worker.text import count, span
@@ -27,11 +29,13 @@ def status(as_json: bool) -> None:
     with services.connect() as running:
         with snapshot(running.database) as (tx, _):
             work = backlog.read(tx)
+            size = database_bytes(tx)
         found = problems.find(work, _hosts(running.settings))
     if as_json:
-        print_json(_summary(work) | {"problems": found})
+        print_json(_summary(work) | {"database_bytes": size, "problems": found})
     else:
         _print_backlog(work)
+        print_lines(f"The database takes {decimal(size)}.")
         print_lines(*(f"Problem: {problem}" for problem in found))
         if work.rederive_due:
             print_lines(f"Note: {meanings.DUE}")

@@ -1,17 +1,25 @@
 """Scheduled crawls."""
 
+import shlex
 from datetime import datetime, timedelta
+from typing import Any
 
 import click
 
 from worker.cli import options
 from worker.cli.output import print_json, print_lines, print_table, say
-from worker.control import watches
+from worker.control import leftovers, watches
+from worker.control.cancel import cancel as cancel_work
+from worker.db import repositories
+from worker.db.connection import Transaction
 from worker.errors import UsageError
 from worker.ledger import leases
+from worker.ledger.cancelling import Work
 from worker.ledger.job import Options
+from worker.query import jobs
 from worker.runtime import services
-from worker.targets import IndexTarget, RepositoryTarget, parse_target
+from worker.targets import IndexTarget, RepositoryTarget, parse_target, project_name
+from worker.text import count
 
 _DEFAULT_INTERVAL = timedelta(minutes=5)
 
@@ -39,6 +47,7 @@ def add(
     refs: tuple[str, ...],
     since: int | None,
     patches: bool,
+    exclude: tuple[str, ...],
 ) -> None:
     """Crawl a repository now, and then on a schedule. Adding it again replaces its settings.
 
@@ -50,9 +59,11 @@ def add(
     if every and cron is not None:
         raise UsageError("Give either --every or --cron, not both.")
     url, all_repos = _watched(url, all_repos)
+    options.require_index(exclude, all_repos)
+    wanted = Options(refs, since, patches, exclude=exclude)
     schedule = every or _DEFAULT_INTERVAL if cron is None else cron
     with services.connect() as running, running.database.transaction() as tx:
-        watches.add(tx, url, Options(refs, since, patches), all_repos=all_repos, schedule=schedule)
+        watches.add(tx, url, wanted, all_repos=all_repos, schedule=schedule)
         scheduled = leases.anyone_serves(tx, "scheduler")
     print_lines(f"Watching {url}")
     if not scheduled:
@@ -78,7 +89,7 @@ def list_(as_json: bool) -> None:
         ["url", "schedule", "last success", "next run", "last error"],
         (
             [
-                row["url"] + " (all repositories)" * row["all_repos"],
+                _scope(row),
                 row["cron"] or f"every {timedelta(seconds=row['every_seconds'])}",
                 _time(row["last_success_at"]),
                 "running" if row["running"] else _time(row["next_run_at"]),
@@ -91,18 +102,49 @@ def list_(as_json: bool) -> None:
 
 @watch.command()
 @click.argument("url")
-def remove(url: str) -> None:
+@click.option("--cancel", is_flag=True, help="Also cancel the work that is still queued.")
+def remove(url: str, cancel: bool) -> None:
     """Stop watching. What is stored stays.
 
     \b
     Example:
-      gitiles-ingest watch remove https://go.googlesource.com/tools
+      gitiles-ingest watch remove https://go.googlesource.com/tools --cancel
     """
     url, _ = _watched(url, all_repos=True)
-    with services.connect() as running, running.database.transaction() as tx:
-        if not watches.remove(tx, url):
-            raise UsageError(f"{url} is not watched. See: gitiles-ingest watch list")
-    print_lines(f"No longer watching {url}")
+    with services.connect() as running:
+        with running.database.transaction() as tx:
+            repository_id = repositories.find(tx, url) if watches.has_own(tx, url) else None
+            if not watches.remove(tx, url):
+                raise _not_watched(tx, url)
+            if repository_id:
+                work, arguments = Work.of_repository(repository_id), ["--repo", url]
+                leftovers.give_up(tx, repository_id)
+            else:
+                ids = jobs.of_index(tx, url)
+                work, arguments = Work.of_roots(ids), list(map(str, ids))
+            queued = work.count(tx)
+        print_lines(f"No longer watching {url}")
+        if cancel:
+            ended = cancel_work(running.database, work, "along with its watch.")
+            print_lines(f"Cancelled {count(ended, 'job')}. What is stored stays.")
+        elif queued:
+            command = shlex.join(["gitiles-ingest", "cancel", *arguments])
+            say(f"It still has {count(queued, 'job')} queued. To cancel: {command}")
+
+
+def _not_watched(tx: Transaction, url: str) -> UsageError:
+    if host := watches.covering(tx, url):
+        return UsageError(
+            f"{url} is watched with all of {host}. To leave it out, add that watch again, "
+            f"with its options and --exclude {shlex.quote(project_name(url))}"
+        )
+    return UsageError(f"{url} is not watched. See: gitiles-ingest watch list")
+
+
+def _scope(row: dict[str, Any]) -> str:
+    excluded = ", ".join(row["options"].get("exclude", ()))
+    scope = f" (all repositories{' but ' * bool(excluded)}{excluded})" * row["all_repos"]
+    return f"{row['url']}{scope}"
 
 
 def _watched(text: str, all_repos: bool) -> tuple[str, bool]:

@@ -8,6 +8,7 @@ import msgspec
 from starlette.exceptions import HTTPException
 
 from worker.control import submit
+from worker.db import exclusions
 from worker.db.connection import Transaction
 from worker.errors import TargetError
 from worker.jobs import index
@@ -104,7 +105,7 @@ def by_name(tx: Transaction, project: str, host: str | None) -> list[Watched]:
     candidates = _watches(tx, _CANDIDATES, ending=quote(f"/{project}", safe="/+"))
     watches = [watch for watch in candidates if _is_on(watch, host)]
     named = [w for w in watches if not w.all_repos and project_name(w.url) == project]
-    below = [found for w in watches if w.all_repos and (found := _below(w, project))]
+    below = [found for w in watches if w.all_repos and (found := _below(tx, w, project))]
     if below:
         # A whole host covers any name, which counts only if no host is known to have that name.
         known = {*tx.column(_KNOWN, urls=[w.url for w in below]), *(w.url for w in named)}
@@ -131,7 +132,7 @@ def _is_on(watch: Watched, host: str | None) -> bool:
     return not host or host_of(watch.url) == host
 
 
-def _below(index: Watched, project: str) -> Watched | None:
+def _below(tx: Transaction, index: Watched, project: str) -> Watched | None:
     prefix = f"{project_name(index.url)}/".lstrip("/")
     if not project.startswith(prefix):
         return None
@@ -139,4 +140,6 @@ def _below(index: Watched, project: str) -> Watched | None:
         url = child_repository(index.url, project.removeprefix(prefix))
     except TargetError as error:
         raise HTTPException(400, f"The event's project is not valid. {error}") from None
-    return Watched(url, False, index.options)
+    if not exclusions.admitted(tx, index.url, [url], index.options.exclude):
+        return None
+    return Watched(url, False, index.options.for_repositories())

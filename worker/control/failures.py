@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from uuid import UUID
 
+from worker.control import leftovers
 from worker.db.connection import Transaction
 from worker.jobs import endings
 from worker.jobs.kind import KINDS, add_follow_ups, typed
@@ -27,6 +28,8 @@ def retry(tx: Transaction, ids: Sequence[int], submission: UUID | None) -> None:
 
 def forget(tx: Transaction, ids: Sequence[int]) -> list[int]:
     """Returns those that were failures. A gap that one has left stays known to the next crawl."""
-    found = [job.id for job in failures.lock(tx, ids, wait=True)]
+    jobs = failures.lock(tx, ids, wait=True)
+    found = [job.id for job in jobs]
     failures.end(tx, found, "replaced")
+    leftovers.discard(tx, {job.repository_id for job in jobs})
     return found

@@ -35,6 +35,13 @@ def ref_glob(text: str) -> str:
     return f"{glob}*" if glob.endswith("/") else glob
 
 
+def repository_glob(text: str) -> str:
+    glob = text.strip().lstrip("/").removesuffix(".git")
+    if not (0 < len(glob) <= 1024 and glob.isprintable()) or "://" in glob:
+        raise ValueError("give a repository's name, not its URL, or a pattern such as 'tools/*'.")
+    return f"{glob}*" if glob.endswith("/") else glob
+
+
 def _named(name: str, read: Callable[[str], Value], text: str) -> Value:
     try:
         return read(text)

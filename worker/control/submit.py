@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import cache
 from uuid import UUID
 
-from worker.db import repositories
+from worker.db import exclusions, repositories
 from worker.db.connection import Transaction
 from worker.jobs.kind import KINDS
 from worker.ledger import changes
 from worker.ledger.job import NO_REPOSITORY, NewJob, Options, Priority
-from worker.targets import IndexTarget, Target, host_of
+from worker.targets import IndexTarget, RepositoryTarget, Target, host_of
 
 FEW = 100  # commits that go ahead of backfills
 _CHUNK = 5000
@@ -22,6 +22,8 @@ def submit(
     distinct = list(dict.fromkeys(targets))
     urls = {getattr(target, "repository", None) or "" for target in distinct} - {""}
     repository_ids, host = repositories.ensure(tx, urls), cache(host_of)
+    exclusions.forget(tx, [t.repository for t in distinct if isinstance(t, RepositoryTarget)])
+    for_repositories = options.for_repositories()
 
     def new_job(target: Target, kind: str, priority: Priority) -> NewJob:
         url = target.url if isinstance(target, IndexTarget) else target.repository or ""
@@ -34,7 +36,7 @@ def submit(
             priority=Priority.BULK
             if priority == Priority.URGENT and len(distinct) > FEW
             else priority,
-            options=options,
+            options=options if isinstance(target, IndexTarget) else for_repositories,
             patient=submission is None,
             submission=submission,
         )

@@ -11,9 +11,11 @@ from sqlalchemy.exc import OperationalError
 
 from models.crawl import Watch
 from worker.control.submit import submit
+from worker.db import exclusions
 from worker.db.connection import Transaction
 from worker.errors import UsageError
 from worker.ledger import changes
+from worker.ledger.cancelling import Work
 from worker.ledger.job import OPEN, Options
 from worker.targets import IndexTarget, RepositoryTarget
 
@@ -35,6 +37,23 @@ _LISTING = """
 SELECT url, all_repos, options, extract(epoch FROM every)::float8 AS every_seconds, cron,
        job_id IS NOT NULL AS running, last_success_at, next_run_at, last_error
 FROM ingest.watches ORDER BY url
+"""
+_RUNNING = """
+SELECT id, url, every, cron FROM ingest.watches
+WHERE job_id IN (SELECT coalesce(root_id, id) FROM ingest.jobs WHERE id = ANY (ARRAY({})))
+   OR url IN (SELECT root.target FROM ingest.jobs j JOIN ingest.jobs root ON root.id = j.root_id
+              WHERE all_repos AND j.id = ANY (ARRAY({})))
+ORDER BY id
+"""
+_OF_HOSTS = """
+SELECT url, options -> 'exclude' FROM ingest.watches
+WHERE all_repos AND starts_with(%(url)s, url || '/') ORDER BY length(url) DESC
+"""
+_OWN = "FROM ingest.watches WHERE url = %(url)s AND NOT all_repos"
+_COPY = """
+INSERT INTO ingest.watches (url, all_repos, options, every, cron, next_run_at)
+SELECT %(new)s, false, options - 'exclude', every, cron, next_run_at
+FROM ingest.watches WHERE url = %(host)s ON CONFLICT DO NOTHING
 """
 
 
@@ -61,6 +80,59 @@ def remove(tx: Transaction, url: str) -> bool:
     return tx.execute(delete(Watch).where(Watch.url == url)).rowcount > 0
 
 
+def remove_own(tx: Transaction, url: str) -> bool:
+    """A repository's, and not that of a prefix with the same URL."""
+    return tx.run(f"DELETE {_OWN}", url=url) > 0
+
+
+def has_own(tx: Transaction, url: str) -> bool:
+    return bool(tx.value(f"SELECT true {_OWN}", url=url))
+
+
+def of_host(tx: Transaction, url: str) -> str | None:
+    """The URL of the nearest watch with --all-repos whose globs let this repository in."""
+    hosts = tx.rows(_OF_HOSTS, url=url)
+    return next((host for host, globs in hosts if exclusions.covers(host, url, globs or ())), None)
+
+
+def covering(tx: Transaction, url: str) -> str | None:
+    """The URL of the watch that keeps this repository current."""
+    if has_own(tx, url):
+        return url
+    return None if exclusions.removed(tx, [url]) else of_host(tx, url)
+
+
+def rename(tx: Transaction, old: str, new: str, host: str | None) -> None:
+    """`host` is the watch of a host that covered it. One that `new` has already stays."""
+    if has_own(tx, new):
+        remove_own(tx, old)
+    elif has_own(tx, old):
+        tx.execute(update(Watch).where(Watch.url == old).values(url=new))
+    elif host and not of_host(tx, new):
+        tx.run(_COPY, new=new, host=host)
+
+
+def running(tx: Transaction, work: Work) -> list[str]:
+    """The URLs of those that have started some of this work."""
+    return [url for _, url, _, _ in _running(tx, work)]
+
+
+def postpone(tx: Transaction, work: Work) -> None:
+    """One whose run has outlasted its interval would start again as soon as that is cancelled."""
+    for id_, _, every, cron in _running(tx, work):
+        following = _next_run(tx, every, cron)
+        tx.execute(update(Watch).where(Watch.id == id_).values(next_run_at=following))
+
+
+def _running(tx: Transaction, work: Work) -> list[tuple[int, str, timedelta | None, str | None]]:
+    return tx.rows(_RUNNING.format(work.query, work.query), value=work.value)
+
+
+def _next_run(tx: Transaction, every: timedelta | None, cron: str | None) -> object:
+    """Counted from now, so that missed runs collapse into one."""
+    return _next_by_cron(cron, tx.value("SELECT now()")) if cron else func.now() + every
+
+
 def listing(tx: Transaction) -> list[dict[str, Any]]:
     return tx.records(_LISTING)
 
@@ -79,8 +151,7 @@ def run(tx: Transaction) -> bool:
     watches = tx.execute(due).all()
     for id_, url, all_repos, options, every, cron in watches:
         target = IndexTarget(url) if all_repos else RepositoryTarget(url)
-        # Counted from now, so that missed runs collapse into this one.
-        following = _next_by_cron(cron, tx.value("SELECT now()")) if cron else func.now() + every
+        following = _next_run(tx, every, cron)
         try:
             with tx.driver.transaction():
                 job_id: int | None = submit(tx, [target], msgspec.convert(options, Options))[0]

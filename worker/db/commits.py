@@ -5,6 +5,8 @@ from itertools import islice
 from operator import attrgetter
 from typing import Any
 
+from psycopg.errors import SerializationFailure
+
 from models.git import CommitParent, FileChange
 from worker import records
 from worker.db import meanings, paths
@@ -63,6 +65,12 @@ SELECT * FROM unnest(%(commits)s::bigint[], %(repositories)s::int[])
 ON CONFLICT DO NOTHING RETURNING commit_id, repository_id
 """
 
+# As a foreign key would, but only for commits that another repository has brought.
+_PIN = """
+SELECT count(*) FROM (SELECT FROM ingest.commits WHERE id = ANY (%(ids)s::bigint[]) FOR KEY SHARE) c
+"""
+_REMOVED = "a commit was removed just as it was adopted"
+
 _NOBODY = Person("", "", None, None)
 _FILES_AT_ONCE = 20_000  # bounds the memory that a huge commit's paths take
 
@@ -81,6 +89,8 @@ def upsert(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, 
     news.commits.update(new)
     if again := [c for c in commits if c.sha not in ids or c is not first[c.sha]]:
         ids |= _complete(tx, again, news)
+    if len(ids) < len(first):
+        raise SerializationFailure(_REMOVED)
     return ids
 
 
@@ -89,6 +99,14 @@ def link(tx: Transaction, pairs: set[tuple[int, int]], news: News) -> None:
     if pairs:
         commits, repositories = map(id_array, zip(*sorted(pairs), strict=True))
         news.pairs.update(tx.rows(_LINK, commits=commits, repositories=repositories))
+    pin(tx, {id_ for id_, _ in news.pairs} - news.commits)
+
+
+def pin(tx: Transaction, ids: set[int]) -> None:
+    """Keeps a removal from taking these commits. If one came first, the transaction fails as after
+    a deadlock, and its next attempt finds them gone."""
+    if ids and tx.value(_PIN, ids=id_array(ids)) < len(ids):
+        raise SerializationFailure(_REMOVED)
 
 
 def _complete(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, int]:

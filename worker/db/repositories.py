@@ -9,13 +9,31 @@ from models.git import Repository
 from worker.db.connection import Transaction
 from worker.targets import host_of, project_name
 
-_IDS = "SELECT url, id FROM ingest.repositories WHERE url = ANY (%(urls)s)"
+# No canonical URL has a space.
+BEING_REMOVED = " (being removed, "
+
+# The lock makes a removal or a rename wait for the jobs that this transaction adds.
+_IDS = (
+    "SELECT url, id FROM ingest.repositories WHERE url = ANY (%(urls)s) ORDER BY id FOR KEY SHARE"
+)
+_LOCK = "SELECT url, id FROM ingest.repositories WHERE url = ANY (%(urls)s) ORDER BY id FOR UPDATE"
+_RETIRE = f"""
+UPDATE ingest.repositories
+SET url = url || '{BEING_REMOVED}' || id || ')', name = name || '{BEING_REMOVED}' || id || ')'
+WHERE url = %(url)s
+"""
+_RETIRED = (
+    f"SELECT id FROM ingest.repositories WHERE starts_with(url, %(url)s || '{BEING_REMOVED}')"
+)
+_MOVE = """
+UPDATE ingest.repositories SET url = %(url)s, host = %(host)s, name = %(name)s WHERE id = %(id)s
+"""
 
 
 def ensure(tx: Transaction, urls: Collection[str]) -> dict[str, int]:
     """Their IDs. Looks first, since every refused insert would use up an ID."""
     ids = dict(tx.rows(_IDS, urls=list(urls)))
-    if new := sorted(set(urls) - ids.keys()):
+    while new := sorted(set(urls) - ids.keys()):
         rows = [{"url": url, "host": host_of(url), "name": project_name(url)} for url in new]
         tx.connection.execute(insert(Repository).on_conflict_do_nothing(), rows)
         ids.update(tx.rows(_IDS, urls=new))
@@ -24,3 +42,22 @@ def ensure(tx: Transaction, urls: Collection[str]) -> dict[str, int]:
 
 def find(tx: Transaction, url: str) -> int | None:
     return tx.execute(select(Repository.id).where(Repository.url == url)).scalar()
+
+
+def lock(tx: Transaction, urls: Collection[str]) -> dict[str, int]:
+    """The IDs of those that are stored. No one can add a job to them until the commit."""
+    return dict(tx.rows(_LOCK, urls=list(urls)))
+
+
+def retire(tx: Transaction, url: str) -> None:
+    """Frees the URL for good, so that whoever asks for it from now on gets a new repository."""
+    tx.run(_RETIRE, url=url)
+
+
+def retired(tx: Transaction, url: str) -> list[int]:
+    """Those that had this URL, and whose removal has not ended."""
+    return tx.column(_RETIRED, url=url)
+
+
+def move(tx: Transaction, id_: int, url: str) -> None:
+    tx.run(_MOVE, id=id_, url=url, host=host_of(url), name=project_name(url))

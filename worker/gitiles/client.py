@@ -1,5 +1,6 @@
 """One request to a host: its turn, credentials, redirects and time limit."""
 
+from collections.abc import Callable
 from contextlib import closing, suppress
 from importlib.metadata import version
 
@@ -37,6 +38,7 @@ class Client:
     def __init__(self, settings: Settings, limiter: RateLimiter) -> None:
         self._settings = settings
         self.limiter = limiter
+        self.before_request: Callable[[], None] = lambda: None  # once its turn has come
         self._http = open_http()
         self._headers = {
             "User-Agent": f"gitiles-ingest/{version('gitiles-ingest')}",
@@ -100,6 +102,7 @@ class Client:
     ) -> Body | httpx2.URL:
         """The body, or where a redirect leads."""
         self.limiter.enter(_host(url), patient=patient)
+        self.before_request()
         answer = self._exchange(url, secrets, limit)
         if isinstance(answer, Body):
             return answer

@@ -29,6 +29,7 @@ class Batch:
 
     def adopt(self, job: Job[Any], stored: Mapping[str, Stored]) -> None:
         """Gives the job's repository commits that another has already brought."""
+        commits.pin(self.tx, {row.id for row in stored.values()})  # the job may read them next
         self._brought += [(job, sha, row.id) for sha, row in stored.items()]
 
     def link(self) -> None:
@@ -42,3 +43,4 @@ class Batch:
                 uncredited.remove((id_, job.repository_id))
                 self.new[job.repository_id].add(sha)
                 job.added += 1
+                job.adopted += id_ not in self.news.commits

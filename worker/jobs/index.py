@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from worker import formats
-from worker.db import repositories
+from worker.db import exclusions, repositories
 from worker.db.connection import Transaction, as_json
 from worker.errors import TargetError
 from worker.jobs.batch import Batch
@@ -55,8 +55,13 @@ class IndexKind(Kind[State, Fetched, ParsedIndex]):
 
     def store(self, job: Job[State], parsed: ParsedIndex, batch: Batch) -> None:
         # It does not wait for them, or one slow repository would hold up the next round of all.
-        for id_ in repositories.ensure(batch.tx, parsed.names).values():
-            requests.request(batch.tx, job.child("crawl", repository_id=id_, parent_id=None))
+        urls = exclusions.admitted(batch.tx, job.url, parsed.names, job.options.exclude)
+        options = job.options.for_repositories()
+        for id_ in repositories.ensure(batch.tx, urls).values():
+            crawl = job.child("crawl", repository_id=id_, parent_id=None, options=options)
+            requests.request(batch.tx, crawl)
+        if left_out := len(parsed.names) - len(urls):
+            job.note = f"Left out {left_out:,} of {job.url}, as excluded, removed or renamed."
         if parsed.problems:
             job.fail(f"The rest of the index is crawled, but not this entry: {parsed.problems[0]}")
         elif parsed.names:

@@ -11,6 +11,7 @@ from worker.db.lookup import Scope
 from worker.ledger.job import JOB_COLUMNS, OPEN, Job, NewJob, as_jobs
 
 CHANNEL = "gitiles_ingest_jobs"
+CANCELLED = "Cancelled"  # how the error of every cancelled job starts
 
 
 class LeaseLostError(Exception):
@@ -37,7 +38,19 @@ WHERE (SELECT true FROM ingest.jobs WHERE parent_id = j.id AND {OPEN} LIMIT 1)
 _SAVE = "SELECT ingest.save_jobs(%(jobs)s)"
 _LEAVE_WAKEUPS = "INSERT INTO ingest.wakeups (job_id) SELECT unnest(%(ids)s::bigint[])"
 _END = "SELECT ingest.end_jobs(%(ids)s, %(state)s, %(error)s)"
-_CREDIT = f"UPDATE ingest.jobs SET added = commits WHERE {_THESE}"
+_CREDIT = f"""
+UPDATE ingest.jobs j SET added = commits, adopted = commits * (
+    SELECT count(*) > 1 FROM ingest.repository_commits
+    WHERE commit_id = (SELECT id FROM ingest.commits WHERE sha = j.revision))::int
+WHERE {_THESE}
+"""
+_LOCK = f"SELECT id FROM ingest.jobs WHERE {_THESE} ORDER BY id FOR UPDATE"
+# `|| ''` keeps the planner from reading every open job.
+_LOCK_OPEN_BELOW = f"""
+SELECT id FROM ingest.jobs WHERE ingest.is_open(state || '') AND NOT {_THESE}
+  AND id = ANY (ARRAY(SELECT ingest.family(%(ids)s::bigint[])))
+ORDER BY id FOR UPDATE
+"""
 _BLOCK = """
 UPDATE ingest.jobs j SET state = 'waiting', blocked_by = %(blocker)s, revision = new.value,
     progress = progress || %(progress)s::jsonb
@@ -46,7 +59,8 @@ FROM json_each_text(%(revisions)s) new WHERE j.id = new.key::bigint
 _REQUEUE = """
 UPDATE ingest.jobs j SET
     state = 'queued', attempts = 0, retries = '{}', error = NULL, note = NULL, finished_at = NULL,
-    added = 0, stage = new.stage, progress = new.progress, size = new.size, commits = new.commits,
+    added = 0, adopted = 0,
+    stage = new.stage, progress = new.progress, size = new.size, commits = new.commits,
     submission = new.submission, patient = new.submission IS NULL
 FROM json_to_recordset(%(jobs)s) AS new (
     id bigint, stage text, progress jsonb, size int, commits bigint, submission uuid)
@@ -107,6 +121,16 @@ def wake(tx: Transaction) -> None:
 
 def notify_scheduler(tx: Transaction) -> None:
     tx.run(f"NOTIFY {CHANNEL}")
+
+
+def stop(tx: Transaction, ids: Collection[int], cause: str) -> None:
+    """Locks these jobs, for the caller to `end`, and cancels every open job below them.
+
+    `cause` goes on a sentence that starts "Cancelled".
+    """
+    tx.run(_LOCK, ids=id_array(ids))
+    while below := tx.column(_LOCK_OPEN_BELOW, ids=id_array(ids)):  # a store may have added some
+        end(tx, below, "replaced", f"{CANCELLED} {cause}")
 
 
 # The rest change jobs that are in no worker's hands. The caller has locked them.

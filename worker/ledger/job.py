@@ -5,6 +5,7 @@ from typing import Any, Generic, Literal, TypeVar, get_args
 from uuid import UUID
 
 from msgspec import Struct, convert, field
+from msgspec.structs import replace
 
 from worker.text import brief
 
@@ -22,8 +23,8 @@ OPEN = "state IN ('queued', 'running', 'delayed', 'waiting')"
 JOB_COLUMNS = """
     j.id, j.kind, j.repository_id, j.host, j.revision, j.target, j.options, j.wanted, j.progress,
     j.stage, j.state, j.priority, j.patient, j.attempts, j.retries, j.worker_id, j.claim, j.size,
-    j.root_id, j.parent_id, j.follows, j.submission, j.commits, j.added, j.note, j.error,
-    (SELECT url FROM ingest.repositories r WHERE r.id = j.repository_id) AS repository
+    j.root_id, j.parent_id, j.follows, j.submission, j.commits, j.added, j.adopted, j.note,
+    j.error, (SELECT url FROM ingest.repositories r WHERE r.id = j.repository_id) AS repository
 """
 
 
@@ -42,6 +43,11 @@ class Options(Struct, frozen=True, omit_defaults=True):
     since: int | None = None
     patches: bool = False
     deps: bool = False
+    exclude: tuple[str, ...] = ()  # of an index's repositories
+
+    def for_repositories(self) -> "Options":
+        """Without those that only limit an index."""
+        return replace(self, exclude=())
 
     def for_commits(self) -> "Options":
         """Without those that only limit crawls."""
@@ -88,6 +94,7 @@ class Job(NewJob, Generic[Progress], kw_only=True):
     attempts: int = 0
     retries: Retries = field(default_factory=Retries)
     added: int = 0
+    adopted: int = 0
     note: str | None = None
     error: str | None = None
     outcome: State | None = None

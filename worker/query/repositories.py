@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from worker.db import exclusions
 from worker.db.connection import Transaction
+from worker.db.repositories import BEING_REMOVED, find
+from worker.errors import NotStoredError
+from worker.targets.urls import repository_label
 
 _REPOSITORIES = """
 SELECT r.url, r.name, r.default_branch, coalesce(t.commits, 0), coalesce(refs.count, 0),
@@ -16,8 +20,15 @@ ORDER BY r.url COLLATE "C"
 """
 
 _WATCHES = """
-SELECT url, all_repos, extract(epoch FROM every)::float8, cron FROM ingest.watches
+SELECT url, all_repos, extract(epoch FROM every)::float8, cron, options -> 'exclude'
+FROM ingest.watches
 ORDER BY all_repos, length(url) DESC
+"""
+
+_URL = "SELECT url FROM ingest.repositories WHERE id = (SELECT ingest.repository_id(%(given)s))"
+_RETIRED_BY_NAME = """
+SELECT url FROM ingest.repositories WHERE starts_with(name, %(name)s)
+  AND NOT EXISTS (SELECT FROM ingest.repositories WHERE name = %(given)s)
 """
 
 # Queued work and staged answers come and go, and belong to no repository's history.
@@ -56,9 +67,15 @@ class Repository:
 
 def listing(tx: Transaction) -> list[Repository]:
     """In the order of their URLs."""
-    watches = [Watch(*row) for row in tx.rows(_WATCHES)]
+    watches = {Watch(*row): globs or () for *row, globs in tx.rows(_WATCHES)}
     own = {watch.url: watch for watch in watches if not watch.all_repos}
-    hosts = [watch for watch in watches if watch.all_repos]
+    hosts, removed = [watch for watch in watches if watch.all_repos], exclusions.removed(tx)
+
+    def watch_of(url: str) -> Watch | None:
+        if url in own or url in removed or BEING_REMOVED in url:
+            return own.get(url)
+        return next((w for w in hosts if exclusions.covers(w.url, url, watches[w])), None)
+
     each = tx.value(_BYTES_A_COMMIT)
     return [
         Repository(
@@ -68,11 +85,28 @@ def listing(tx: Transaction) -> list[Repository]:
             commits=commits,
             refs=refs,
             last_crawled_at=crawled_at,
-            watch=own.get(url) or next((w for w in hosts if url.startswith(f"{w.url}/")), None),
+            watch=watch_of(url),
             estimated_bytes=round(commits * each),
         )
         for url, name, default_branch, commits, refs, crawled_at in tx.rows(_REPOSITORIES)
     ]
+
+
+def url_of(tx: Transaction, given: str) -> str:
+    """From a URL in any spelling, stored or not, or from a stored repository's name."""
+    if "://" in given:
+        return repository_label(given)
+    retired = tx.column(_RETIRED_BY_NAME, name=given + BEING_REMOVED, given=given)
+    url: str = next(iter(retired), None) or tx.value(_URL, given=given)
+    return url.partition(BEING_REMOVED)[0]
+
+
+def identify(tx: Transaction, given: str) -> tuple[int, str]:
+    """The ID and URL of a stored repository."""
+    url = url_of(tx, given)
+    if (id_ := find(tx, url)) is None:
+        raise NotStoredError(f"{url} is not stored. See: gitiles-ingest repo list")
+    return id_, url
 
 
 def database_bytes(tx: Transaction) -> int:

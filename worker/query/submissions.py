@@ -5,8 +5,10 @@ from uuid import UUID
 
 from worker.db.connection import Transaction
 from worker.jobs.kind import KINDS
+from worker.ledger.cancelling import IS_CANCELLED
 from worker.ledger.job import OPEN
 from worker.query import failures
+from worker.query.jobs import dead_ends
 
 SHOWN = 10
 
@@ -15,21 +17,36 @@ _IS_OPEN = f"SELECT true FROM ingest.jobs WHERE submission = %(mark)s AND {OPEN}
 # A job that had to wait for someone else's also takes the credit for what that still brought.
 _TOTALS = f"""
 WITH mine AS (
-    SELECT kind, state, commits, added FROM ingest.jobs WHERE submission = %(mark)s
+    SELECT kind, state, commits, added, adopted FROM ingest.jobs WHERE submission = %(mark)s
     UNION ALL
-    SELECT part.kind, part.state, part.commits, part.added FROM ingest.jobs j, ingest.jobs part
+    SELECT part.kind, part.state, part.commits, part.added, part.adopted
+    FROM ingest.jobs j, ingest.jobs part
     WHERE j.submission = %(mark)s AND j.root_id IS DISTINCT FROM j.follows
       AND part.parent_id = j.follows AND part.submission IS DISTINCT FROM %(mark)s
       AND (part.finished_at < j.created_at) IS NOT TRUE
 )
 SELECT kind, state = 'done', {OPEN}, count(*), sum(commits)::bigint,
-       sum(least(added, commits))::bigint
+       sum(least(added, commits))::bigint, sum(least(adopted, commits))::bigint
 FROM mine GROUP BY 1, 2, 3
 """
 _FAILURES = f"""
 SELECT id, count(*) OVER () FROM ingest.jobs
 WHERE submission = %(mark)s AND (state = 'failed' OR state = 'replaced' AND parent_id IS NULL)
+  AND NOT ({IS_CANCELLED})
 ORDER BY id LIMIT {SHOWN}
+"""
+_CANCELLED = f"""
+SELECT DISTINCT error FROM ingest.jobs
+WHERE submission = %(mark)s AND {IS_CANCELLED} AND parent_id IS NULL LIMIT {SHOWN}
+"""
+_ROOTS = f"""
+SELECT DISTINCT coalesce(root_id, id) FROM ingest.jobs WHERE submission = %(mark)s AND {OPEN}
+ORDER BY 1 LIMIT {SHOWN + 1}
+"""
+_REPOSITORIES = f"""
+SELECT url FROM ingest.repositories
+WHERE id IN (SELECT repository_id FROM ingest.jobs WHERE submission = %(mark)s AND {OPEN})
+ORDER BY 1 LIMIT {SHOWN + 1}
 """
 _NOTES = f"""
 SELECT note FROM ingest.jobs WHERE submission = %(mark)s AND note IS NOT NULL
@@ -45,9 +62,12 @@ SELECT error FROM ingest.jobs WHERE submission = %(mark)s AND {OPEN} AND error I
 class Outcome:
     failed: int
     failures: list[tuple[str, str]]  # the first few targets, each with its cause
+    dead_ends: list[int]  # of those, the ones that a retry will not mend
     notes: list[str]
     setback: str | None  # why some job is being tried again
-    new: int = 0
+    cancelled: list[str]  # why some were
+    new: int = 0  # to their repositories
+    adopted: int = 0  # of those, the ones that another repository had brought
     known: int = 0
     awaited: int = 0
     patches: int = 0
@@ -59,18 +79,29 @@ def is_open(tx: Transaction, mark: UUID) -> bool:
     return bool(tx.value(_IS_OPEN, mark=mark))
 
 
+def ways_to_cancel(tx: Transaction, mark: UUID) -> list[list[str]]:
+    """The arguments of a few `cancel` commands that end its open jobs; none if it takes many."""
+    if len(ids := tx.column(_ROOTS, mark=mark)) <= SHOWN:
+        return [list(map(str, ids))] if ids else []
+    urls = tx.column(_REPOSITORIES, mark=mark)
+    return [["--repo", url] for url in urls] if len(urls) <= SHOWN else []
+
+
 def outcome(tx: Transaction, mark: UUID) -> Outcome:
     failed = dict(tx.rows(_FAILURES, mark=mark))
     found = Outcome(
         failed=max(failed.values(), default=0),
         failures=[(failure.target, failure.error) for failure in failures.read(tx, failed)],
+        dead_ends=list(dead_ends(tx, failed)),
         notes=tx.column(_NOTES, mark=mark),
         setback=tx.value(_SETBACK, mark=mark),
+        cancelled=tx.column(_CANCELLED, mark=mark),
     )
-    for kind, is_done, is_open, jobs, commits, added in tx.rows(_TOTALS, mark=mark):
+    for kind, is_done, is_open, jobs, commits, added, adopted in tx.rows(_TOTALS, mark=mark):
         counts = KINDS[kind].counts
         found.open_jobs += jobs * is_open
         found.new += added
+        found.adopted += adopted
         found.known += (commits - added) * (is_done or counts == "walked")
         found.awaited += (commits - added) * (is_open and counts == "commits")
         found.patches += jobs * (is_done and counts == "patches")

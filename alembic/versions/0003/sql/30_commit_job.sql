@@ -24,7 +24,8 @@ BEGIN
         || parts[2];
 END $$;
 
--- Looks before it inserts, since every refused insert would use up an ID.
+-- Looks before it inserts, since every refused insert would use up an ID. The lock makes a
+-- removal or a rename wait for the job that this transaction adds.
 CREATE OR REPLACE FUNCTION ingest.ensure_repository(repository text) RETURNS ingest.repositories
 LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp
@@ -37,7 +38,7 @@ DECLARE
     named record;
     answer ingest.repositories;
 BEGIN
-    SELECT * INTO answer FROM ingest.repositories WHERE url = given;
+    SELECT * INTO answer FROM ingest.repositories WHERE url = given FOR KEY SHARE;
     IF NOT FOUND THEN
         named := ingest.canonical(coalesce(given, ''));
         given := named.url;
@@ -51,7 +52,7 @@ BEGIN
         SELECT given, named.host, named.name
         WHERE NOT EXISTS (SELECT FROM ingest.repositories WHERE url = given)
         ON CONFLICT DO NOTHING;
-        SELECT * INTO STRICT answer FROM ingest.repositories WHERE url = given;
+        SELECT * INTO STRICT answer FROM ingest.repositories WHERE url = given FOR KEY SHARE;
     END IF;
     RETURN answer;
 END $$;

@@ -1,0 +1,84 @@
+from datetime import timedelta
+
+import pytest
+
+from tests.support import oracle
+from tests.support.cluster import eventually
+from tests.support.gitiles import Gitiles, GitRepository, faults
+from worker.control import watches
+from worker.control.rename import rename
+from worker.errors import NotStoredError
+from worker.ledger.job import Options
+
+FEED = "SELECT cursor, sha FROM git.feed(0, 1000)"
+
+
+@pytest.fixture
+def elsewhere():
+    with Gitiles() as server:
+        yield server
+
+
+def sent(host) -> list[str]:
+    return [sha for request in host.requests for sha in request.with_files]
+
+
+@pytest.mark.parametrize("all_repos", [False, True])
+def test_its_watch_refs_and_history_follow_it_to_another_host(
+    pipeline, database, host, elsewhere, repo, all_repos
+):
+    repo.tag("v1", repo.commits(5)[1])
+    old, new = host.add("old", GitRepository(repo)), elsewhere.add("team/new", GitRepository(repo))
+    with database.transaction() as tx:
+        url, options = host.url if all_repos else old, Options(since=1)
+        watches.add(tx, url, options, all_repos=all_repos, schedule=timedelta(hours=1))
+    eventually(lambda: pipeline.value("SELECT last_crawled_at FROM git.repositories"))
+    pipeline.wait_until_idle()
+    feed = pipeline.rows(FEED)
+
+    if all_repos:
+        rename(database, old, new)
+    else:
+        assert pipeline.run("repo", "rename", "old", f"{new}.git").stdout == f"{old} is now {new}\n"
+    assert pipeline.rows("SELECT url, host, name FROM git.repositories") == [
+        (new, elsewhere.origin.removeprefix("http://"), "team/new")
+    ]
+    assert pipeline.value("SELECT options FROM ingest.watches WHERE url = %s", new) == {"since": 1}
+    pipeline.ingest(new)
+    oracle.assert_mirrors(pipeline, new, repo)
+    assert (pipeline.rows(FEED), sent(elsewhere)) == (feed, [])
+
+
+def test_work_that_the_old_host_refuses_goes_on_at_the_new(
+    pipeline, database, host, elsewhere, repo
+):
+    repo.commits(3)
+    old, new = host.add("repo", GitRepository(repo)), elsewhere.add("repo", GitRepository(repo))
+    host.inject(faults.Status(429, {"Retry-After": "600"}), lambda r: "name-status" in r.query)
+    (id_,) = pipeline.enqueue(old)
+    eventually(lambda: any(request.status == 429 for request in host.requests))
+    assert not rename(database, old, new)
+    pipeline.wait_until_idle()
+    oracle.assert_mirrors(pipeline, new, repo)
+    assert pipeline.value("SELECT state FROM git.job_status(%s)", id_) == "done"
+
+
+def test_if_the_new_url_is_stored_the_two_become_one(pipeline, database, host, elsewhere, repo):
+    repo.commits(4)
+    old, new = host.add("repo", GitRepository(repo)), elsewhere.add("repo", GitRepository(repo))
+    repo.commit(parents=[repo.tip()], branch="side")
+    pipeline.ingest(old)
+    repo.commits(2)
+    pipeline.ingest(new, refs=("main",))
+    before, asked = pipeline.rows(FEED), len(sent(elsewhere))
+
+    assert rename(database, old, new)
+    assert pipeline.column("SELECT url FROM git.repositories") == [new]
+    oracle.assert_mirrors(pipeline, new, repo)
+    feed = pipeline.rows(FEED)
+    assert set(feed) <= set(before) and len(feed) == len({sha for _, sha in feed}) == 7
+    assert pipeline.rows("SELECT commits FROM ingest.repository_tallies") == [(7,)]
+    pipeline.ingest(new)
+    assert (pipeline.rows(FEED), len(sent(elsewhere))) == (feed, asked)
+    with pytest.raises(NotStoredError):
+        rename(database, old, new)

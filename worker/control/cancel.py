@@ -1,0 +1,22 @@
+"""Stops work. What is stored stays, and a gap stays known to the next crawl."""
+
+from worker.control import leftovers, watches
+from worker.db.connection import Database
+from worker.ledger import cancelling, changes
+from worker.ledger.cancelling import Work
+
+
+def cancel(database: Database, work: Work, cause: str) -> int:
+    """Returns how many jobs it has ended. `cause` goes on a sentence that starts "Cancelled"."""
+    total, touched, more = 0, set[int](), True
+    with database.transaction() as tx:
+        watches.postpone(tx, work)
+    while more:  # a job that was being stored meanwhile may have started others
+        with database.transaction() as tx:
+            ended, repositories = cancelling.cancel(tx, work, cause)
+            more = work.count(tx) > 0
+            changes.notify_scheduler(tx)
+        total, touched = total + ended, touched.union(repositories)
+    with database.transaction() as tx:
+        leftovers.discard(tx, touched)
+    return total
