@@ -50,6 +50,7 @@ class Job(Base):
         _partial("children", "parent_id", "state", where="parent_id IS NOT NULL"),
         _partial("descendants", "root_id", "state", where="root_id IS NOT NULL"),
         _partial("followers", "follows", where="follows IS NOT NULL"),
+        _partial("in_trouble", "host", where="error IS NOT NULL AND finished_at IS NULL"),
         _partial("failed_at", "finished_at", where="state = 'failed'"),
         _partial("submitted", "submission", "state", where="submission IS NOT NULL"),
         _partial("open", "repository_id", "kind", "revision", where=OPEN),

@@ -41,7 +41,7 @@ class DeniedError(PermanentError):
     """The host wants credentials, or refuses the ones it got."""
 
 
-class RepositoryLostError(PermanentError):
+class RepositoryLostError(IngestError):
     """The host has stopped serving the whole repository, in the middle of its work."""
 
 
@@ -95,6 +95,10 @@ class HostBusyError(IngestError):
 
 class ThrottledError(HostBusyError):
     """The host itself answered this request with 429 or 503."""
+
+    def __init__(self, message: str, pause: float = 0) -> None:
+        super().__init__(message)
+        self.pause = pause
 
 
 class UnavailableError(ThrottledError):

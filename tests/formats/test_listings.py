@@ -39,7 +39,7 @@ def test_a_symbolic_ref_takes_its_target_if_that_is_listed():
 
 def test_empty_listings():
     assert formats.refs(body({}), "refs/heads") == {}
-    assert formats.index(body({})) == []
+    assert formats.index(body({})) == {}
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_other_json_is_not_taken_for_refs(document):
 
 def test_an_index_gives_its_keys():
     names = ["name", "clone_url", "tools/build"]
-    assert formats.index(body({name: {"name": f"prefix/{name}"} for name in names})) == names
+    assert list(formats.index(body({name: {"name": f"prefix/{name}"} for name in names}))) == names
 
 
 def test_a_repository_is_no_index():

@@ -134,7 +134,7 @@ def test_refs_are_gits(awkward_git):
 
 def test_indexes():
     for body in answers("host-index/(json|b-)").values():
-        assert formats.index(body) == ["awkward", "empty", "poison"]
+        assert list(formats.index(body)) == ["awkward", "empty", "poison"]
     for body in answers(".*/repo-index").values():
         with pytest.raises(WrongDocumentError, match="drop --all-repos"):
             formats.index(body)

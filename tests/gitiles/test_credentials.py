@@ -1,4 +1,5 @@
 import base64
+from contextlib import suppress
 
 import httpx2
 import pytest
@@ -65,7 +66,7 @@ def test_credentials_go_with_the_a_prefix(admitted, host, history, context, path
 
 
 def test_a_private_index_and_a_redirect_within_the_host_keep_them(admitted, host, url, history):
-    assert formats.index(Remote(admitted, host.url).index().read()) == ["project"]
+    assert list(formats.index(Remote(admitted, host.url).index().read())) == ["project"]
     parent = Remote(admitted, url).commit("HEAD~1")
     assert formats.commit(parent.read()).sha == history.commits()[1]
 
@@ -82,8 +83,20 @@ def test_a_host_that_has_no_a_prefix_is_asked_without_it_from_then_on(connect, h
     client = connect(HOST_TOKENS="127.0.0.1=Secret")
     for _ in range(2):
         head_of(client, url)
-    assert [request.status for request in host.requests] == [404, 200, 200]
+    assert [request.status for request in host.requests] == [404, 200, 404, 200]
     assert all(map(secrets_in, host.requests))
+
+
+@pytest.mark.parametrize("earlier", [0, 1])
+def test_one_passing_404_with_no_reason_does_not_drop_the_prefix(connect, host, url, earlier):
+    client = connect(HOST_TOKENS="127.0.0.1=Secret")
+    for _ in range(earlier):
+        head_of(client, url)
+    host.inject(faults.Status(404))
+    with suppress(errors.NotFoundError):
+        head_of(client, url)
+    head_of(client, url)
+    assert host.requests[-1].path.startswith("/a/")
 
 
 def test_an_unknown_commit_on_a_private_host_costs_one_request(admitted, host, url):

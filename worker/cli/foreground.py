@@ -19,13 +19,13 @@ from worker import logs
 from worker.cli.output import print_lines, say
 from worker.db.connection import OUTAGES, Transaction, describe_outage
 from worker.pipeline.scheduler import TICK_SECONDS, Scheduler
-from worker.query import submissions
+from worker.query import submissions, troubles
 from worker.query.submissions import SHOWN, Outcome
 from worker.runtime.services import Services
 from worker.runtime.supervisor import Supervisor
 from worker.targets import RangeTarget, Target
 from worker.tasks import worker_part
-from worker.text import count
+from worker.text import count, printable
 
 _LOOK_SECONDS = 0.03
 _BAR_SECONDS = 0.25
@@ -130,6 +130,9 @@ class Meter:
             done, left, noun = now.patches, now.awaited_patches, "patches"
         text = f"{done:,} of {done + left:,} {noun}" if done + left else "no commits listed yet"
         text += f", {now.failed:,} failed" * bool(now.failed)
+        for trouble in troubles.read(tx, self._mark)[:1]:
+            text += f"; {printable(trouble.cause.partition('. ')[0].rstrip('.'))}"
+            text += f" ({trouble.host})" * (trouble.host not in text) + f"; {trouble.when}"
         if self._bar:
             self._bar.update(
                 self._bar.task_ids[0], completed=done, total=done + left or None, text=text
@@ -145,7 +148,7 @@ class Meter:
 
 
 def _bar() -> "Progress":
-    columns = BarColumn(), TextColumn("{task.fields[text]}"), TimeElapsedColumn()
+    columns = BarColumn(), TextColumn("{task.fields[text]}", markup=False), TimeElapsedColumn()
     bar = Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=5)
     bar.add_task("", total=None, text="starting")
     return bar

@@ -54,6 +54,7 @@ def _summary(work: "Backlog") -> dict[str, object]:
         "running": work.running,
         "failed": work.failed,
         "commits": work.commits,
+        "missing_patches": work.missing_patches,
         "watches": work.watches,
         "rederive_due": work.rederive_due,
         "schedulers": work.processes["scheduler"],
@@ -87,5 +88,10 @@ def _print_backlog(work: "Backlog") -> None:
         ),
     )
     print_lines("", f"Schedulers: {work.processes['scheduler']}. Watches: {work.watches:,}.")
+    if work.missing_patches:
+        print_lines(
+            f"Commits whose patch was refused: {work.missing_patches:,}. "
+            "`ingest URL --patches` asks again now, and a watch with --patches does in time."
+        )
     if work.failed:
         print_lines("For the causes of failures, run: gitiles-ingest failures")

@@ -37,8 +37,13 @@ def refs(body: bytes, prefix: str) -> dict[str, str | None]:
         raise malformed("the list of refs", error) from None
 
 
-def index(body: bytes) -> list[str]:
-    """The names in a host's index. Under /PREFIX/ they are relative to the prefix."""
+class IndexEntry(Struct, gc=False):
+    name: str | None = None  # the whole name
+    branches: dict[str, str] | None = None  # the refs that were asked for with b=
+
+
+def index(body: bytes) -> dict[str, IndexEntry]:
+    """A host's index. Under /PREFIX/ the keys are relative to the prefix."""
     fields = json_fields(body)
     kind = kind_of(fields)
     if kind is Kind.REPOSITORY:
@@ -47,7 +52,12 @@ def index(body: bytes) -> list[str]:
         )
     if kind not in (Kind.INDEX, Kind.EMPTY):
         raise wrong_kind(kind, Kind.INDEX)
-    return [without_nul(name) for name in fields]
+    try:
+        return {
+            without_nul(key): msgspec.json.decode(fields[key], type=IndexEntry) for key in fields
+        }
+    except ValueError as error:
+        raise malformed("the index", error) from None
 
 
 def _left_out(prefix: str, fields: dict[str, Raw]) -> str:

@@ -18,6 +18,7 @@ from worker.errors import (
     PermanentError,
     ThrottledError,
     TooLargeError,
+    UnavailableError,
 )
 from worker.formats.answers import Body
 from worker.gitiles import answers, credentials, network
@@ -45,6 +46,7 @@ class Client:
             "Accept-Encoding": "gzip",  # with a q-value, Gitiles would not compress
         }
         self._without_prefix: set[str] = set()
+        self._known_to_have_prefix: set[str] = set()
 
     def close(self) -> None:
         self._http.close()
@@ -55,13 +57,21 @@ class Client:
         if base in self._without_prefix or not self._secrets(prefixed):
             return self._follow(plain, limit, patient)
         try:
-            return self._follow(prefixed, limit, patient)
+            return self._with_prefix(base, prefixed, limit, patient)
         except NotFoundError as error:
-            if error.reason in answers.KNOWN_REPOSITORY:
+            if error.reason in answers.KNOWN_REPOSITORY or base in self._known_to_have_prefix:
                 raise
         # Gitiles without Gerrit, behind a proxy that checks credentials, has no /a/.
         body = self._follow(plain, limit, patient=True)
+        # That 404 may have been a passing one, and an anonymous answer may lack hidden refs.
+        with suppress(NotFoundError):
+            return self._with_prefix(base, prefixed, limit, patient=True)
         self._without_prefix.add(base)
+        return body
+
+    def _with_prefix(self, base: str, url: httpx2.URL, limit: int, patient: bool) -> Body:
+        body = self._follow(url, limit, patient)
+        self._known_to_have_prefix.add(base)
         return body
 
     def _follow(self, home: httpx2.URL, limit: int, patient: bool) -> Body:
@@ -133,7 +143,10 @@ class Client:
                     return response if answers.is_html(response, body) else body
                 if status in (429, 503):
                     seconds = self.limiter.pause(host, answers.retry_after(response))
-                    raise ThrottledError(f"{host} answered {status}: paused for {seconds:.1f} s.")
+                    throttled = ThrottledError if status == 429 else UnavailableError
+                    raise throttled(
+                        f"{host} answered {status}, and is left alone for a while.", seconds
+                    )
                 # Read only to keep the connection, so the status stands whatever comes of it.
                 with suppress(TooLargeError, GarbledError, httpx2.RequestError):
                     answers.read_body(response, _ERROR_PAGE_BYTES)

@@ -123,12 +123,16 @@ def notify_scheduler(tx: Transaction) -> None:
     tx.run(f"NOTIFY {CHANNEL}")
 
 
+def lock(tx: Transaction, ids: Collection[int]) -> None:
+    tx.run(_LOCK, ids=id_array(ids))
+
+
 def stop(tx: Transaction, ids: Collection[int], cause: str) -> None:
     """Locks these jobs, for the caller to `end`, and cancels every open job below them.
 
     `cause` goes on a sentence that starts "Cancelled".
     """
-    tx.run(_LOCK, ids=id_array(ids))
+    lock(tx, ids)
     while below := tx.column(_LOCK_OPEN_BELOW, ids=id_array(ids)):  # a store may have added some
         end(tx, below, "replaced", f"{CANCELLED} {cause}")
 

@@ -8,11 +8,13 @@ import msgspec
 from structlog.contextvars import bound_contextvars
 
 from worker.db.connection import Database
+from worker.errors import RepositoryLostError
+from worker.formats.answers import Body
 from worker.gitiles.api import Remote
 from worker.gitiles.client import Client
-from worker.jobs import endings
+from worker.jobs import access, endings
 from worker.jobs.kind import KINDS, Fetching
-from worker.ledger import changes
+from worker.ledger import changes, staging
 from worker.ledger.job import Job
 from worker.pipeline import retries
 from worker.settings import Settings
@@ -23,19 +25,44 @@ _TRUSTED_SECONDS = 0.5  # for which a job is taken to be still this worker's
 
 def fetch(settings: Settings, database: Database, client: Client, jobs: Sequence[Job[Any]]) -> None:
     """Once time is up, or a job does not get on, the rest go back untried."""
+    with database.statements() as tx:
+        kept = staging.read(tx, jobs)
     bodies: dict[int, bytes] = {}
-    deadline, going = time.monotonic() + CLAIM_SECONDS, True
+    deadline, going, lost = time.monotonic() + CLAIM_SECONDS, True, None
     for job in jobs:
         job.go_to("fetch")
         if going:
             client.before_request = _unless_cancelled(database, job)
-            fetching = Fetching(settings, database, Remote(client, job.url))
-            with bound_contextvars(**retries.job_context(job)), retries.guard(job, settings):
-                if fetched := KINDS[job.kind].fetch(job, fetching):
-                    bodies[job.id] = job.hand_to("parse", msgspec.msgpack.encode(fetched))
+            answers = msgspec.msgpack.decode(kept[job.id], type=dict[str, Body]) if job.size else {}
+            fetching = Fetching(settings, database, Remote(client, job.url, answers))
+            try:
+                bodies |= _fetch_one(job, fetching)
+            except RepositoryLostError as error:
+                lost = job, error
             going = got_on(job) and time.monotonic() < deadline
     with database.transaction(durable=False) as tx:
-        endings.save(tx, jobs, bodies)
+        endings.save(tx, [job for job in jobs if not (lost and job is lost[0])], bodies)
+    if lost:
+        with database.transaction() as tx:
+            access.fail_as_one(tx, *lost)
+
+
+def _fetch_one(job: Job[Any], fetching: Fetching) -> dict[int, bytes]:
+    job.size = 0
+    with (
+        bound_contextvars(**retries.job_context(job)),
+        retries.guard(job, fetching.settings),
+        access.checked_on_refusal(job, fetching),
+    ):
+        if fetched := KINDS[job.kind].fetch(job, fetching):
+            return {job.id: job.hand_to("parse", msgspec.msgpack.encode(fetched))}
+    # A host that rations its time refuses the small request after a large one.
+    goes_on = job.stage == "fetch" and job.state in ("queued", "delayed")
+    if goes_on and (answers := fetching.remote.worth_keeping()):
+        body = msgspec.msgpack.encode(answers)
+        job.size = len(body)
+        return {job.id: body}
+    return {}
 
 
 def _unless_cancelled(database: Database, job: Job[Any]) -> Callable[[], None]:

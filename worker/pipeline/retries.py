@@ -101,13 +101,17 @@ def apply(job: Job[Any], error: IngestError, unit: float) -> None:
 def _wait(job: Job[Any], error: HostBusyError | BusyError, unit: float) -> None:
     if type(error) is HostBusyError:
         return job.go_to(job.stage)
+    job.error = brief(str(error))
     job.retries.throttles += 1
     throttles = job.retries.throttles
     if throttles >= THROTTLES:
         advice = " Lower the rate, then retry." * isinstance(error, ThrottledError)
         return job.fail(f"{error} It has done so {throttles} times.{advice}")
     # One job that is always refused must not keep its host paused, or hold up those behind it.
-    return job.go_to(job.stage, delay=_backoff(throttles - 2) * unit if throttles > 2 else 0)
+    job.go_to(job.stage, delay=_backoff(throttles - 2) * unit if throttles > 2 else 0)
+    if isinstance(error, ThrottledError):  # the pause holds it back anyway; this tells until when
+        job.delay = max(job.delay, error.pause)
+    return None
 
 
 def _delay(job: Job[Any], error: IngestError) -> float | None:

@@ -24,6 +24,7 @@ CRAWL = KINDS["crawl"]
         (WALK | {"suspects": 2000}, 1, errors.HostError, "fetch", {"size": 500}),
         (WALK | {"size": 1}, 2, errors.HostError, "fetch", {"step": "single"}),
         (WALK, 1, errors.TooLargeError, "fetch", {"size": 500}),
+        (WALK, 1, errors.TooSlowError, "fetch", {"size": 500, "suspects": 0}),
         (SINGLE, 2, errors.NotFoundError, "store", {"step": "single"}),
         (SINGLE, 2, errors.TooLargeError, "store", {"step": "single"}),
     ],

@@ -1,7 +1,10 @@
 """Asking for crawls, and letting one at a time run in each repository."""
 
-from worker.db import repositories
+from collections.abc import Mapping
+
+from worker.db import patches, repositories
 from worker.db.connection import Transaction, as_json
+from worker.jobs.crawl.listings import Coverage
 from worker.jobs.crawl.state import Crawl, CrawlState
 from worker.jobs.kind import add_targets
 from worker.ledger import changes
@@ -50,6 +53,17 @@ SELECT {_OWN_HINTS} + %(events)s, CASE WHEN attempts = 0 AND {_HOLD_ENDS} > now(
 FROM ingest.jobs WHERE id = %(id)s AND state IN ('queued', 'waiting', 'delayed')
 FOR UPDATE SKIP LOCKED
 """
+# One that is locked is being crawled.
+_UNMOVED = """
+UPDATE ingest.repositories SET last_crawled_at = clock_timestamp() WHERE id = ANY (ARRAY(
+    SELECT r.id FROM jsonb_each(%(tips)s) listed, LATERAL (
+        SELECT id FROM ingest.repositories
+        WHERE id = listed.key::int AND crawled_with = %(options)s::jsonb AND listed.value = (
+            SELECT coalesce(jsonb_object_agg(f.name, f.sha), '{}') FROM ingest.refs f
+            WHERE f.repository_id = listed.key::int AND f.name = ANY (%(names)s))
+        FOR NO KEY UPDATE SKIP LOCKED) r))
+RETURNING id
+"""
 _TURN = "SELECT crawl_job_id FROM ingest.repositories WHERE id = %(id)s FOR NO KEY UPDATE"
 _TAKE_TURN = """
 UPDATE ingest.repositories SET crawl_job_id = %(job)s, crawled_with = NULL WHERE id = %(id)s
@@ -86,6 +100,18 @@ def hint(tx: Transaction, url: str, options: Options, events: int) -> int:
     for hints, until in tx.rows(_HOLD, id=id_, repository=crawl.repository_id, events=events):
         changes.reschedule(tx, id_, Priority.URGENT, until, CrawlState(hints=hints))
     return id_
+
+
+def count_as_crawled(
+    tx: Transaction, tips: Mapping[int, Mapping[str, str]], options: Options
+) -> set[int]:
+    """Those of these repositories in which a crawl would find nothing, by what an index shows."""
+    names = Coverage(options.refs).names()
+    if options.patches and (due := patches.repositories_with_due_patches(tx)):
+        tips = {id_: refs for id_, refs in tips.items() if id_ not in due}
+    if not (tips and names):
+        return set()
+    return set(tx.column(_UNMOVED, tips=as_json(tips), names=names, options=as_json(options)))
 
 
 def commits_held(tx: Transaction, repository_id: int) -> int:

@@ -19,6 +19,7 @@ from worker.gitiles import credentials
 from worker.gitiles.api import Remote
 from worker.gitiles.client import Client
 from worker.gitiles.local_limiter import BudgetSpentError, LocalLimiter
+from worker.jobs.index import below
 from worker.query.check.report import Page, Report
 from worker.query.check.tips import Tips
 from worker.records import Commit
@@ -62,7 +63,7 @@ class _Probes:
         self._longer = True  # whether it has more commits than those
 
     def first_in_index(self, url: str) -> str:
-        names = formats.index(self._read(Remote(self._client, url).index))
+        names = list(below(url, formats.index(self._read(Remote(self._client, url).index))))
         self._report.repositories = len(names)
         if not names:
             raise NotFoundError("The index is empty. Check the URL, and the credentials.")

@@ -1,11 +1,14 @@
 """The work that is open or has failed, and the processes that are there to do it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from worker.db import meanings
+from worker.db import meanings, patches
 from worker.db.connection import Transaction
 from worker.ledger.job import STAGES, Stage
+from worker.query import troubles
+from worker.query.troubles import Trouble
 
 OPEN_STATES = ("queued", "running", "delayed", "waiting")
 STATES = (*OPEN_STATES, "failed")
@@ -50,6 +53,8 @@ class Backlog:
     watches: int
     commits: int
     rederive_due: bool = False
+    troubles: Sequence[Trouble] = ()
+    missing_patches: int = 0
 
     @property
     def pending(self) -> int:
@@ -72,4 +77,12 @@ def read(tx: Transaction) -> Backlog:
             stages[name].jobs[state] = jobs
             stages[name].oldest_seconds[state] = age
     watches, commits = tx.value(_WATCHES), tx.value(_COMMITS)
-    return Backlog(list(stages.values()), processes, watches, commits, meanings.is_due(tx))
+    return Backlog(
+        list(stages.values()),
+        processes,
+        watches,
+        commits,
+        meanings.is_due(tx),
+        troubles.read(tx),
+        patches.count_refused(tx, None),
+    )

@@ -1,22 +1,22 @@
 """Says in plain words why work is not moving, and what to do."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from worker.query.health.backlog import Backlog
+from worker.query.health.hosts import Host
 from worker.settings import PREFIX
 from worker.text import count, span
-
-if TYPE_CHECKING:
-    from worker.query.health.hosts import Host
 
 _NOTABLE_WAIT_SECONDS = 5
 
 
 def find(backlog: Backlog, hosts: list[Host] | None) -> list[str]:
-    return [*_of_redis(hosts), *_of_workers(backlog), *_of_scheduler(backlog), *_of_hosts(hosts)]
+    return [
+        *_of_redis(hosts),
+        *_of_workers(backlog),
+        *_of_scheduler(backlog),
+        *_of_hosts(backlog, hosts),
+    ]
 
 
 def _of_redis(hosts: list[Host] | None) -> Iterator[str]:
@@ -54,7 +54,8 @@ def _remedy(backlog: Backlog, part: str) -> str:
     return f"Run: gitiles-ingest {part if running else 'up'}"
 
 
-def _of_hosts(hosts: list[Host] | None) -> Iterator[str]:
+def _of_hosts(backlog: Backlog, hosts: list[Host] | None) -> Iterator[str]:
+    yield from map(str, backlog.troubles)
     for host in hosts or ():
         if host.throttled and host.wait_seconds > _NOTABLE_WAIT_SECONDS:
             yield (
