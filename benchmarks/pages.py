@@ -30,6 +30,13 @@ from worker.runtime.embedded import Servers
 RUNS = 15
 COMMIT, SEARCH, PAGE = 20, 200, 1000  # milliseconds
 
+# The store stage keeps these, and loading has passed it by.
+_TALLIES = """
+INSERT INTO ingest.repository_tallies SELECT repository_id, count(*) FROM ingest.repository_commits
+GROUP BY 1 ON CONFLICT DO NOTHING;
+UPDATE ingest.feed_counter SET (cursor, commits) = (SELECT max(cursor), count(*) FROM ingest.feed)
+"""
+
 
 @dataclass(frozen=True)
 class Case:
@@ -95,6 +102,7 @@ def prepare(cluster: Cluster, commits: int) -> int:
         schema.migrate(database)
         if not connection.execute("SELECT 1 FROM git.repositories").fetchone():
             load_with_prose(connection, commits // 5000 * 5000)
+        connection.execute(_TALLIES)
         search_index.build(database)
         warm(connection)
     return cluster.value("SELECT max(number) FROM git.commit_positions")

@@ -47,6 +47,7 @@ def _application(repo: Repo, lib: Repo) -> Repo:
     root = land("root", "Begin", first | {"third_party/lib": (GITLINK, lib.cases["lib-old"])})
     repo.tag("v1.0", root)
     footers = f"Fixed: b/330910097\nReviewed-by: {BO}\n"
+    footers += "Reviewed-on: https://review.example/c/app/+/4242\n"
     fix = land("fix", "Close the leaking socket_pool", {"net/socket.cc": "2\n"}, footers)
     risky = land("risky", "Speed up the view", {"ui/view.cc": "2\n"}, "Bug: 330910097\n", BO)
     text = f'Revert "Speed up the view"\n\nThis reverts commit {risky}.'

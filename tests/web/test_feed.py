@@ -50,6 +50,16 @@ def test_more_waiters_than_connections_all_get_the_news(site, repo):
     assert (command.wait(), lines(command.output())) == (0, news)
 
 
+def test_a_whole_commit_is_what_its_own_route_gives(site):
+    entries = site.server.api("feed", repo="team/lib", commits="true").json["items"]
+    own = [site.server.api(f"commits/{entry['sha']}").json for entry in entries]
+    assert [entry["commit"] for entry in entries] == own
+    assert {file["path"] for commit in own for file in commit["files"]} == {
+        "zip.c",
+        "doc/window.md",
+    }
+
+
 def test_a_consumer_has_a_place_of_its_own_in_each_narrowed_feed(site):
     def read(*options):
         entries = lines(site.cluster.run("feed", "--consumer", "narrow", *options).stdout)

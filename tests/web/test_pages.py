@@ -6,6 +6,7 @@ from urllib.parse import urlencode, urljoin
 import pytest
 
 from tests.support.gitiles import GitRepository
+from tests.support.histories import odd_repository
 from tests.web.programs import document, text_of
 from worker.query.log import Entry
 from worker.web.pages import log, plot
@@ -34,7 +35,13 @@ def items(page, id_):
         "  <{url}/+/{fix}/net/socket.cc#12>  ",
         "[the fix]({url}/+/{fix})",
         "{url}/+/refs/tags/v2.0~4",
+        "{url}/+/v2.0~4/net",
         "{FIX}",
+        "{fix}^!",
+        "{fix:.10} Close the leaking socket_pool",
+        "https://crrev.com/{fix}",
+        "crrev.com/1200342",
+        "Reviewed-on: https://review.example/c/app/+/4242",
         "commit {fix}",
         "1200342",
         "#1200342",
@@ -45,6 +52,11 @@ def items(page, id_):
 def test_a_commit_is_found_however_it_is_pasted(site, form):
     _, page = ask(site, form.format(url=site.url, fix=site["fix"], FIX=site["fix"].upper()))
     assert text_of(part(page, "sha")) == site["fix"]
+
+
+def test_a_file_on_a_branch_leads_to_the_branchs_commit(site):
+    _, page = ask(site, f"{site.url}/+/refs/heads/release-1/net/socket.cc")
+    assert text_of(part(page, "sha")) == site["pick"]
 
 
 @pytest.mark.parametrize(
@@ -72,6 +84,9 @@ def test_a_path_after_a_range_filters_it(site, form):
         ("v8.0..v9.0", 200, "No stored repository has either end"),
         ("https://crbug.com/77", 200, "No stored commit mentions it"),
         ("https://github.com/org/repo/commit/0123abcd", 400, "Gitiles"),
+        ("https://review.example/c/app/+/4242/3", 200, "Close the leaking socket_pool"),
+        ("0123abcd...4567cdef", 400, "three dots"),
+        ("commit message", 200, "Messages with commit message"),
         ("socket.cc", 200, "Messages with socket.cc"),
         ("lib", 200, "The repository team/lib"),
         ("?!", 400, "no word in it"),
@@ -90,6 +105,21 @@ def test_text_with_several_meanings_lists_them_all(site, repo):
     _, page = ask(site, "7654321")
     assert [item[:10] for item in items(page, "commits")] == [by_position[:10]]
     assert [item[:10] for item in items(page, "bug")] == [by_bug[:10]]
+
+
+def test_the_oddest_commits_have_a_page_and_an_answer(site, tmp_path):
+    repo = odd_repository(tmp_path / "odd.git")
+    repo.commit("From a clock that was never set\n", time=0)
+    repo.commit("From a clock that is ahead\n", time=4_000_000_000, branch="ahead")
+    site.cluster.ingest(url := site.host.add("odd", GitRepository(repo)))
+    reached = set(repo.git("rev-list", "--branches", "--tags").split())
+    for case, sha in repo.cases.items():
+        if sha in reached:
+            assert text_of(part(document(site.server.get(f"/commit/{sha}").text), "sha")) == sha
+            assert site.server.api(f"commits/{sha}").json["sha"] == sha, case
+    _, page = ask(site, f"{url}/+log/{repo.cases['root']}..main")
+    assert len(part(page, "log").find("ol")) == int(repo.git("rev-list", "--count", "main")) - 1
+    assert "no believable date: 2." in text_of(part(ask(site, url)[1], "activity"))
 
 
 def test_a_repositorys_page_counts_people_and_leaves_bots_out(site):

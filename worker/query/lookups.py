@@ -1,9 +1,11 @@
 """Small reads: what a piece of text names among what is stored."""
 
+import re
 from dataclasses import dataclass
 
 from worker.db.connection import Transaction, as_array
 from worker.errors import NotStoredError
+from worker.formats.messages import names
 from worker.query import commits, versions
 from worker.query.commits import Commit
 from worker.query.search import Hit
@@ -16,6 +18,11 @@ SELECT sha FROM ingest.readings(NULL, %(text)s)
 UNION
 SELECT sha FROM git.trailers WHERE key IN ('reviewed-on', 'change-id') AND value = %(text)s
 LIMIT %(limit)s
+"""
+
+_OF_REVIEW = """
+SELECT (SELECT sha FROM ingest.commits WHERE id = commit_id) FROM ingest.commit_names
+WHERE name = 'review:' || %(number)s AND kind = 'own' LIMIT %(limit)s
 """
 
 _OF_BUG = """
@@ -88,6 +95,12 @@ def ref_statuses(tx: Transaction, repository: str, revision: str) -> list[RefSta
 def commits_named(tx: Transaction, text: str) -> list[str]:
     """By a short or full ID, a position, a Change-Id or a review's URL."""
     return tx.column(_NAMED, text=text, limit=_MOST)
+
+
+def commits_of_review(tx: Transaction, link: str) -> list[str]:
+    """By the link's number alone, which a review on another host may have too."""
+    review = re.fullmatch(names.REVIEW + r"(?:[/?\#].*)?", link, names.FLAGS)
+    return tx.column(_OF_REVIEW, number=review["review"], limit=_MOST) if review else []
 
 
 def commits_of_bug(tx: Transaction, bug: str) -> dict[str, bool]:

@@ -4,6 +4,7 @@ import re
 import time
 from dataclasses import dataclass, field
 from typing import Annotated
+from urllib.parse import quote
 
 from msgspec import Meta, Struct
 from starlette.responses import Response
@@ -23,7 +24,14 @@ from worker.web.parameters import Repository
 
 _HITS, _BUG_COMMITS = 50, 500
 _SLOW_SECONDS = 1
-_FOOTER = re.compile(r"(?i:cr-commit-position|change-id|reviewed-on|bug|fixed|commit)[:= ] *(\S+)")
+# What comes with an ID or a bug when it is copied from a message, from Git's output or as a link.
+_LABELLED = re.compile(
+    r"""(?: (?:cr-commit-position|change-id|reviewed-on|bug|fixed) [:=] \s* | commit \s+ (?=\S*\d)
+          | (?:https?://)? crrev\.com/ (?![ci]/) ) (\S+)
+      | (?=[0-9a-f]*[a-f])(?=[0-9a-f]*\d) ([0-9a-f]{7,40}) \s+ [^.\s].*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_STEPS = re.compile(r"(?:[~^][0-9]*!?)*$")
 _BUG_KEY = re.compile(r"(?:[\w.-]+(?:/[\w.-]+)?[:#-]|[#T])?[0-9]+")
 _ANY_REPOSITORY = "https://example.org/any"
 
@@ -40,6 +48,7 @@ class _Meanings:
     commits: list[str] = field(default_factory=list)
     refs: list[Ref] = field(default_factory=list)
     repositories: list[str] = field(default_factory=list)
+    doubtful: bool = False  # whether the commits are those that were meant
     bug: dict[str, bool] = field(default_factory=dict)
     ranges: dict[str, str] = field(default_factory=dict)  # each repository, and the page there
 
@@ -63,21 +72,24 @@ class _Search:
 def page(view: View, asked: Asked, tx: Transaction) -> Response:
     if not asked.q:
         return view.redirect("")
-    text = unwrap(footer[1] if (footer := _FOOTER.fullmatch(asked.q)) else asked.q)
-    is_name = not (asked.words or asked.q.startswith('"') or re.search(r"\s", text))
+    text = _core(asked.q)
+    is_name = bool(text) and not (asked.words or asked.q[0] == '"' or re.search(r"\s", text))
     key = lookups.bug_key(tx, text)
     is_bug = is_name and bool(_BUG_KEY.fullmatch(key))
-    found = _meanings(tx, text, is_bug) if is_name and text else _Meanings()
+    found = _meanings(tx, text, is_bug) if is_name else _Meanings()
     pages = found.pages()
     # `face` and `tools` may name a commit or a repository, but are as likely meant as words.
     is_word = text.isalpha() and not is_id(text)
-    if len(pages) == 1 and not (found.bug or is_word):
+    if len(pages) == 1 and not (found.bug or found.doubtful or is_word):
         return view.redirect(pages[0])
     if not (pages or is_bug or asked.words) and _is_address(text):
         return view.redirect(_page_of_url(text))
-    if is_name and not pages and is_id(text) and not text.isdigit():
-        return view.redirect(f"commit/{text}")
-    searching = is_word or not (pages or found.bug or (is_bug and key != text))
+    if is_name and not (pages or text.isdigit()) and is_id(_STEPS.sub("", text)):
+        return view.redirect(f"commit/{quote(text)}")
+    is_bare_range = is_name and _bare_range(text) is not None
+    # With no index a search may take seconds, which must not hold up an answer that is at hand.
+    answered = pages or found.bug or is_bare_range or (is_bug and not text.isdigit())
+    searching = not answered or (is_word and search.is_indexed(tx))
     return view.render(
         "ask.html",
         q=asked.q,
@@ -87,19 +99,28 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         commits=lookups.summaries(tx, found.commits),
         bug=key if is_bug else None,
         bug_commits=lookups.summaries(tx, list(found.bug)[:_BUG_COMMITS]),
-        is_bare_range=is_name and _bare_range(text) is not None,
+        is_bare_range=is_bare_range,
         search=_search(tx, asked) if searching else None,
         build_index=search.BUILD_INDEX,
     )
 
 
+def _core(pasted: str) -> str:
+    labelled = _LABELLED.fullmatch(pasted)
+    text = unwrap(labelled[1] or labelled[2] if labelled else pasted)
+    return re.sub(r"^(\S+) \.\. (\S+)$", r"\1..\2", text)
+
+
 def _meanings(tx: Transaction, text: str, is_bug: bool) -> _Meanings:
     found = _Meanings(
-        lookups.commits_named(tx, text.removesuffix("/")),
-        lookups.refs_named(tx, text),
-        lookups.repositories_named(tx, text),
-        lookups.commits_of_bug(tx, text) if is_bug else {},
+        commits=lookups.commits_named(tx, text.removesuffix("/")),
+        refs=lookups.refs_named(tx, text),
+        repositories=lookups.repositories_named(tx, text),
+        bug=lookups.commits_of_bug(tx, text) if is_bug else {},
     )
+    if not found.commits:
+        found.commits = lookups.commits_of_review(tx, text)
+        found.doubtful = bool(found.commits)
     if bare := _bare_range(text):
         target, path = bare
         for url in _holders(tx, target.old) or _holders(tx, target.new):
@@ -113,11 +134,13 @@ def _bare_range(text: str) -> tuple[RangeTarget, str] | None:
     try:
         return log.parse_range(text, _ANY_REPOSITORY)
     except UsageError:
+        if re.fullmatch(r"[0-9a-f]{7,40}\.+[0-9a-f]*", text):
+            raise  # it is plainly meant as one
         return None
 
 
 def _holders(tx: Transaction, revision: str) -> list[str]:
-    name = re.split("[~^]", revision)[0]
+    name = _STEPS.sub("", revision)
     by_id = [url for sha in lookups.commits_named(tx, name) for url in commits.holders(tx, sha)]
     return [*by_id, *(ref.repository for ref in lookups.refs_named(tx, name))]
 

@@ -1,10 +1,12 @@
 """A commit's page."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec import Struct
 from starlette.responses import Response
 
+from worker.db import meanings
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError
 from worker.query import commits, lookups, stories
@@ -45,10 +47,7 @@ def commit_address(url: str, revision: str) -> str:
 
 def page(view: View, asked: Asked, tx: Transaction) -> Response:
     revision = asked.revision or asked.id
-    try:
-        with attempt(tx):
-            commit = lookups.commit(tx, revision, asked.repo)
-    except NotStoredError:
+    if (commit := _stored(tx, revision, asked.repo)) is None:
         return _not_stored(view, asked, tx, revision)
     url = commits.repository_url(tx, asked.repo) if asked.repo else None
     if url not in commit.repositories:
@@ -65,7 +64,17 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         files=commit.files if asked.files else commit.files[:_FILES],
         reaches=_reaches(tx, url, commit.sha, asked.ref) if url else [],
         most_runs=_RUNS,
+        rederive=meanings.DUE if meanings.is_due(tx) else None,
     )
+
+
+def _stored(tx: Transaction, revision: str, repository: str | None) -> Commit | None:
+    """A pasted `v2/lib` may be a ref and a path. Git allows no ref below another's name."""
+    while revision:
+        with suppress(NotStoredError), attempt(tx):
+            return lookups.commit(tx, revision, repository)
+        revision = revision.rpartition("/")[0]
+    return None
 
 
 def _not_stored(view: View, asked: Asked, tx: Transaction, revision: str) -> Response:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from starlette.responses import PlainTextResponse, Response
 
+from worker.db import meanings
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError, UsageError
 from worker.query import log, log_text
@@ -73,6 +74,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         more=len(found.entries) > _ENTRIES,
         net_unknown=found.net and any(entry.sha and entry.net is None for entry in found.entries),
         offer=offer,
+        rederive=meanings.DUE if meanings.is_due(tx) else None,
     )
 
 

@@ -60,8 +60,10 @@ class Site:
             )
             response.headers.update(error.headers or {})
         except tuple(errors.UNANSWERED) as error:
+            text = view.query.get("q", "")
+            kept = "" if "@" in text else text  # to be corrected, unless it may hold a password
             response = view.render(
-                "refusal.html", errors.status_of(error), cause=str(error), q=view.query.get("q", "")
+                "refusal.html", errors.status_of(error), cause=str(error), q=kept
             )
         except OUTAGES as error:
             if request.method == "POST":
