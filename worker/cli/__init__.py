@@ -19,6 +19,7 @@ INTERRUPTED = 130
 # Where each command is, and its line in the list.
 _COMMANDS = {
     "cancel": ("jobs:cancel", "Stop work. What is stored stays."),
+    "carried": ("carried:carried", "List the rolls that brought a dependency's commit in or out."),
     "check": ("check:check", "Say what a host allows, and about what a crawl would cost."),
     "contains": ("contains:contains", "Say which refs have a change, lack it or have reverted it."),
     "db": ("db:db", "Upgrade the schema, back up and restore, or keep the embedded servers up."),

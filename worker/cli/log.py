@@ -7,12 +7,13 @@ import msgspec
 
 from worker.cli import lookup, options
 from worker.cli.output import print_json, say
+from worker.control.dependencies import open_range
 from worker.db import meanings
 from worker.db.connection import Database
 from worker.errors import NotStoredError, PermanentError
 from worker.ledger.job import Options
+from worker.query import dependencies, log_text
 from worker.query import log as logs
-from worker.query import log_text
 from worker.query.log import Ends, Log, Question
 from worker.query.log_text import Grouping
 from worker.query.reading import reading
@@ -25,6 +26,7 @@ _FORMATS = {"text": log_text.as_text, "markdown": log_text.as_markdown}
 @click.command()
 @click.argument("text", metavar="RANGE")
 @options.repo
+@click.option("--deps", is_flag=True, help="Also list the commits of dependencies that it rolls.")
 @click.option(
     "--path",
     "paths",
@@ -45,6 +47,7 @@ _FORMATS = {"text": log_text.as_text, "markdown": log_text.as_markdown}
 def log(
     text: str,
     repo: str | None,
+    deps: bool,
     paths: tuple[str, ...],
     net: bool,
     group_by: Grouping | None,
@@ -53,7 +56,8 @@ def log(
 ) -> None:
     """Print a range's commits, newest first, with reverted ones marked.
 
-    RANGE is a range's URL, or OLD..NEW with --repo. What is not stored is fetched first.
+    RANGE is a range's URL, or OLD..NEW with --repo. What is not stored is fetched first. With
+    --deps, the exit status is 1 if a dependency could not be opened.
 
     \b
     Examples:
@@ -63,10 +67,12 @@ def log(
     target, path = logs.parse_range(text.strip(), lookup.repository_url(repo))
     with services.connect(create=True) as running:
         target, path = _fetched(running.database, target, path, timeout)
-        question = Question(target.repository, target.old, target.new, paths, net)
+        question = Question(target.repository, target.old, target.new, paths, net, deps)
         if path:
             question = replace(question, paths=(path, *paths))
-        answer = _read(running.database, question, timeout)
+        _fetch_way_back(running.database, question, timeout)
+        doubt = _open_dependencies(running.database, question, timeout) if deps else None
+        answer = _read(running.database, question)
     if form == "json":
         print_json(_as_json(answer, group_by))
     else:
@@ -74,6 +80,10 @@ def log(
             print(line)
     if form == "text":
         say(f"{log_text.summary(answer)}.")
+    if failed := sum(dependency.failed for dependency in answer.dependencies):
+        raise PermanentError(f"The list is not whole: {failed:,} of its dependencies did not open.")
+    if doubt:
+        raise PermanentError(doubt)
 
 
 def _fetched(
@@ -90,7 +100,7 @@ def _fetched(
         return logs.locate(tx, target, path) or (target, path)
 
 
-def _read(database: Database, question: Question, timeout: float | None) -> Log:
+def _fetch_way_back(database: Database, question: Question, timeout: float | None) -> None:
     """What had already shipped is in NEW..OLD, so that is fetched too."""
     with reading(database) as tx:
         ends = logs.ends(tx, question.repository, question.old, question.new)
@@ -105,12 +115,30 @@ def _read(database: Database, question: Question, timeout: float | None) -> Log:
             if question.net:
                 raise
             say(f"Note: what only {question.old} has could not be fetched. {error}")
+
+
+def _open_dependencies(database: Database, question: Question, timeout: float | None) -> str | None:
+    """Returns why the pins of some commit in mid-range are not known, if they are not."""
+    with reading(database) as tx:
+        span = logs.span(tx, question)
+        if dependencies.are_settled(tx, span):
+            return None
+    outcome = lookup.run(database, lambda tx, mark: open_range(tx, mark, **vars(span)), timeout)
+    with reading(database) as tx:
+        ends, between = dependencies.are_read(tx, span)
+    cause = next((cause for _, cause in outcome.failures), None)
+    if cause and not ends:
+        raise PermanentError(cause)
+    return None if between else cause
+
+
+def _read(database: Database, question: Question) -> Log:
     with reading(database) as tx:
         answer = logs.read(tx, question)
     if question.net and any(entry.sha and entry.net is None for entry in answer.entries):
         raise NotStoredError(
             f"The net change depends on {question.new}..{question.old}, which could not be told. "
-            f"Crawl the repository: gitiles-ingest ingest {ends.repository}"
+            f"Crawl the repository: gitiles-ingest ingest {answer.repository}"
         )
     return answer
 

@@ -1,18 +1,20 @@
 """Finds what a question names among what is stored, and fetches it if it is not."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from uuid import UUID
 
 from worker.cli import foreground
 from worker.cli.output import say
 from worker.control import submit
-from worker.db.connection import Database
+from worker.db.connection import Database, Transaction
 from worker.errors import PermanentError, UsageError
 from worker.ledger.job import Options
 from worker.query import commits
 from worker.query.reading import reading
+from worker.query.submissions import Outcome
 from worker.runtime import services
 from worker.targets import CommitTarget, DocumentTarget, Target, canonical_repository, parse_target
 from worker.targets.urls import looks_like_url
@@ -59,19 +61,27 @@ def fetch(
     database: Database, targets: Sequence[Target], options: Options, timeout: float | None
 ) -> list[int]:
     """Ingests them in the foreground, and returns their jobs' IDs. Raises if any does not end."""
-    database.close()  # the workers are forked, and must not share its connections
     ids: list[int] = []
-    with services.connect(redis=True) as running:
-        outcome = foreground.run(
-            running, lambda tx, mark: ids.extend(submit.submit(tx, targets, options, mark)), timeout
-        )
-    for note in outcome.notes:
-        say(f"Note: {note}")
+    outcome = run(
+        database, lambda tx, mark: ids.extend(submit.submit(tx, targets, options, mark)), timeout
+    )
     if outcome.failures:
         raise PermanentError(outcome.failures[0][1])
+    return ids
+
+
+def run(
+    database: Database, queue: Callable[[Transaction, UUID], object], timeout: float | None
+) -> Outcome:
+    """Works in the foreground on what `queue` adds. Raises if time runs out."""
+    database.close()  # the workers are forked, and must not share its connections
+    with services.connect(redis=True) as running:
+        outcome = foreground.run(running, queue, timeout)
+    for note in outcome.notes:
+        say(f"Note: {note}")
     if outcome.open_jobs:
         raise PermanentError(f"Timed out; the work stays queued. {outcome.setback or ''}".strip())
-    return ids
+    return outcome
 
 
 def _read(text: str, repo: str | None) -> _Wanted:

@@ -2,6 +2,10 @@
 
 from worker.jobs.commit.steps import CommitKind
 from worker.jobs.crawl.steps import CrawlKind
+from worker.jobs.dependencies.carried import CarriedKind
+from worker.jobs.dependencies.levels import DependencyKind
+from worker.jobs.dependencies.rolls import RollsKind
+from worker.jobs.dependencies.sources import PinSourceKind
 from worker.jobs.document import DocumentKind
 from worker.jobs.index import IndexKind
 from worker.jobs.kind import KINDS
@@ -11,14 +15,18 @@ from worker.jobs.patch import PatchKind, PatchPlanKind
 from worker.jobs.range import RangeKind
 
 for kind in (
+    CarriedKind,
     CommitKind,
     CrawlKind,
+    DependencyKind,
     DocumentKind,
     IndexKind,
     MailmapKind,
     PageKind,
     PatchKind,
     PatchPlanKind,
+    PinSourceKind,
     RangeKind,
+    RollsKind,
 ):
     KINDS[kind.name] = kind()

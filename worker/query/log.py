@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,6 +11,8 @@ from psycopg.errors import NoDataFound
 
 from worker.db.connection import Transaction
 from worker.errors import UsageError
+from worker.query import dependencies
+from worker.query.dependencies import Dependency, Span
 from worker.targets import RangeTarget, parse_target
 from worker.targets.pasted import unwrap
 
@@ -27,7 +29,9 @@ SELECT l.repository, l.sha, l.dependency, l.rolled_by, l.removed, l.reverted_by,
        ARRAY(SELECT git.bug_key(b.bug) FROM ingest.commit_bugs b WHERE b.commit_id = c.id
              GROUP BY 1 ORDER BY min(b.position)),
        files.directory
-FROM git.log(%(repository)s, %(old)s, %(new)s, %(deps)s) WITH ORDINALITY l
+FROM ingest.repository_id(%(repository)s) here
+CROSS JOIN ingest.range_ends(here, %(old)s, %(new)s) ends
+CROSS JOIN ingest.log(here, ends.old, ends.new, %(deps)s, %(opened)s::text[]) WITH ORDINALITY l
 LEFT JOIN LATERAL (SELECT * FROM ingest.commits c WHERE c.sha = l.sha OFFSET 0) c ON true,
 LATERAL (
     SELECT mode() WITHIN GROUP (ORDER BY coalesce(
@@ -53,7 +57,7 @@ FROM ingest.repository_id(%(repository)s) here
 class Entry:
     """A row of git.log, with its commit's subject, author, time, bugs and main directory."""
 
-    repository: str
+    repository: str | None
     sha: str | None
     dependency: str | None
     rolled_by: str | None
@@ -102,6 +106,7 @@ class Log:
     paths: list[str]
     net: bool
     entries: list[Entry]
+    dependencies: list[Dependency] = field(default_factory=list)
 
 
 def read(tx: Transaction, question: Question, offset: int = 0, limit: int | None = None) -> Log:
@@ -109,13 +114,20 @@ def read(tx: Transaction, question: Question, offset: int = 0, limit: int | None
     rows = tx.rows(ENTRIES, **parameters(question, offset, limit))
     names, paths = (question.old, question.new), _cleaned(question.paths)
     entries = [Entry(*row) for row in rows]
-    return Log(found.repository, *names, found.old, found.new, paths, question.net, entries)
+    moved = dependencies.moved(tx, span(tx, question)) if question.deps else []
+    return Log(found.repository, *names, found.old, found.new, paths, question.net, entries, moved)
+
+
+def span(tx: Transaction, question: Question) -> Span:
+    found = ends(tx, question.repository, question.old, question.new)
+    return Span(found.repository, found.old, found.new, _cleaned(question.paths) or None)
 
 
 def parameters(question: Question, offset: int = 0, limit: int | None = None) -> dict[str, Any]:
     """For ENTRIES, whose rows are the fields of an Entry."""
-    folders = [f"{path}/" for path in _cleaned(question.paths)]
-    return vars(question) | {"paths": folders, "offset": offset, "limit": limit}
+    paths = _cleaned(question.paths)
+    folders = {"paths": [f"{path}/" for path in paths], "opened": paths or None}
+    return vars(question) | folders | {"offset": offset, "limit": limit}
 
 
 def ends(tx: Transaction, repository: str, old: str, new: str) -> Ends:

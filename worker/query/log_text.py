@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Literal
 from urllib.parse import quote, urlsplit
 
 from worker.query import versions
+from worker.query.dependencies import Dependency
 from worker.query.log import Entry, Log
 from worker.text import count, markdown, printable
 
@@ -19,7 +21,7 @@ _UNGROUPED = {"bug": "No bug", "directory": "No directory"}
 def groups(log: Log, grouping: Grouping | None) -> list[tuple[str | None, list[Entry]]]:
     """A commit is under each of its bugs. Those with no bug, or no files, come last under None."""
     found: defaultdict[str | None, list[Entry]] = defaultdict(list)
-    for entry in log.entries:
+    for entry in filter(lambda entry: entry.sha, log.entries):
         for key in _keys(entry, grouping) or [None]:
             found[key].append(entry)
     return sorted(found.items(), key=lambda group: (not group[0], versions.order(group[0] or "")))
@@ -39,6 +41,8 @@ def summary(log: Log) -> str:
         words += f" in {', '.join(log.paths)}"
     if reverted := sum(entry.reverted_by is not None for entry in commits):
         words += f", {reverted:,} of them reverted"
+    if rolled := sum(entry.dependency is not None for entry in commits):
+        words += f", {rolled:,} of them in dependencies"
     return words
 
 
@@ -47,14 +51,50 @@ def as_text(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
         if grouping:
             yield from [""] * bool(number)
             yield printable(key or _UNGROUPED[grouping])
-        for entry in entries:
-            yield printable("  " * bool(grouping) + _text_line(entry))
+        for dependency, section in _sections(log, entries):
+            indent = "  " * bool(grouping)
+            if dependency:
+                yield from [""] * (not grouping)
+                yield printable(
+                    f"{indent}{dependency.path} {_pins(dependency)}{_rolls(dependency)}"
+                )
+                indent += "  "
+            yield from (printable(indent + _text_line(entry)) for entry in section)
+    if remarks := _remarks(log):
+        yield from ("", *map(printable, remarks))
+
+
+def _sections(log: Log, entries: list[Entry]) -> Iterator[tuple[Dependency | None, list[Entry]]]:
+    """The range's own commits, and then each dependency's."""
+    opened = {dependency.path: dependency for dependency in log.dependencies if dependency.opened}
+    for path, section in groupby(entries, lambda entry: entry.dependency):
+        yield opened.get(path or ""), list(section)
+
+
+def _pins(dependency: Dependency) -> str:
+    pins = (dependency.old or "", dependency.new or "")
+    return "..".join(
+        pin.removeprefix("refs/tags/") if "/" in pin else pin[:SHORT_ID] for pin in pins
+    )
+
+
+def _rolls(dependency: Dependency) -> str:
+    return f", in {count(dependency.rolls, 'roll')}" * bool(dependency.rolls)
+
+
+def _remarks(log: Log) -> list[str]:
+    """What has no commits to show: first what was added or dropped, then what failed."""
+    remarked = sorted((d for d in log.dependencies if d.problem), key=lambda d: d.failed)
+    return [f"Not expanded: {d.path} ({d.problem})" for d in remarked]
 
 
 def _text_line(entry: Entry) -> str:
     day = (entry.committed_at or "").partition("T")[0]
     mark = f"[reverted by {entry.reverted_by[:SHORT_ID]}] " if entry.reverted_by else ""
+    mark = "[removed] " * bool(entry.removed) + mark
     author = f"  ({entry.author_name})" if entry.author_name else ""
+    if entry.rolled_by:
+        author += f"  [roll {entry.rolled_by[:SHORT_ID]}]"
     return f"{(entry.sha or '')[:SHORT_ID]}  {day:<10}  {mark}{entry.subject}{author}"
 
 
@@ -66,19 +106,28 @@ def as_markdown(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
             url = bug_url(log.repository, key) if key and grouping == "bug" else None
             yield from ("", f"### {_link(key or _UNGROUPED[grouping], url)}")
         yield ""
-        yield from map(_markdown_line, entries)
+        for dependency, section in _sections(log, entries):
+            if dependency:
+                address = f"{section[0].repository}/+log/{dependency.old_sha}..{dependency.new_sha}"
+                pins = _link(_pins(dependency), address)
+                yield f"- {markdown(dependency.path)} {pins}{_rolls(dependency)}"
+            yield from ("  " * bool(dependency) + _markdown_line(entry) for entry in section)
+    for remark in _remarks(log):
+        yield from ("", markdown(remark))
 
 
 def _markdown_line(entry: Entry) -> str:
     line = f"- {_commit_link(entry.repository, entry.sha or '')} {markdown(entry.subject or '')}"
     if entry.author_name:
         line += f" ({markdown(entry.author_name)})"
+    if entry.removed:
+        line += " **removed**"
     if entry.reverted_by:
         line += f" **reverted by {_commit_link(entry.repository, entry.reverted_by)}**"
     return line
 
 
-def _commit_link(repository: str, sha: str) -> str:
+def _commit_link(repository: str | None, sha: str) -> str:
     return f"[`{sha[:SHORT_ID]}`]({quote(f'{repository}/+/{sha}', safe=':/+%[]')})"
 
 

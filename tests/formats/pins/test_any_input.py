@@ -21,6 +21,7 @@ SAMPLES = {
 PIECES = st.sampled_from(
     [*"\"'{}[]()<>/@:,+=\\\n\0#&", "\\0", "\\ud800", "&#27;", "**", "None", "Var(", "..", "name="]
 ).map(str.encode) | st.binary(max_size=8)
+LINK = f'"mode": 57344, "type": "commit", "id": "{A}", "name": "a"'
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 
 
@@ -45,7 +46,7 @@ def test_any_files_give_pins_or_a_problem_that_names_the_file(files):
 
 
 @SEEDED
-@given(damaged(f'{{"id": "{A}", "entries": [{{"mode": 57344, "id": "{A}", "name": "a"}}]}}'))
+@given(damaged(f'{{"id": "{A}", "entries": [{{{LINK}}}]}}'))
 def test_any_listing_gives_a_layout_or_a_named_error(body):
     with suppress(IngestError):
         assert all(len(sha) == 40 for _, sha in tree(body, recursive=True).entries.values())

@@ -94,8 +94,11 @@ def test_the_read_grants_open_every_view_and_reading_function(project, reader):
         "feed(0, 10)",
         "job_status(1)",
     ]
-    assert len(calls) + 1 == len(reader.execute(_FUNCTIONS).fetchall())
-    for source in {row[0] for row in reader.execute(_COLUMNS)} | set(calls):
+    # git.enqueue writes, and tests/jobs/dependencies has a reader call git.carried.
+    assert len(calls) + 2 == len(reader.execute(_FUNCTIONS).fetchall())
+    assert ask(reader, "TABLE git.dependency_changes") == []  # the project has no --deps
+    views = {row[0] for row in reader.execute(_COLUMNS)} - {"dependency_changes"}
+    for source in views | set(calls):
         assert ask(reader, f"SELECT * FROM git.{source}")[0], source
 
 

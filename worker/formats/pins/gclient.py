@@ -12,7 +12,8 @@ from worker.formats.pins.records import Pin, PinFile, UnreadableError
 from worker.formats.pins.spelling import pin_at, plain, plain_path, plain_url, require_few
 
 _VARIABLE = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
-_VERSION = re.compile(r"v?[0-9]+(\.[0-9]+)+\S*")
+# A bare name may be a branch's or a tag's. One that holds a version is taken for a tag's.
+_VERSION = re.compile(r"(?!refs/|origin/).*[0-9]\.[0-9].*|v[0-9]+")
 _URL_AT_REVISION = re.compile(
     r"((?:[\w+.-]+://[^/]*|[\w.-]+@[\w.-]+:)?[^@]*)(?:.*@(.*))?", re.DOTALL
 )
@@ -160,7 +161,7 @@ def _own_folder(paths: list[str]) -> str | None:
     """The file does not name it, but most of its paths start with it, unless it is `.`."""
     firsts = Counter(path.partition("/")[0] for path in paths if "/" in path)
     own = max(firsts, key=lambda first: (firsts[first], first == "src"), default=None)
-    return own if own and own != "third_party" and 2 * firsts[own] >= len(paths) else None
+    return own if own and "third_party" not in firsts and 2 * firsts[own] >= len(paths) else None
 
 
 def _inside(own: str | None, path: str) -> str:

@@ -3,13 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import msgspec
 from msgspec import Struct
 
-from worker.formats.bodies import json_fields
-from worker.formats.document_types import Kind, kind_of, malformed, wrong_kind
+from worker.formats import trees
 from worker.formats.pins.records import DEPS, GITMODULES, MANIFEST
-from worker.formats.values import object_id, without_nul
 
 GITLINK, SYMLINK, _FOLDER = 0o160000, 0o120000, 0o040000
 ROOT_FILES = (GITMODULES, DEPS, MANIFEST)
@@ -58,27 +55,7 @@ def _bearing(entries: dict[str, Entry]) -> dict[str, Entry]:
     }
 
 
-class _Listed(Struct, gc=False):
-    mode: int
-    id: str
-    name: str
-
-
-_LISTING = msgspec.json.Decoder(list[_Listed])
-
-
 def tree(body: bytes, *, recursive: bool) -> Layout:
-    fields = json_fields(body)
-    if (kind := kind_of(fields)) is not Kind.TREE:
-        raise wrong_kind(kind, Kind.TREE)
-    try:
-        listed = _LISTING.decode(fields["entries"])
-        entries = {
-            without_nul(entry.name): (entry.mode, object_id(entry.id, "an entry's id"))
-            for entry in listed
-            if entry.mode != _FOLDER
-            and (entry.mode == GITLINK or entry.name in ROOT_FILES or entry.name.endswith(".xml"))
-        }
-    except ValueError as error:
-        raise malformed("the tree", error) from None
-    return Layout(_bearing(entries), recursive or all(entry.mode != _FOLDER for entry in listed))
+    listed = trees.entries(body)
+    entries = {entry.name: (entry.mode, entry.id) for entry in listed if entry.mode != _FOLDER}
+    return Layout(_bearing(entries), recursive or len(entries) == len(listed))

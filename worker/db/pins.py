@@ -1,0 +1,199 @@
+"""Pin files, trees and sets of pins, and what became of following them."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from worker.db.connection import Transaction, as_array, as_json
+from worker.db.feed import News
+from worker.formats.pins import Change, Layout, PinFile, PinSet, Version
+
+_COMMITS = """
+SELECT sha, parents[1], files_known FROM ingest.commits WHERE sha = ANY (%(shas)s::text[])
+"""
+# OFFSET 0 keeps to each commit's own changes, where a join would start from the paths.
+_CHANGES = """
+SELECT c.sha, f.change::text, p.path, coalesce(f.source_path, p.path),
+       f.old_mode, encode(f.old_id, 'hex'), f.new_mode, encode(f.new_id, 'hex')
+FROM ingest.commits c,
+    LATERAL (SELECT * FROM ingest.file_changes WHERE commit_id = c.id OFFSET 0) f,
+    LATERAL (SELECT path FROM ingest.paths WHERE id = f.path_id OFFSET 0) p
+WHERE c.sha = ANY (%(shas)s::text[]) AND (
+    57344 IN (f.old_mode, f.new_mode) OR p.path LIKE '%%.xml' OR f.source_path LIKE '%%.xml'
+    OR ARRAY[p.path, f.source_path] && '{.gitmodules,DEPS}')
+"""
+_OF_THESE = "repository_id = %(repository)s AND sha = ANY (%(shas)s::text[])"
+_READ = f"SELECT sha, compared FROM ingest.commit_pins WHERE {_OF_THESE}"
+_TREES = f"SELECT sha, layout FROM ingest.pin_trees WHERE {_OF_THESE}"
+_LAYOUT = f"""
+SELECT layout FROM ingest.pin_sets WHERE repository_id = %(repository)s
+  AND digest = (SELECT digest FROM ingest.commit_pins WHERE {_OF_THESE})
+"""
+_HABITS = """
+SELECT EXISTS (SELECT FROM ingest.commit_pins WHERE repository_id = %(repository)s),
+       EXISTS (SELECT FROM ingest.pin_trees WHERE repository_id = %(repository)s AND recursive)
+"""
+_ADD_TREE = """
+INSERT INTO ingest.pin_trees VALUES (%(repository)s, %(sha)s, %(recursive)s, %(layout)s)
+ON CONFLICT (repository_id, sha) DO UPDATE SET recursive = true, layout = excluded.layout
+WHERE excluded.recursive
+"""
+_FILE = "SELECT {} FROM ingest.pin_files WHERE blob = %(blob)s AND syntax = %(syntax)s"
+_ADD_FILE = """
+INSERT INTO ingest.pin_files VALUES (%(blob)s, %(syntax)s, %(content)s) ON CONFLICT DO NOTHING
+"""
+_HAS_SET = """
+SELECT true FROM ingest.pin_sets WHERE repository_id = %(repository)s AND digest = %(digest)s
+"""
+_ADD_SET = """
+INSERT INTO ingest.pin_sets VALUES (%(repository)s, %(digest)s, %(layout)s, %(content)s)
+ON CONFLICT DO NOTHING
+"""
+_ASSIGN = """
+INSERT INTO ingest.commit_pins (repository_id, sha, digest)
+SELECT %(repository)s, unnest(%(shas)s::text[]), %(digest)s ON CONFLICT DO NOTHING
+"""
+_COMPARE = "SELECT ingest.compare_pins(%(repository)s, %(shas)s::text[])"
+_PINNED = "SELECT ingest.pinned(%(repository)s, %(revision)s)"
+_ADD_PINNED = """
+INSERT INTO ingest.pinned_revisions VALUES (%(repository)s, ingest.pin_key(%(revision)s), %(sha)s)
+ON CONFLICT DO NOTHING
+"""
+_SET_URLS = """
+INSERT INTO ingest.dependency_urls AS u
+SELECT %(repository)s, ingest.pin_key(url), followed, problem
+FROM json_to_recordset(%(urls)s) AS new (url text, followed text, problem text) ORDER BY 2
+ON CONFLICT (repository_id, key) DO UPDATE
+SET followed = excluded.followed, problem = excluded.problem
+WHERE (u.followed, u.problem) IS DISTINCT FROM (excluded.followed, excluded.problem)
+"""
+_PROBLEM_KEY = "ingest.pin_key(VARIADIC %(parts)s::text[])"
+_CLEAR_PROBLEM = f"""
+DELETE FROM ingest.dependency_problems WHERE repository_id = %(parent)s AND key = {_PROBLEM_KEY}
+"""
+_SET_PROBLEM = f"""
+INSERT INTO ingest.dependency_problems VALUES (%(parent)s, {_PROBLEM_KEY}, %(problem)s)
+ON CONFLICT (repository_id, key) DO UPDATE SET problem = excluded.problem, seen_at = now()
+"""
+_RECENT_PROBLEM = """
+SELECT true FROM ingest.dependency_problem(%(parent)s, VARIADIC %(parts)s::text[])
+WHERE seen_at > now() - interval '1 day'
+"""
+
+
+class Step(NamedTuple):
+    """A commit against its first parent. The changes are None where they are not known."""
+
+    parent: str | None
+    changes: list[Change] | None
+
+
+def steps(tx: Transaction, shas: Collection[str]) -> dict[str, Step]:
+    """Of those that are stored, with only the changes that may bear on pins."""
+    changes: defaultdict[str, list[Change]] = defaultdict(list)
+    for sha, kind, path, source, *sides in tx.rows(_CHANGES, shas=as_array(shas)):
+        old_mode, old_id, new_mode, new_id = sides
+        old = None if kind in ("add", "copy") else (old_mode, old_id)
+        new = None if kind == "delete" else (new_mode, new_id)
+        if kind == "rename":
+            changes[sha] += [Change(source, old, None), Change(path, None, new)]
+        else:
+            changes[sha].append(Change(path, old, new))
+    return {
+        sha: Step(parent, changes[sha] if files_known else None)
+        for sha, parent, files_known in tx.rows(_COMMITS, shas=as_array(shas))
+    }
+
+
+class Files(Mapping[Version, PinFile]):
+    """The stored versions. Each is read when it is first wanted."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._read: dict[Version, PinFile] = {}
+
+    def __contains__(self, version: object) -> bool:
+        assert isinstance(version, Version)
+        return version in self._read or bool(self._tx.value(_FILE.format(1), **version._asdict()))
+
+    def __getitem__(self, version: Version) -> PinFile:
+        if version not in self._read:
+            content = self._tx.value(_FILE.format("content::text"), **version._asdict())
+            self._read[version] = msgspec.json.decode(content, type=PinFile)
+        return self._read[version]
+
+    def __iter__(self) -> Iterator[Version]:
+        return iter(self._read)
+
+    def __len__(self) -> int:
+        return len(self._read)
+
+    def add(self, version: Version, file: PinFile) -> None:
+        self._tx.run(_ADD_FILE, **version._asdict(), content=as_json(file))
+
+
+class Pins:
+    """Those of one repository."""
+
+    def __init__(self, tx: Transaction, repository_id: int) -> None:
+        self._tx = tx
+        self._own = {"repository": repository_id}
+
+    def read(self, shas: Collection[str]) -> dict[str, bool]:
+        """Those whose pins are stored, and whether their moves are."""
+        return dict(self._tx.rows(_READ, **self._own, shas=as_array(shas)))
+
+    def layout(self, sha: str) -> Layout:
+        return msgspec.convert(self._tx.value(_LAYOUT, **self._own, shas=as_array([sha])), Layout)
+
+    def trees(self, shas: Collection[str]) -> dict[str, Layout]:
+        rows = self._tx.rows(_TREES, **self._own, shas=as_array(shas))
+        return {sha: msgspec.convert(layout, Layout) for sha, layout in rows}
+
+    def habits(self) -> tuple[bool, bool]:
+        """Whether any commit has been read, and whether one took a listing of its whole tree."""
+        ((begun, recursive),) = self._tx.rows(_HABITS, **self._own)
+        return begun, recursive
+
+    def add_tree(self, sha: str, layout: Layout, *, recursive: bool) -> None:
+        self._tx.run(_ADD_TREE, **self._own, sha=sha, recursive=recursive, layout=as_json(layout))
+
+    def has_set(self, layout: Layout) -> bool:
+        return bool(self._tx.value(_HAS_SET, **self._own, digest=_digest(layout)))
+
+    def add_set(self, layout: Layout, pins: PinSet) -> None:
+        given = {"digest": _digest(layout), "layout": as_json(layout), "content": as_json(pins)}
+        self._tx.run(_ADD_SET, **self._own, **given)
+
+    def assign(self, shas: Collection[str], layout: Layout) -> None:
+        self._tx.run(_ASSIGN, **self._own, shas=as_array(sorted(shas)), digest=_digest(layout))
+
+    def compare(self, shas: Collection[str], news: News) -> None:
+        news.changed.update(self._tx.column(_COMPARE, **self._own, shas=as_array(shas)))
+
+    def pinned(self, revision: str) -> str | None:
+        sha: str | None = self._tx.value(_PINNED, **self._own, revision=revision)
+        return sha
+
+    def add_pinned(self, revision: str, sha: str) -> None:
+        self._tx.run(_ADD_PINNED, **self._own, revision=revision, sha=sha)
+
+    def set_urls(self, urls: list[dict[str, str]]) -> None:
+        """Each has its `url`, and either `followed` or a `problem`."""
+        self._tx.run(_SET_URLS, **self._own, urls=as_json(urls))
+
+
+def _digest(layout: Layout) -> bytes:
+    return hashlib.sha256(msgspec.json.encode(layout, order="sorted")).digest()
+
+
+def set_problem(tx: Transaction, parent: int, parts: list[str], problem: str | None) -> None:
+    """`parts` are a pin's URL, and one revision or the two ends of a range."""
+    tx.run(_SET_PROBLEM if problem else _CLEAR_PROBLEM, parent=parent, parts=parts, problem=problem)
+
+
+def has_recent_problem(tx: Transaction, parent: int, parts: list[str]) -> bool:
+    return bool(tx.value(_RECENT_PROBLEM, parent=parent, parts=parts))

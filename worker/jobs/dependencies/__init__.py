@@ -1,0 +1,1 @@
+"""Pins, and the ranges of the dependencies that they move."""

@@ -1,0 +1,184 @@
+"""Opening the dependencies that moved between two commits: a job for each, which does the same."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+
+from worker.db import lookup, pins
+from worker.db.connection import Transaction, as_array, as_json
+from worker.errors import TargetError
+from worker.jobs.batch import Batch
+from worker.jobs.dependencies.asking import Asker, AskingState, Requests, Unavailable
+from worker.jobs.dependencies.reading import read_moves, read_pins
+from worker.jobs.kind import Fetched, Kind, Parsed
+from worker.ledger.job import Job
+from worker.targets.following import followed
+from worker.text import brief
+
+_STRAYS = 10  # pins in mid-range, outside the dependency's own range, that are worth opening
+
+_WATCHED = "SELECT url FROM ingest.watches"
+_URLS = """
+SELECT coalesce(new_pin, old_pin) ->> 'url' FROM ingest.pin_differences(
+    ingest.pins_at(%(here)s, %(old)s), ingest.pins_at(%(here)s, %(new)s), %(scope)s)
+"""
+_MOVED = """
+SELECT * FROM ingest.moved_dependencies(
+    %(above)s::int[], %(old)s, %(new)s, %(members)s::text[], %(scope)s, %(prefix)s, %(breadth)s,
+    %(paths)s::text[])
+WHERE outcome IN ('moved', 'refused')
+"""
+_OPENED = """
+SELECT added, removed, stray
+FROM ingest.opened_dependency(%(repository)s, %(old)s, %(new)s, %(history)s::jsonb)
+"""
+_MAY_MOVE = "SELECT ingest.may_move_gitlinks(%(shas)s::text[])"
+
+
+class Level(Struct, omit_defaults=True):
+    """Where a repository lies in the checkout. ingest.moved_dependencies explains the fields."""
+
+    above: list[int]
+    scope: str = "all"
+    prefix: str = ""
+    breadth: int = 1
+    paths: list[str] | None = None
+    thorough: bool = False  # any two of its pins may later be asked about
+
+
+def follow_urls(asker: Asker, parent: str, urls: Collection[str | None]) -> None:
+    """Records where the settings lead each URL in a repository's pins."""
+    watched, rows = asker.tx.column(_WATCHED), []
+    for url in filter(None, set(urls)):
+        try:
+            rows.append(
+                {"url": url, "followed": followed(url, parent, asker.batch.settings, watched)}
+            )
+        except TargetError as refusal:
+            rows.append({"url": url, "problem": brief(str(refusal))})
+    pins.Pins(asker.tx, asker.repository_id(parent)).set_urls(rows)
+
+
+def moved_urls(asker: Asker, level: Level, old: str, new: str) -> list[str | None]:
+    return asker.tx.column(_URLS, here=level.above[-1], old=old, new=new, scope=level.scope)
+
+
+def dependency_jobs(
+    asker: Asker, level: Level, old: str, new: str, members: Collection[str]
+) -> Requests:
+    """For the job's own repository, once the pins of both ends are read."""
+    follow_urls(asker, asker.job.url, moved_urls(asker, level, old, new))
+    where = {name: getattr(level, name) for name in level.__struct_fields__}
+    jobs = {}
+    for move in asker.tx.records(_MOVED, **where, old=old, new=new, members=as_array(members)):
+        if move["problem"]:
+            _note(asker.job, move["path"], move["problem"])
+        elif url := move["followed"]:
+            above, prefix = [*level.above, asker.repository_id(url)], f"{move['path']}/"
+            below = Level(
+                above, move["nested"], prefix, move["fan_out"], level.paths, level.thorough
+            )
+            ends = move["old_revision"], move["new_revision"]
+            state = DependencyState({}, move["url"], ends, move["history"], below)
+            child = asker.child(
+                DependencyKind.name, url, revision="..".join(ends), stage="store", progress=state
+            )
+            child.options = asker.job.options
+            jobs[f"dependency {move['path']} {child.revision}"] = child
+    return jobs
+
+
+def _note(job: Job[Any], path: str, problem: str) -> None:
+    """For a target with --deps. `log` lists every problem itself."""
+    if job.options.deps and not job.note:
+        job.note = brief(f"Not expanded: {path} ({problem}). `log --deps` lists any others.")
+
+
+class DependencyState(AskingState):
+    url: str = ""  # as its parent has it
+    ends: tuple[str, str] = ("", "")
+    history: dict[str, Any] | None = None  # its entry in ingest.rolls_by_path
+    level: Level | None = None
+
+
+class DependencyKind(Kind[DependencyState, Fetched, Parsed]):
+    """One dependency's range. If that cannot be had, the job records why, and is done."""
+
+    name, state, counts = "dependency", DependencyState, "walked"
+
+    def store(self, job: Job[DependencyState], parsed: Parsed, batch: Batch) -> None:
+        asker, state, problem = Asker(job, batch), job.progress, None
+        assert state.level is not None
+        with asker.step():
+            try:
+                _Dependency(asker, state, state.level).open()
+            except Unavailable as cause:
+                problem = brief(str(cause))
+                _note(job, state.level.prefix[:-1], problem)
+            pins.set_problem(batch.tx, state.level.above[-2], [state.url, *state.ends], problem)
+            job.finish()
+
+    def restart(self, tx: Transaction, job: Job[DependencyState]) -> None:
+        job.stage, job.progress.asked = "store", {}
+
+
+class _Dependency:
+    def __init__(self, asker: Asker, state: DependencyState, level: Level) -> None:
+        self._asker, self._state, self._level = asker, state, level
+        self._tx, self._url = asker.tx, asker.job.url
+
+    def open(self) -> None:
+        old, new = self._asker.resolve(self._url, self._state.ends)
+        added, removed, stray = self._opened()
+        if added is None:
+            self._fetch(old, new)
+        self._adopt(added + removed)
+        if stray:
+            self._place(old, stray)
+        if old != new and self._level.scope != "none":
+            self._descend(old, new, added, removed)
+
+    def _opened(self) -> Any:
+        state, here = self._state, self._asker.job.repository_id
+        history = state.history and as_json(state.history)
+        old, new = state.ends
+        return self._tx.rows(_OPENED, repository=here, old=old, new=new, history=history)[0]
+
+    def _fetch(self, old: str, new: str) -> None:
+        """Never returns while either side is missing."""
+        self._asker.range(self._url, old, new)
+        self._asker.range(self._url, new, old)
+
+    def _adopt(self, shas: list[str]) -> None:
+        job = self._asker.job
+        stored = lookup.stored(self._tx, job.repository_id, shas)
+        others = {sha: row for sha, row in stored.items() if not row.held}
+        self._asker.batch.adopt(job, others)
+        job.commits += len(others)
+
+    def _place(self, old: str, stray: str) -> None:
+        """Without it, only the credit for some commits is lost."""
+        parent, parts = self._level.above[-2], [self._state.url, stray]
+        if pins.has_recent_problem(self._tx, parent, parts):
+            return
+        try:
+            if len(self._state.asked) > 3 * _STRAYS:
+                raise Unavailable("too many pins in mid-range lie outside the range")
+            (sha,) = self._asker.resolve(self._url, [stray], optional=True)
+            self._asker.commit(self._url, sha, optional=True)
+            self._fetch(old, sha)
+        except Unavailable as cause:
+            pins.set_problem(self._tx, parent, parts, brief(str(cause)))
+
+    def _descend(self, old: str, new: str, added: list[str], removed: list[str]) -> None:
+        asker, level = self._asker, self._level
+        only_gitlinks = level.scope == "gitlinks" and not level.thorough
+        if only_gitlinks and not self._tx.value(_MAY_MOVE, shas=as_array(added + removed)):
+            return
+        read_pins(asker, self._url, [old, new], added + removed)
+        if moved_urls(asker, level, old, new):
+            with suppress(Unavailable):  # which costs only the credit for some commits
+                read_moves(asker, self._url, added)
+        asker.send(dependency_jobs(asker, level, old, new, added))

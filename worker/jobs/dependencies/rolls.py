@@ -1,0 +1,178 @@
+"""What --deps adds to a target: the pins that its commits moved, and those dependencies' ranges."""
+
+from worker import limits
+from worker.db.connection import Transaction, as_array
+from worker.jobs.batch import Batch
+from worker.jobs.crawl import refs
+from worker.jobs.dependencies.asking import Asker, AskingState, Pending, Requests, Unavailable
+from worker.jobs.dependencies.levels import Level, dependency_jobs
+from worker.jobs.dependencies.reading import read_moves, read_pins
+from worker.jobs.kind import KINDS, Fetched, Kind, Parsed, typed
+from worker.ledger import changes
+from worker.ledger.job import NO_REPOSITORY, Job, NewJob
+from worker.text import count
+
+_COMMITS = 50_000  # on a branch, in one run
+_ROLLS_AT_ONCE = 25
+
+# First parents from the tip down, until one that an earlier run has opened.
+_LINE = f"""
+WITH RECURSIVE line (sha, parent, rolls, ends) AS (
+    SELECT NULL::text COLLATE "C", %(tip)s::text COLLATE "C", 0, false
+    UNION ALL
+    SELECT c.sha, c.parents[1], line.rolls + c.may_roll::int,
+           c.old OR (SELECT opened FROM ingest.commit_pins
+                     WHERE repository_id = %(repository)s AND sha = c.sha) IS TRUE
+    FROM line, LATERAL (
+        SELECT sha, parents, ingest.may_roll(c, %(has_manifest)s),
+               (extract(epoch FROM committed_at) < %(since)s) IS TRUE AS old
+        FROM ingest.commits c WHERE sha = line.parent OFFSET 0) c  -- one probe, not a join
+    WHERE NOT line.ends AND line.rolls <= %(most)s
+)
+SELECT sha, parent, rolls FROM line WHERE sha IS NOT NULL AND NOT ends LIMIT {_COMMITS + 1}
+"""
+_AGAINST_PARENT = """
+SELECT parents[1], sha FROM ingest.commits WHERE sha = (SELECT sha FROM ({}) scope LIMIT 1)
+"""
+_ENDS = "SELECT old_sha, new_sha FROM ingest.ranges WHERE job_id = %(job)s AND listed"
+_DEFAULT_TIP = """
+SELECT NULL, sha FROM ingest.refs WHERE repository_id = %(repository)s
+  AND name = (SELECT default_branch FROM ingest.repositories WHERE id = %(repository)s)
+"""
+_IS_HELD = """
+SELECT ingest.holds(%(repository)s, id) FROM ingest.commits WHERE sha = %(tip)s
+"""
+_IS_OPENED = """
+SELECT opened FROM ingest.commit_pins WHERE repository_id = %(repository)s AND sha = %(sha)s
+"""
+_HAS_MANIFEST = "SELECT ingest.has_manifest(%(repository)s, %(tip)s)"
+_MOVED = """
+SELECT DISTINCT sha FROM ingest.pin_moves
+WHERE repository_id = %(repository)s AND sha = ANY (%(shas)s::text[])
+"""
+_MARK = """
+UPDATE ingest.commit_pins SET opened = true
+WHERE repository_id = %(repository)s AND sha = ANY (%(shas)s::text[])
+"""
+
+Span = tuple[str | None, str]  # the two ends of a range, or None and the tip of a branch
+
+
+class RollsState(AskingState):
+    spans: list[Span] | None = None  # what is left to open
+    paths: list[str] | None = None
+    is_read: bool = False  # the first branch's pins are, and its dependencies' commits are stored
+
+
+Rolls = Job[RollsState]
+
+
+class RollsKind(Kind[RollsState, Fetched, Parsed]):
+    name, state = "dependencies", RollsState
+
+    def follow(self, job: NewJob) -> bool:
+        return job.options.deps and job.repository_id != NO_REPOSITORY
+
+    def store(self, job: Rolls, parsed: Parsed, batch: Batch) -> None:
+        asker, state = Asker(job, batch), job.progress
+        if state.spans is None:
+            state.spans = _followed_spans(batch.tx, job)
+        with asker.step():
+            try:
+                while state.spans:
+                    old, new = state.spans[0]
+                    if old:
+                        _open_range(asker, old, new, Level([job.repository_id], paths=state.paths))
+                    else:
+                        _open_branch(asker, state, new)
+                    state.spans, state.is_read = state.spans[1:], False
+                job.finish()
+            except Unavailable as cause:
+                job.fail(f"Its pins could not all be read: {cause}")
+
+    def restart(self, tx: Transaction, job: Rolls) -> None:
+        job.stage, job.progress.asked = "store", {}
+
+    def describe(self, repository: str | None, revision: str, target: str | None) -> str:
+        return f"the dependencies of {super().describe(repository, revision, target)}"
+
+
+def _followed_spans(tx: Transaction, job: Rolls) -> list[Span]:
+    """What the target that it follows stood for. If that came to nothing, it says why itself."""
+    for target in typed(changes.read(tx, [job.follows or 0])):
+        kind = KINDS[target.kind]
+        if kind.one_commit:
+            scope = kind.scope(tx, target)
+            return tx.rows(_AGAINST_PARENT.format(scope.query), **scope.parameters)
+        if not kind.refreshes_repository:
+            return tx.rows(_ENDS, job=target.id)
+        if not (target.revision or target.options.refs):
+            return tx.rows(_DEFAULT_TIP, repository=job.repository_id)
+        covered, known = refs.coverage(target) or (), refs.known(tx, job.repository_id)
+        branches = (name for name in known if name.startswith("refs/heads/") and name in covered)
+        tips = [target.progress.tip, *(known[name].sha for name in branches)]
+        return [(None, tip) for tip in tips if tip]
+    return []
+
+
+def _open_range(asker: Asker, old: str, new: str, level: Level) -> None:
+    url = asker.job.url
+    members = asker.range(url, old, new)
+    read_pins(asker, url, [old, new], members + (asker.stored_range(url, new, old) or []))
+    try:
+        read_moves(asker, url, members)
+    except Unavailable:  # the ends are enough to open the dependencies
+        asker.send(dependency_jobs(asker, level, old, new, members))
+        raise
+    asker.send(dependency_jobs(asker, level, old, new, members))
+
+
+def _open_branch(asker: Asker, state: RollsState, tip: str) -> None:
+    """Oldest first, so that what is marked as opened has nothing unopened just below it."""
+    tx, url, own = asker.tx, asker.job.url, {"repository": asker.job.repository_id}
+    level = Level([asker.job.repository_id], thorough=True)
+    if not (line := _unopened(asker, tip)):
+        return
+    if not state.is_read:
+        bottom = line[0][1] or line[0][0]
+        members = list({*(sha for sha, _ in line), *(asker.stored_range(url, bottom, tip) or ())})
+        read_pins(asker, url, [bottom, tip], members)
+        read_moves(asker, url, members)
+        # One range for each dependency brings what its many rolls would each have asked for.
+        asker.send(dependency_jobs(asker, level, bottom, tip, []))
+        state.is_read = True
+    moved = set(tx.column(_MOVED, **own, shas=as_array(sha for sha, _ in line)))
+    rolls = [place for place, (sha, parent) in enumerate(line) if parent and sha in moved]
+    jobs: Requests = {}
+    for sha, parent in (line[place] for place in rolls[:_ROLLS_AT_ONCE]):
+        jobs |= dependency_jobs(asker, level, parent, sha, [sha])
+    asker.send(jobs)
+    done = line[: rolls[_ROLLS_AT_ONCE]] if len(rolls) > _ROLLS_AT_ONCE else line
+    tx.run(_MARK, **own, shas=as_array(sha for sha, _ in done))
+    state.asked.clear()
+    if done is not line:
+        raise Pending
+
+
+def _unopened(asker: Asker, tip: str) -> list[tuple[str, str]]:
+    """Each commit with its parent, oldest first."""
+    job, own = asker.job, {"repository": asker.job.repository_id, "tip": tip}
+    if not asker.tx.value(_IS_HELD, **own):
+        return []
+    since = job.options.since
+    most = limits.FIRST_ROLLS if since is None else _COMMITS
+    given = own | {"since": since, "most": most}
+    line = asker.tx.rows(_LINE, **given, has_manifest=False)
+    if line:
+        read_pins(asker, job.url, [tip], [sha for sha, _, _ in line])
+    if line and asker.tx.value(_HAS_MANIFEST, **own):
+        line = asker.tx.rows(_LINE, **given, has_manifest=True)
+    if line and (line[-1][2] > most or len(line) > _COMMITS):
+        line.pop()
+    if line and line[-1][1] and not asker.tx.value(_IS_OPENED, **own, sha=line[-1][1]):
+        job.note = (
+            f"The rolls of {job.url} are opened back to {line[-1][0][:10]}, which is "
+            f"{count(line[-1][2], 'roll')} and {count(len(line), 'commit')}. "
+            "`log --deps` opens any older range."
+        )
+    return [(sha, parent) for sha, parent, _ in reversed(line)]
