@@ -33,7 +33,7 @@ _COMMANDS = {
     "log": ("log:log", "Print a range's commits, or its release notes."),
     "people": ("people:people", "Say who is who: a mailmap of your own, and bots."),
     "repo": ("repo:repo", "List, remove or rename stored repositories."),
-    "retry": ("failures:retry", "Replay failures."),
+    "retry": ("retry:retry", "Replay failures."),
     "scheduler": ("processes:scheduler", "Start due crawls, and send due or lost work again."),
     "search": ("search:search", "Find commits by the words of their messages."),
     "serve": ("serving:serve", "Answer over HTTP: events, targets, the page and metrics."),

@@ -1,17 +1,14 @@
-"""Listing failures, and replaying or forgetting them."""
+"""Listing failures, and forgetting them."""
 
 import shlex
 from dataclasses import asdict
 
 import click
 
-from worker.cli import foreground, options
+from worker.cli import options
 from worker.cli.output import print_json, print_lines, say
 from worker.control import failures as control
 from worker.control import watches
-from worker.errors import UsageError
-from worker.ledger.failures import among
-from worker.pipeline.queues import wake_workers
 from worker.query import failures, jobs
 from worker.query.failures import Failure
 from worker.query.health.snapshot import snapshot
@@ -55,39 +52,6 @@ def list_failures(as_json: bool, limit: int | None) -> None:
     if len(newest) < total:
         say(f"These are the newest {len(newest):,} of {total:,}. See more with --limit or --json.")
     say("Replay them with: gitiles-ingest retry ID... | --all" if total else "Nothing has failed.")
-
-
-@click.command()
-@click.argument("ids", nargs=-1, type=click.IntRange(1, 2**63 - 1), metavar="[ID]...")
-@click.option("--all", "every", is_flag=True, help="Every failure.")
-@click.option("--no-wait", is_flag=True, help="Leave them to running workers, and return.")
-@options.timeout
-def retry(ids: tuple[int, ...], every: bool, no_wait: bool, timeout: float | None) -> int:
-    """Replay failures, by the IDs that `failures` lists, and wait for them as `ingest` does.
-
-    \b
-    Examples:
-      gitiles-ingest retry 17 18
-      gitiles-ingest retry --all --no-wait
-    """
-    if bool(ids) == every:
-        raise UsageError("Give either IDs from `gitiles-ingest failures`, or --all.")
-    with services.connect(redis=not no_wait) as running:
-        with running.database.transaction() as tx:
-            failed = among(tx, ids or None)
-        if unknown := sorted(set(ids) - set(failed)):
-            listed = ", ".join(map(str, unknown))
-            say(f"No failure has the ID {listed}. See: gitiles-ingest failures")
-        if failed and not no_wait:
-            outcome = foreground.run(
-                running, lambda tx, mark: control.retry(tx, failed, mark), timeout
-            )
-            return foreground.report(outcome) or int(bool(unknown))
-        with running.database.transaction() as tx:
-            control.retry(tx, failed, None)
-        wake_workers(running.settings, running.database)
-    print_lines(f"Queued {count(len(failed), 'failure')} again.")
-    return int(bool(unknown))
 
 
 @click.command()

@@ -99,6 +99,7 @@ def _read(
     refs: tuple[str, ...],
     since: int | None,
     patches: bool,
+    deps: bool,
     exclude: tuple[str, ...],
 ) -> Asked:
     """A wrong argument refuses the whole call. A wrong line of a list costs only itself."""
@@ -113,7 +114,7 @@ def _read(
         raise UsageError("To read targets from standard input, write: --from-file -")
     options.require_index(exclude, all_repos)
     targets = [t for text in texts for t in parse_target(text, repo=repo, all_repos=all_repos)]
-    asked = Asked(targets, Options(refs, since, patches, exclude=exclude))
+    asked = Asked(targets, Options(refs, since, patches, deps, exclude))
     for stream in lists:
         _read_list(asked, stream, repo, all_repos)
     if asked.bad_lines > _BAD_LINES_SHOWN:

@@ -55,6 +55,9 @@ def require_index(exclude: tuple[str, ...], all_repos: bool) -> None:
 def crawling(command: Command) -> Command:
     for option in (
         click.option(
+            "--deps", is_flag=True, help="Also open the dependencies that these commits roll."
+        ),
+        click.option(
             "--patches", is_flag=True, help="Also get line counts, at one request a commit."
         ),
         click.option(

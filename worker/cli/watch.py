@@ -47,6 +47,7 @@ def add(
     refs: tuple[str, ...],
     since: int | None,
     patches: bool,
+    deps: bool,
     exclude: tuple[str, ...],
 ) -> None:
     """Crawl a repository now, and then on a schedule. Adding it again replaces its settings.
@@ -60,7 +61,7 @@ def add(
         raise UsageError("Give either --every or --cron, not both.")
     url, all_repos = _watched(url, all_repos)
     options.require_index(exclude, all_repos)
-    wanted = Options(refs, since, patches, exclude=exclude)
+    wanted = Options(refs, since, patches, deps, exclude)
     schedule = every or _DEFAULT_INTERVAL if cron is None else cron
     with services.connect() as running, running.database.transaction() as tx:
         watches.add(tx, url, wanted, all_repos=all_repos, schedule=schedule)
@@ -144,7 +145,8 @@ def _not_watched(tx: Transaction, url: str) -> UsageError:
 def _scope(row: dict[str, Any]) -> str:
     excluded = ", ".join(row["options"].get("exclude", ()))
     scope = f" (all repositories{' but ' * bool(excluded)}{excluded})" * row["all_repos"]
-    return f"{row['url']}{scope}"
+    deps = " (with dependencies)" * row["options"].get("deps", False)
+    return f"{row['url']}{scope}{deps}"
 
 
 def _watched(text: str, all_repos: bool) -> tuple[str, bool]:

@@ -11,12 +11,20 @@ from worker.ledger.job import Options
 Value = TypeVar("Value")
 
 
-def options(*, refs: Iterable[str], since: str | None, patches: bool, deps: bool) -> Options:
+def options(
+    *,
+    refs: Iterable[str],
+    since: str | None,
+    patches: bool,
+    deps: bool,
+    exclude: Iterable[str] = (),
+) -> Options:
     return Options(
         refs=tuple(_named("refs", ref_glob, glob) for glob in refs),
         since=None if since is None else _named("since", moment, since),
         patches=patches,
         deps=deps,
+        exclude=tuple(_named("exclude", repository_glob, glob) for glob in exclude),
     )
 
 
