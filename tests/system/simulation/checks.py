@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from tests.support import oracle
 from tests.support.histories import git_facts
+from worker.db.repositories import BEING_REMOVED
 
 # Each query finds what must not exist.
 _BROKEN = {
@@ -25,6 +26,8 @@ _BROKEN = {
         SELECT repository_id, commit_id::text FROM ingest.repository_commits m
         FULL JOIN ingest.feed f USING (repository_id, commit_id)
         WHERE m.commit_id IS NULL OR f.commit_id IS NULL""",
+    "an entry of the feed with a blank": """
+        SELECT 0, cursor::text FROM git.feed(0, NULL) WHERE repository IS NULL OR sha IS NULL""",
     "a wrong tally": """
         SELECT repository_id, commits::text FROM ingest.repository_tallies t
         WHERE commits <> (SELECT count(*) FROM held WHERE repository_id = t.repository_id)""",
@@ -32,10 +35,18 @@ _BROKEN = {
         SELECT repository_id, id::text FROM ingest.jobs WHERE size > 0 AND finished_at IS NULL
           AND id NOT IN (SELECT job_id FROM ingest.staging)""",
 }
+# A repository that is being removed loses its crawls' notes and its feed before its commits.
+_EVEN_WHILE_REMOVED = ("a complete ref above a missing commit", "a wrong tally")
+_STAYS = f"""
+repo NOT IN (SELECT id FROM ingest.repositories WHERE strpos(url, '{BEING_REMOVED}') > 0)
+"""
 _ANY_BROKEN = (
     "WITH held AS (SELECT repository_id, sha FROM ingest.repository_commits"
     " JOIN ingest.commits ON id = commit_id) "
-) + " UNION ALL ".join(f"SELECT '{name}', * FROM ({query}) q" for name, query in _BROKEN.items())
+) + " UNION ALL ".join(
+    f"SELECT '{name}', * FROM ({query}) q (repo) WHERE {name in _EVEN_WHILE_REMOVED} OR {_STAYS}"
+    for name, query in _BROKEN.items()
+)
 # A commit enters the feed again for its patch, its files, its exact times and its offsets.
 _COMMITS = """
 SELECT sha, ingest.is_whole(commits),

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import structlog
 
-from tests.system.simulation import actions, mailmaps
+from tests.system.simulation import actions, mailmaps, undoing
 from tests.system.simulation.checks import Checks
 from tests.system.simulation.world import World
 from worker.control import failures
@@ -43,6 +43,7 @@ class Run:
 
     def finish(self):
         world = self.world
+        undoing.finish_removals(self)
         world.rows("DELETE FROM ingest.watches")
         for worker in [worker for worker in world.workers if worker.submission]:
             world.dismiss(worker)
