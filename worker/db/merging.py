@@ -35,6 +35,7 @@ RULES = {
     "repository_tallies": Rule.APART,
     "sharing": Rule.DROP,
     "walked": Rule.UNITE,
+    "zone_witnesses": Rule.DROP,
 }
 
 _MOVE = "UPDATE {} o SET repository_id = %(new)s WHERE repository_id = %(old)s"

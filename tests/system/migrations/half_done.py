@@ -1,8 +1,12 @@
 """A release's database with every kind of work stopped in mid-step, and finishing that work."""
 
+import json
 import lzma
 import subprocess
 from pathlib import Path
+
+import zstandard
+from msgspec import msgpack
 
 from tests.support import oracle
 from tests.support.cluster import Cluster, eventually
@@ -16,6 +20,10 @@ _LEFT = "SELECT count(*) FROM ingest.jobs WHERE stage = %s AND state IN ('queued
 _MOVE = """
 UPDATE ingest.repositories SET url = replace(url, host, %(new)s), host = %(new)s;
 UPDATE ingest.jobs SET target = replace(target, host, %(new)s), host = %(new)s
+"""
+_PARSED_INDEXES = """
+SELECT id, data FROM ingest.jobs JOIN ingest.staging ON id = job_id
+WHERE kind = 'index' AND stage = 'store'
 """
 _WITHOUT_PATCH = """
 SELECT sha FROM git.repository_commits JOIN ingest.commits USING (sha)
@@ -33,6 +41,16 @@ def _serve(host: Gitiles, folder: Path) -> dict[str, Repo]:
             repo.commits(3), repo.commit(parents=[root], branch="side")
             host.add(f"{use}/{number}/repo", GitRepository(repo))
     return repos
+
+
+def _move_to(cluster: Cluster, new: str) -> None:
+    """The host has another port now, and a parsed index holds whole URLs."""
+    old = cluster.value("SELECT host FROM ingest.jobs")
+    for id_, data in cluster.rows(_PARSED_INDEXES):
+        moved = json.dumps(msgpack.decode(zstandard.decompress(data))).replace(old, new)
+        data = zstandard.compress(msgpack.encode(json.loads(moved)))
+        cluster.rows("UPDATE ingest.staging SET data = %s WHERE job_id = %s", data, id_)
+    cluster.rows(_MOVE % {"new": f"'{new}'"})
 
 
 def record(cluster: Cluster, path: Path) -> None:
@@ -62,7 +80,7 @@ def finish(cluster: Cluster, path: Path) -> set[tuple[str, str]]:
     )
     with Gitiles() as host:
         repos = _serve(host, cluster.home)
-        cluster.rows(_MOVE % {"new": f"'{host.origin.removeprefix('http://')}'"})
+        _move_to(cluster, host.origin.removeprefix("http://"))
         cluster.run("db", "migrate")
         cluster.start_pipeline()
         cluster.wait_until_idle()

@@ -9,6 +9,7 @@ from tests.system.simulation import (
     actions,
     hosts,  # noqa: F401
     mailmaps,
+    undoing,
 )
 from tests.system.simulation.checks import Checks
 from tests.system.simulation.world import World
@@ -47,6 +48,7 @@ class Run:
 
     def finish(self):
         world = self.world
+        undoing.finish_removals(self)
         world.rows("DELETE FROM ingest.watches")
         for worker in [worker for worker in world.workers if worker.submission]:
             world.dismiss(worker)

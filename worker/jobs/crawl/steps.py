@@ -225,7 +225,8 @@ def _advance(job: Crawl, frontier: Frontier, batch: Batch) -> None:
             break
         walk = Walk(frontier.stored_below(edge.sha, walking.LONG), None)
         found = frontier.advance(walk.nodes, None, edge.origin)
-        walking.request_files(job, walk, found, batch)
+        progress.revision, progress.base = edge.sha, None  # for any that are being removed
+        frontier.await_pages(walking.request_files(job, walk, found, batch)[1], edge.origin)
         progress.walked, walked = True, walked + len(found)
     return job.go_to("store")
 
