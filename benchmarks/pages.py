@@ -84,7 +84,7 @@ def measure(server: Server, case: Case) -> bool:
         path, start = case.path(), time.perf_counter()
         answer = server.get(path)
         times.append((time.perf_counter() - start) * 1000)
-        assert answer.status == 200 and case.mark in answer.text, (path, answer.text[:2000])
+        assert answer.status == 200 and case.mark in answer.text, (path, server.process.log())
     median = statistics.median(times)
     good = case.limit is None or median < case.limit
     print(

@@ -143,6 +143,7 @@ class Connection:
         patches: bool = False,
         deps: bool = False,
         all_repos: bool = False,
+        exclude: str | Iterable[str] = (),
     ) -> list[int]:
         """Queues targets as the `enqueue` command does, and returns a job ID for each.
 
@@ -154,6 +155,8 @@ class Connection:
             since=None if since is None else str(since),
             patches=patches,
             deps=deps,
+            exclude=_strings(exclude),
+            all_repos=all_repos,
         )
         with self._using():
             ids = _queue(self._running, parsed, options)

@@ -31,9 +31,10 @@ def test_it_takes_the_options_of_the_command(server):
     host = "https://allowed.example"
     targets = [f"{host}/group", f"{host}/lib/+/{A}"]
     flags = "--ref main --ref release/ --since 2024-01-31T09:00+01:00 --patches --all-repos"
-    server.cluster.run("enqueue", *targets, *flags.split())
+    server.cluster.run("enqueue", *targets, *flags.split(), "--exclude", "group/old-*")
     by_command = ledger()
     options = {"refs": ["main", "release/"], "since": "2024-01-31T09:00+01:00", "patches": True}
+    options["exclude"] = ["group/old-*"]
     assert server.post("/enqueue", {"targets": targets, "all_repos": True, **options}).status == 202
     assert ledger() == by_command
     assert dict(by_command)["index"]["since"] == 1706688000

@@ -36,6 +36,7 @@ def items(page, id_):
         "[the fix]({url}/+/{fix})",
         "{url}/+/refs/tags/v2.0~4",
         "{url}/+/v2.0~4/net",
+        "https://git.example/fork/+/{fix}",
         "{FIX}",
         "{fix}^!",
         "{fix:.10} Close the leaking socket_pool",

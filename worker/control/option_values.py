@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -17,8 +17,11 @@ def options(
     since: str | None,
     patches: bool,
     deps: bool,
-    exclude: Iterable[str] = (),
+    exclude: Sequence[str],
+    all_repos: bool,
 ) -> Options:
+    if exclude and not all_repos:
+        raise ValueError('"exclude" leaves repositories out of "all_repos". Give both, or neither.')
     return Options(
         refs=tuple(_named("refs", ref_glob, glob) for glob in refs),
         since=None if since is None else _named("since", moment, since),

@@ -10,6 +10,7 @@ from worker.query import commits, versions
 from worker.query.commits import Commit
 from worker.query.search import Hit
 from worker.query.stories import RefStatus
+from worker.targets import is_full_id
 from worker.text import brief
 
 # Gerrit ends a merged commit with the address of its review.
@@ -77,8 +78,9 @@ class Participant:
 def commit(tx: Transaction, revision: str, repository: str | None = None) -> Commit:
     """The stored commit that a revision names, in that repository or else in any."""
     url = commits.repository_url(tx, repository) if repository else None
-    if sha := commits.find(tx, url, revision):
-        return commits.read_many(tx, [sha])[0]
+    sha = revision if is_full_id(revision) and not url else commits.find(tx, url, revision)
+    if found := sha and commits.read_many(tx, [sha]):
+        return found[0]
     place = f" of {url}" if url else ""
     raise NotStoredError(
         f"{brief(revision)} names no stored commit{place}. "

@@ -28,6 +28,7 @@ class Order(Struct, forbid_unknown_fields=True):
     patches: Annotated[bool, Meta(description="Also get line counts.")] = False
     deps: Annotated[bool, Meta(description="Also open the dependencies that are rolled.")] = False
     all_repos: Annotated[bool, Meta(description="Crawl all under a host or prefix.")] = False
+    exclude: Annotated[list[str], Meta(description="Globs of names to leave out of those.")] = []
 
 
 class Queued(Struct):
@@ -70,7 +71,12 @@ def _targets(order: Order) -> list[Target]:
 def _options(order: Order) -> Options:
     try:
         return option_values.options(
-            refs=order.refs, since=order.since, patches=order.patches, deps=order.deps
+            refs=order.refs,
+            since=order.since,
+            patches=order.patches,
+            deps=order.deps,
+            exclude=order.exclude,
+            all_repos=order.all_repos,
         )
     except ValueError as error:
         raise HTTPException(400, f"Nothing was queued. {error}") from None

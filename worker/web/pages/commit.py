@@ -14,7 +14,7 @@ from worker.query.commits import Commit
 from worker.query.log_text import bug_url
 from worker.query.reading import attempt
 from worker.query.stories import Change, RefStatus
-from worker.targets import is_id
+from worker.targets import is_full_id, is_id
 from worker.web.pages import missing
 from worker.web.pages.view import View, address
 from worker.web.parameters import JobId, Repository, Revision
@@ -47,9 +47,12 @@ def commit_address(url: str, revision: str) -> str:
 
 def page(view: View, asked: Asked, tx: Transaction) -> Response:
     revision = asked.revision or asked.id
-    if (commit := _stored(tx, revision, asked.repo)) is None:
+    commit = _stored(tx, revision, asked.repo)
+    if commit is None and is_full_id(revision):  # another repository may hold it
+        commit = _stored(tx, revision, None)
+    if commit is None:
         return _not_stored(view, asked, tx, revision)
-    url = commits.repository_url(tx, asked.repo) if asked.repo else None
+    url = missing.repository_url(tx, asked.repo) if asked.repo else None
     if url not in commit.repositories:
         url = next(iter(commit.repositories), None)
     bugs = [(bug, lookups.bug_key(tx, bug.bug)) for bug in commit.bugs[:_FILES]]

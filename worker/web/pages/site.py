@@ -54,7 +54,9 @@ class Site:
             if "text/html" not in request.headers.get("accept", ""):
                 raise
             response = view.render(
-                "locked.html" if error.status_code == 401 else "refusal.html",
+                "locked.html"
+                if (request.method, error.status_code) == ("GET", 401)
+                else "refusal.html",
                 error.status_code,
                 cause=errors.logged(request, error),
             )
