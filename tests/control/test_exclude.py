@@ -1,6 +1,8 @@
 from tests.support.cluster import eventually
 from tests.support.gitiles import Generated
 from worker.control import events
+from worker.db import repositories
+from worker.query.health import repositories as health
 
 
 def test_excluded_names_are_left_out_of_a_watch_and_of_its_events(pipeline, database, host):
@@ -16,6 +18,10 @@ def test_excluded_names_are_left_out_of_a_watch_and_of_its_events(pipeline, data
     pipeline.wait_until_idle()
     assert pipeline.column("SELECT url FROM git.repositories") == [app]
 
+    with database.transaction() as tx:
+        repositories.ensure(tx, [f"{host.url}/team/{name}" for name in ("huge", "new")])
+        found = health.read(tx, tx.value("SELECT now()")).repositories
+    assert [each.name for each in found if each.under_host_watch] == ["team/app", "team/new"]
     assert "but team/huge, third_party/*" in pipeline.run("watch", "list").stdout
     refusal = pipeline.run("watch", "remove", app, status=2).stderr
     assert "not watched" not in refusal and "--exclude team/app" in refusal

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
 from worker.db.connection import Transaction
+from worker.db.repositories import BEING_REMOVED
 from worker.targets import project_name
 
 _LOCK = "3, 0"
@@ -15,10 +16,13 @@ _FORGET = "DELETE FROM ingest.removed_repositories WHERE url = ANY (%(urls)s)"
 
 def covers(index_url: str, url: str, excluded: Iterable[str]) -> bool:
     """Whether it is below the index, and no glob has its whole name or its name from there."""
-    if not url.startswith(f"{index_url}/"):
+    if not url.startswith(f"{index_url}/") or BEING_REMOVED in url:
         return False
-    names = (project_name(url), unquote(url.removeprefix(f"{index_url}/")))
-    return not any(fnmatchcase(name, glob) for glob in excluded for name in names)
+    return not any(
+        fnmatchcase(name, glob)
+        for glob in excluded
+        for name in (project_name(url), unquote(url.removeprefix(f"{index_url}/")))
+    )
 
 
 def removed(tx: Transaction, urls: Collection[str] | None = None) -> set[str]:

@@ -7,7 +7,7 @@ from worker.db import exclusions
 from worker.db.connection import Transaction
 from worker.db.repositories import BEING_REMOVED, find
 from worker.errors import NotStoredError
-from worker.targets.urls import repository_label
+from worker.targets.urls import looks_like_url, repository_label
 
 _REPOSITORIES = """
 SELECT r.url, r.name, r.default_branch, coalesce(t.commits, 0), coalesce(refs.count, 0),
@@ -26,10 +26,8 @@ ORDER BY all_repos, length(url) DESC
 """
 
 _URL = "SELECT url FROM ingest.repositories WHERE id = (SELECT ingest.repository_id(%(given)s))"
-_RETIRED_BY_NAME = """
-SELECT url FROM ingest.repositories WHERE starts_with(name, %(name)s)
-  AND NOT EXISTS (SELECT FROM ingest.repositories WHERE name = %(given)s)
-"""
+_NAMED = "SELECT true FROM ingest.repositories WHERE name = %(name)s LIMIT 1"
+_RETIRED = "SELECT min(url) FROM ingest.repositories WHERE starts_with(name, %(name)s)"
 
 # Queued work and staged answers come and go, and belong to no repository's history.
 _BYTES_A_COMMIT = """
@@ -72,7 +70,7 @@ def listing(tx: Transaction) -> list[Repository]:
     hosts, removed = [watch for watch in watches if watch.all_repos], exclusions.removed(tx)
 
     def watch_of(url: str) -> Watch | None:
-        if url in own or url in removed or BEING_REMOVED in url:
+        if url in own or url in removed:
             return own.get(url)
         return next((w for w in hosts if exclusions.covers(w.url, url, watches[w])), None)
 
@@ -94,11 +92,15 @@ def listing(tx: Transaction) -> list[Repository]:
 
 def url_of(tx: Transaction, given: str) -> str:
     """From a URL in any spelling, stored or not, or from a stored repository's name."""
-    if "://" in given:
-        return repository_label(given)
-    retired = tx.column(_RETIRED_BY_NAME, name=given + BEING_REMOVED, given=given)
-    url: str = next(iter(retired), None) or tx.value(_URL, given=given)
-    return url.partition(BEING_REMOVED)[0]
+    if not given.isprintable():
+        return repository_label(given)  # which says what is wrong with it
+    if not tx.value(_NAMED, name=given):
+        if retired := tx.value(_RETIRED, name=given + BEING_REMOVED):
+            return str(retired).partition(BEING_REMOVED)[0]
+        if looks_like_url(given):
+            return repository_label(given)
+        raise NotStoredError("No stored repository has that name. See: gitiles-ingest repo list")
+    return str(tx.value(_URL, given=given)).partition(BEING_REMOVED)[0]
 
 
 def identify(tx: Transaction, given: str) -> tuple[int, str]:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from cronsim import CronSim
 
+from worker.db import exclusions
 from worker.db.connection import Transaction
 from worker.jobs.kind import KINDS
 from worker.targets import host_of, project_name
@@ -12,7 +13,8 @@ from worker.targets import host_of, project_name
 STALE_SECONDS = 30 * 60  # past due; deploy/alerts.yml has the same figure
 
 _WATCHES = """
-SELECT url, all_repos, every, cron, created_at, last_success_at FROM ingest.watches
+SELECT url, all_repos, every, cron, created_at, last_success_at, options -> 'exclude'
+FROM ingest.watches
 """
 
 _REPOSITORIES = "SELECT * FROM ingest.repository_states(%(walks)s, %(crawls)s)"
@@ -27,6 +29,7 @@ class Watch:
     cron: str | None
     created_at: datetime
     last_success_at: datetime | None
+    excluded: list[str] | None
 
     def due_after(self, success: datetime | None) -> datetime:
         """When the schedule first called for another crawl."""
@@ -51,7 +54,8 @@ class Repository:
     failures: int = 0
     crawl_failed_at: datetime | None = None
     age_seconds: float | None = None  # since its last good crawl, or else since it is watched
-    overdue_seconds: float | None = None  # None unless it is watched
+    overdue_seconds: float | None = None  # None unless a watch is due to crawl it
+    under_host_watch: bool = False  # even if that did not crawl it in its last round
 
     @property
     def host(self) -> str:
@@ -91,8 +95,11 @@ def read(tx: Transaction, now: datetime) -> Freshness:
     crawls = [name for name, kind in KINDS.items() if kind.refreshes_repository]
     rows = tx.records(_REPOSITORIES, walks=walks, crawls=crawls)
     repositories |= {row["url"]: Repository(**row) for row in rows}
+    removed = exclusions.removed(tx)
     for url, repository in repositories.items():
-        covering = [index for index in indexes if _lists(index, repository)]
+        above = [w for w in indexes if exclusions.covers(w.url, url, w.excluded or ())]
+        repository.under_host_watch = bool(above) and url not in removed
+        covering = [w for w in above if repository.under_host_watch and _lists(w, repository)]
         _date(repository, [*covering, single[url]] if url in single else covering, now)
     overdue = {w.url: _seconds_since(w.due_after(w.last_success_at), now) for w in indexes}
     return Freshness(sorted(repositories.values(), key=lambda each: each.url), overdue)
@@ -100,8 +107,6 @@ def read(tx: Transaction, now: datetime) -> Freshness:
 
 def _lists(index: Watch, repository: Repository) -> bool:
     """If the index's last reading led to no crawl of it, it has left, and cannot go stale."""
-    if not repository.url.startswith(f"{index.url}/"):
-        return False
     if repository.crawling:
         return True
     read_at, tried_at = index.last_success_at, repository.tried_at
