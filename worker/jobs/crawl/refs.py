@@ -178,7 +178,8 @@ def publish_walked(tx: Transaction, job: Crawl) -> None:
 def publish(tx: Transaction, job: Crawl, *, good: bool) -> None:
     repository, default = job.repository_id, job.progress.default_branch
     pending = dict(tx.rows(_FORGET_PENDING, repository=repository))
-    if pending or job.progress.walked:
+    # A crawl that was cut short may have filled a gap. Under --since, gaps are the rule.
+    if pending or job.progress.walked or job.options.since is None:
         _move(tx, job, pending)
     _set_default(tx, job, None if default in pending and pending[default] is None else default)
     if good and coverage(job) is not None:
@@ -225,6 +226,9 @@ def _weigh(crawl: CrawlState, doubts: dict[str, str | None]) -> set[str] | None:
 def _move(tx: Transaction, job: Crawl, pending: Mapping[str, str | None]) -> None:
     repository = job.repository_id
     old = known(tx, repository)
+    incomplete = {name: ref.sha for name, ref in old.items() if not ref.complete}
+    if not (pending or incomplete):
+        return
     moves = [
         {"name": name, "old": _sha(old, name), "new": sha}
         for name, sha in sorted(pending.items())
@@ -232,7 +236,6 @@ def _move(tx: Transaction, job: Crawl, pending: Mapping[str, str | None]) -> Non
     ]
     tx.run(_RECORD_UPDATES, repository=repository, moves=as_json(moves))
     tx.run(_DELETE, repository=repository, names=[name for name in pending if not pending[name]])
-    incomplete = {name: ref.sha for name, ref in old.items() if not ref.complete}
     tips = {name: sha for name, sha in {**incomplete, **pending}.items() if sha}
     whole = Frontier(tx, job).whole(set(tips.values()))
     rows = [{"name": name, "sha": sha, "whole": sha in whole} for name, sha in tips.items()]
