@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.gitiles import Gitiles, GitRepository
 from tests.support.histories import START, Repo
+from tests.support.releases import releases
 
 
 class Crawled:
@@ -103,3 +104,10 @@ def draft(project):
     """A transaction on the project's database, which is rolled back."""
     with project.cluster.connect() as connection, connection.transaction(force_rollback=True):
         yield connection
+
+
+@pytest.fixture(scope="session")
+def released(postgres, tmp_path_factory):
+    repo = releases(Repo(tmp_path_factory.mktemp("released") / "repo.git"))
+    with postgres.cluster() as cluster:
+        yield Crawled(cluster, repo)

@@ -3,7 +3,7 @@
 import re
 
 from worker.formats.messages.bugs import bugs
-from worker.formats.messages.links import links, positions
+from worker.formats.messages.links import Link, links, positions
 from worker.formats.messages.names import own_names
 from worker.formats.messages.quotes import own_words
 from worker.formats.messages.trailers import SPACE, trailers
@@ -19,10 +19,12 @@ def meaning(message: str) -> Meaning:
     subject, body = _subject(title), text[len(title) :]
     words = own_words(title, body)
     footers = trailers(text) if blank and ":" in text else []
-    found = links(subject, body, words)
-    by_id = [link for link in found if ":" not in link[1]]
-    names: list[tuple[NameKind, str]] = [link for link in found if ":" in link[1]]
-    names += [("own", name) for name in own_names(words)]
+    by_id: list[Link] = []
+    names: list[tuple[NameKind, str]] = []
+    for link in links(subject, body, words):
+        (names if ":" in link[1] else by_id).append(link)
+    for name in own_names(words):
+        names.append(("own", name))
     return Meaning(subject, footers, by_id, bugs(words), positions(words), names)
 
 

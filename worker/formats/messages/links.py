@@ -13,9 +13,12 @@ _BIGINT = 2**63 - 1
 _MOST_LINKS = 10_000
 _TITLE_CHARACTERS = 200
 
-_STEMS = re.compile(r"re(?:vert|-?land|-?appl|-?commit)|cherry|backport|upstream|undo|roll")
+_STEMS = (
+    *("revert", "undo", "rollback", "roll back", "cherry", "backport", "upstream"),
+    *("reland", "re-land", "reappl", "re-appl", "recommit", "re-commit"),
+)
 
-_THIS = r"""\bthis\s++ (?:(?:commit|change|cl|patch|pr)\s++)?
+_THIS = r"""\bthis\s++ (?:(?:commit|change|cl|patch|pr|revert)\s++)?
     (?:(?:also|simply|just|temporarily|manually|effectively|fully)\s++)?"""
 _IS_A = r"is\s++an?\s++(?:(?:simple|straight|clean|pure|manual|identical|exact|direct)\s++)?"
 # In lower case a line may be the middle of a sentence, unless it is the subject or an item.
@@ -45,7 +48,8 @@ _TITLE_IN_BRACKETS = r"""(?:\s++\("[^\n]{0,200}?"\))?"""
 _SEPARATOR = re.compile(
     rf"""{_TITLE_IN_BRACKETS} \)?
     (?: ,?\s++and\s++ (?:(?P<revert>reverts)\s++|(?P<reland>re-?(?:lands|applies))\s++)?
-      | ,\s*+ | \s*+\( | [ ]?/[ ]? | (?<=[\d/])(?=commit) | [ ](?=[0-9a-f]{{40}}) )""",
+      | ,\s*+ | \s*+\( | [ ]?/[ ]? | (?<=[\d/])(?=commit) | [ ](?=[0-9a-f]{{40}})
+      | [ ]*+\r?\n[ ]{{0,3}}(?=(?:[*-][ ]++)?(?:[0-9a-f]{{40}}|https?://\S++)[ .,\r]*+(?![^\n])) )""",
     FLAGS,
 )
 _ONLY_IN_PART = re.compile(r"[ ,(]{1,3}(?:partially|partly|in\ part)\b", FLAGS)
@@ -71,7 +75,8 @@ _POSITION = re.compile(
 
 def links(subject: str, body: str, words: str) -> list[Link]:
     """Each target is a full ID, one of names.py's names, or `title:` and the title."""
-    if not _STEMS.search(words.lower()):  # nearly every message, for a small part of the cost
+    # Rules out nearly every message, for a small part of what _PHRASE costs.
+    if not any(map(words.lower().__contains__, _STEMS)):
         return []
     found = [*islice(_declared(words), _MOST_LINKS), *_of_subject(subject, body)]
     return list(dict.fromkeys([*found, *_of_rietveld(subject, body)]))

@@ -16,8 +16,9 @@ _REVIEW_URL = r"""
 REVIEW = rf"(?:{_REVIEW_URL}|cl[\s/\#]?)(?P<review>\d{{1,11}})\b(?:/\d{{1,3}}\b)?/?"
 
 _FILLER = r"""
-    (?:the\s++)? (?:(?:internal|aosp|upstream|original)\s++)?
-    (?:(?P<noun>commits?|git\ rev|sha1?) :?\s++ | (?:changes?|cl|patch|revision) :?\s++)??
+    (?:(?:the|both:?)\s++)? (?:following\s++)? (?:(?:internal|aosp|upstream|original)\s++)?
+    (?:(?P<noun>commits?|git\ rev|sha1?) :?\s++ | (?:changes?|change-id|cls?|patch|revision) :?\s++)??
+    (?:(?<=\s)[*-]\ ++)?
 """
 # Without the word "commit", a short ID needs a digit and a letter, or it may be a word or a number.
 NAME = re.compile(
@@ -25,7 +26,7 @@ NAME = re.compile(
     (?: (?:https?://\S{{1,200}}?[/:])? (?P<full>[0-9a-f]{{40}})
       | {REVIEW}
       | (?(noun)|(?=\d*+[a-f])(?=[a-f]*+\d)) (?P<id>[0-9a-f]{{7,39}})
-      | (?-i:r)(?P<svn>\d{{2,9}}) | (?P<drover>\d{{4,9}})(?=\ ")
+      | (?-i:r)(?P<svn>\d{{2,9}}) | (?<=\A\nRevert\ )(?P<drover>\d{{5,9}})
       | (?:[\w.-]{{1,100}}+/[\w.-]{{1,100}}+)?\#(?P<pull>\d{{1,11}})
       | submission\ (?P<submission>\S{{1,60}}+)
       | (?P<change>(?-i:I[0-9a-f]{{7,40}}))
@@ -49,6 +50,8 @@ def spelled(found: re.Match[str]) -> str:
 
 def own_names(words: str) -> list[str]:
     """A copy keeps its original's footers above its own, so the last of each counts."""
+    if "\nReview" not in words and "\ngit-svn-id" not in words:
+        return []
     return [
         f"{form}:{numbers[-1]}"
         for form, footer in (("review", _OWN_REVIEW), ("svn", _OWN_REVISION))

@@ -5,7 +5,7 @@ import re
 _QUOTED_LINE = re.compile(r"\n(?: {0,3}>| {4}|\t).*(?:\n>.*){0,100}")
 # A roll lists its dependency's commits, each after its date or its ID.
 _DATED_ENTRY = re.compile(r"\n[ *+-]{0,3}\d{4}-\d\d-\d\d[ \t]++\S++[ \t].*")
-_ROLL = re.compile(r"\b(?:(?:auto-?)?roll|bump|uprev|integrate)|\w\.\.\w", re.IGNORECASE)
+_ROLL = re.compile(r"\b(?:[Aa]uto-?)?[Rr]oll|[Bb]ump|[Uu]prev|[Ii]ntegrate|\w\.\.\w")
 _ENTRY_BY_ID = re.compile(r"\n[ *+-]{0,3}(?:\S{1,200}/)?[0-9a-f]{7,40}:?[ \t]++(?!and\b).*")
 _FENCE = re.compile(r"\n {0,3}```[^`\n]*+(?![^\n])")
 _QUOTING_TITLE = re.compile(r"\b(?:revert|re-?land|re-?apply)[^\"\n]{0,12}\"", re.IGNORECASE)
@@ -21,7 +21,7 @@ def own_words(title: str, body: str) -> str:
         title = title[: opening.end()] + (title[closing:] if closing >= 0 else "")
     if "`" in body and "```" in body:  # one character is far quicker to rule out
         body = _without_fenced_blocks(body)
-    if _ROLL.search(title) and not _QUOTING_TITLE.search(title):
+    if _ENTRY_BY_ID.search(body) and _ROLL.search(title) and not _QUOTING_TITLE.search(title):
         body = _ENTRY_BY_ID.sub(_GAP, body)
     return _QUOTED_LINE.sub(_GAP, f"\n{title.lstrip()}{_DATED_ENTRY.sub(_GAP, body)}")
 
