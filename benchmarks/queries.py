@@ -1,6 +1,6 @@
 """Times consumers' queries on a large synthetic repository. Exits with 1 if one is too slow.
 
-python -m benchmarks.queries [--commits 1000000] [--home FOLDER]
+python -m benchmarks.queries [--commits 1000000] [--home FOLDER | --database URL] [--only WORD]
 """
 
 import hashlib
@@ -9,8 +9,8 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sized
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,14 +20,16 @@ import psycopg
 
 from tests.support.gitiles.vocabulary import path
 from worker.db import schema
-from worker.db.connection import Database
+from worker.db.connection import Database, Transaction
+from worker.query import log as logs
+from worker.query import log_text, stories
 from worker.runtime.embedded import Servers
 from worker.settings import PREFIX, Settings
 
 URL = "https://example.org/src"
 PATHS = 200_000
 RUNS = 30
-POINT, RANGE, HISTORY = 10, 100, 200  # milliseconds
+POINT, RANGE, HISTORY, LOG, CONTAINS = 10, 100, 200, 200, 2000  # milliseconds
 
 Connection = psycopg.Connection[Any]
 
@@ -36,7 +38,7 @@ Connection = psycopg.Connection[Any]
 class Case:
     name: str
     limit: int | None
-    query: str
+    query: str | Callable[..., Sized]
     arguments: Callable[[], tuple[object, ...]]
 
 
@@ -116,6 +118,36 @@ def walks(size: int, pick: random.Random) -> Iterator[Case]:
     )
 
 
+def questions(size: int, pick: random.Random) -> Iterator[Case]:
+    """These are the commands' own reads, with their records, sorting and Markdown."""
+
+    def changed() -> tuple[str]:
+        """A commit that a release branch picked, or one that was reverted."""
+        picked = pick.randrange(1, 99) * size // 100 - 50 + 2 * pick.randrange(1, 24)
+        return (sha(pick.choice([picked, pick.randrange(size // 40) * 40 + 1])),)
+
+    def contains(tx: Transaction, revision: str) -> Sized:
+        return stories.contains(tx, URL, revision).changes[0].refs
+
+    def log(tx: Transaction, old: str, new: str) -> Sized:
+        answer = logs.read(tx, logs.Question(URL, old, new))
+        list(log_text.as_markdown(answer, "bug"))
+        return answer.entries
+
+    def span() -> tuple[str, str]:
+        new = size - pick.randrange(size // 2)
+        return sha(new - 200), sha(new)
+
+    def branch() -> tuple[str, str]:
+        number = pick.randrange(99)
+        return sha((number + 1) * size // 100 - 150), f"release-{number + 1}"
+
+    yield Case("git.story of a change", None, f"SELECT * FROM git.story('{URL}', %s)", changed)
+    yield Case("contains, every ref", CONTAINS, contains, changed)
+    yield Case("log of 200", LOG, log, span)
+    yield Case("log of 200, 48 of them picks", None, log, branch)
+
+
 def load(connection: Connection, size: int) -> None:
     with connection.transaction():
         connection.execute("SELECT set_config('benchmark.commits', %s, true)", [str(size)])
@@ -136,12 +168,15 @@ def warm(connection: Connection) -> None:
     )
 
 
-def measure(connection: Connection, case: Case) -> bool:
+def measure(tx: Transaction, case: Case) -> bool:
     """Each run has other arguments, and is timed until the client has every row."""
     times, rows = [], []
     for _ in range(RUNS):
         arguments, start = case.arguments(), time.perf_counter()
-        rows.append(len(connection.execute(case.query.encode(), arguments).fetchall()))
+        if isinstance(case.query, str):
+            rows.append(len(tx.driver.execute(case.query.encode(), arguments).fetchall()))
+        else:
+            rows.append(len(case.query(tx, *arguments)))
         times.append((time.perf_counter() - start) * 1000)
     median, typical_rows = statistics.median(times), statistics.median_low(rows)
     good = typical_rows > 0 and (case.limit is None or median < case.limit)
@@ -155,20 +190,27 @@ def measure(connection: Connection, case: Case) -> bool:
 @click.command(help=__doc__)
 @click.option("--commits", type=click.IntRange(min=100_000), default=1_000_000)
 @click.option("--home", type=Path, help="Keep the database here, to load it only once.")
-def main(commits: int, home: Path | None) -> None:
-    with tempfile.TemporaryDirectory() as scratch, Servers(home or Path(scratch)).use() as servers:
-        url = str(servers.database_url)
+@click.option("--database", "url", help="Use this database, which is empty or loaded by this.")
+@click.option("--only", multiple=True, help="Only the cases with this in their name.")
+def main(commits: int, home: Path | None, url: str | None, only: tuple[str, ...]) -> None:
+    with ExitStack() as stack:
+        if url is None:
+            home = home or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            url = str(stack.enter_context(Servers(home).use()).database_url)
         settings = Settings.from_environment({f"{PREFIX}DATABASE_URL": url})
-        with closing(Database(settings)) as database:
-            schema.migrate(database)
-        with psycopg.connect(url, autocommit=True, prepare_threshold=None) as connection:
-            if not connection.execute("SELECT 1 FROM git.repositories").fetchone():
-                load(connection, commits // 5000 * 5000)
-            [(size,)] = connection.execute("SELECT max(number) FROM git.commit_positions")
-            print(f"{f'{size:,} commits':<28}   rows   median  slowest  limit (ms)")
-            warm(connection)
-            pick = random.Random(1)
-            results = [measure(connection, c) for c in (*look_ups(size, pick), *walks(size, pick))]
+        database = stack.enter_context(closing(Database(settings)))
+        schema.migrate(database)
+        tx = stack.enter_context(database.statements())
+        connection = tx.driver
+        connection.prepare_threshold = None
+        if not connection.execute("SELECT 1 FROM git.repositories").fetchone():
+            load(connection, commits // 5000 * 5000)
+        [(size,)] = connection.execute("SELECT max(number) FROM git.commit_positions")
+        print(f"{f'{size:,} commits':<28}   rows   median  slowest  limit (ms)")
+        warm(connection)
+        pick = random.Random(1)
+        cases = (*look_ups(size, pick), *walks(size, pick), *questions(size, pick))
+        results = [measure(tx, c) for c in cases if any(word in c.name for word in only or [""])]
     sys.exit(not all(results))
 
 

@@ -42,6 +42,10 @@ LANGUAGE sql STABLE AS $$
     FROM ingest.file_changes f WHERE f.commit_id = checksum.commit_id
 $$;
 
+CREATE OR REPLACE FUNCTION ingest.paths_of(commit_id bigint) RETURNS text[] LANGUAGE sql STABLE AS $$
+    SELECT array_agg(DISTINCT v.path) FROM ingest.versions(commit_id) v
+$$;
+
 CREATE OR REPLACE FUNCTION ingest.share_a_path(one bigint, other bigint) RETURNS boolean
 LANGUAGE plpgsql STABLE COST 10000
 SET search_path = pg_catalog, pg_temp
@@ -277,15 +281,15 @@ END $$;
 
 -- Other commits with its Change-Id, or with its author and author time.
 CREATE OR REPLACE FUNCTION ingest.lookalikes(id bigint, author_email text, authored_at timestamptz)
-RETURNS TABLE (commit_id bigint, evidence text, keys text[], change_id text)
+RETURNS TABLE (commit_id bigint, evidence text, keys text[])
 LANGUAGE sql STABLE AS $$
-    SELECT other.commit_id, 'change-id', ARRAY[own.key, other.key], own.value
+    SELECT other.commit_id, 'change-id', ARRAY[own.key, other.key]
     FROM (SELECT * FROM ingest.trailers t WHERE t.commit_id = lookalikes.id OFFSET 0) own,
         LATERAL (SELECT * FROM ingest.trailers t WHERE t.value = own.value OFFSET 0) other
     WHERE own.key IN ('change-id', 'merged-in') AND other.key IN ('change-id', 'merged-in')
       AND own.value ^@ 'I' AND other.commit_id <> lookalikes.id
     UNION ALL
-    SELECT c.id, 'author', NULL, NULL
+    SELECT c.id, 'author', NULL
     FROM (SELECT * FROM ingest.commits c WHERE c.authored_at = lookalikes.authored_at OFFSET 0) c
     WHERE c.author_email = lookalikes.author_email AND c.id <> lookalikes.id
 $$;
@@ -309,8 +313,13 @@ BEGIN
       AND CASE WHEN l.evidence = 'author'
                THEN ingest.bare_title(own.subject) = ingest.bare_title(other.subject)
                     AND ingest.share_a_path(own.id, other.id)
+               WHEN ingest.says_revert(own.subject) <> ingest.says_revert(other.subject) THEN false
+               WHEN 'change-id' = ALL (l.keys) THEN true
+               -- Android also puts a Merged-In on unrelated changes, to keep them from being merged.
                ELSE 'change-id' = ANY (l.keys)
-                    AND ingest.says_revert(own.subject) = ingest.says_revert(other.subject) END
+                    AND (ingest.bare_title(own.subject) = ingest.bare_title(other.subject)
+                         OR own.author_email = other.author_email
+                         OR ingest.paths_of(own.id) = ingest.paths_of(other.id)) END
     GROUP BY other.sha;
 END $$;
 

@@ -23,6 +23,7 @@ DECLARE
     -- By node, the likeliest root first.
     shas text[];
     ids bigint[];
+    times timestamptz[];
     has_targets boolean[];
     rounds int[];  -- 0 until it has joined
     -- By tie.
@@ -44,7 +45,8 @@ BEGIN
     ), aiming AS MATERIALIZED (
         SELECT t.source FROM tie t WHERE t.kind <> 'copy'
     ), node AS MATERIALIZED (
-        SELECT n.sha, c.id, n.sha IN (TABLE aiming) AS has_targets, row_number() OVER (ORDER BY
+        SELECT n.sha, c.id, c.committed_at, n.sha IN (TABLE aiming) AS has_targets,
+               row_number() OVER (ORDER BY
                    n.sha IN (TABLE aiming),
                    coalesce(ingest.says_revert(c.subject), n.sha IN (
                        SELECT t.target FROM tie t WHERE t.kind = 'copy' AND t.source IN (TABLE aiming))),
@@ -56,8 +58,9 @@ BEGIN
         LEFT JOIN LATERAL (SELECT c.id, c.subject, c.committed_at FROM ingest.commits c
                            WHERE c.sha = n.sha AND ingest.holds(repository, c.id) OFFSET 0) c ON true
     )
-    SELECT * INTO shas, ids, has_targets, sources, targets, kinds, evidences
+    SELECT * INTO shas, ids, times, has_targets, sources, targets, kinds, evidences
     FROM (SELECT array_agg(n.sha ORDER BY n.number), array_agg(n.id ORDER BY n.number),
+                 array_agg(n.committed_at ORDER BY n.number),
                  array_agg(n.has_targets ORDER BY n.number) FROM node n) n,
          (SELECT array_agg(s.number), array_agg(d.number), array_agg(t.kind), array_agg(t.evidence)
           FROM tie t JOIN node s ON s.sha = t.source JOIN node d ON d.sha = t.target) t;
@@ -106,7 +109,7 @@ BEGIN
                 WHEN kinds[m.tie] IN ('revert', 'reland') THEN 'reland'
                 WHEN best.target IS NULL THEN 'original' ELSE 'cherry-pick' END,
            shas[best.target], best.evidence,
-           row_number() OVER (ORDER BY m.root, rounds[m.node], m.node)::int
+           row_number() OVER (ORDER BY m.root, m.tie > 0, times[m.node], rounds[m.node], m.node)::int
     FROM unnest(roots, nodes, effects, ties) m (root, node, effect, tie)
     LEFT JOIN LATERAL (
         SELECT t.target, t.evidence
