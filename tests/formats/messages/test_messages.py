@@ -45,6 +45,13 @@ def test_the_shared_cases(name):
         ),
         (f"(cherry picked from https://review.example.com/q/commit:{A})", "cherry-pick", [A]),
         (f"Cherry-picked from {A}", "cherry-pick", [A]),
+        (f"This reverts commits:\n- {A}\n- {B}\n\n{C} stays.", "revert", [A, B]),
+        (f'This reverts commit {A} ("One"), and {B} ("Two").', "revert", [A, B]),
+        (f"This reverts CL 1/commit {A}.\nThis reverts CL 2, commit {B}.", "revert", [A, B]),
+        (f"(cherrypick of {A})\n[Cherry-pick of {B}]", "cherry-pick", [A, B]),
+        (f"(cherry-picked from internal commit {A})", "cherry-pick", [A]),
+        (f"This reverts commit {A} partially.\nReverting this needs {B}.", None, []),
+        (f"It was fixed by\ncommit {A} in the driver.", None, []),
         (f"We may have to\nrevert {A} later.", None, []),
         (f"This partially reverts commit {A}.", None, []),
         (f"This reverts commit {A[:12]}.\nThis reverts commit {A}a.", None, []),
@@ -77,6 +84,10 @@ def test_links(text, kind, targets):
         (f"Fixes {ISSUE}.", [], [ISSUE]),
         (f"Fixes {ISSUE}#issuecomment-5", [], [ISSUE]),
         (f"Issue: {ISSUE}", [ISSUE], []),
+        ("Bug:T1, T22\nTask: T333\nIt fixes T4444.", ["T1", "T22", "T333"], ["T4444"]),
+        ("BUG=:angleproject:1\nBUG=crbug 22\nIssue 333", ["angleproject:1", "22", "333"], []),
+        ("Fixes bug 123.\nAn attempt to fix bug 456", ["456"], ["123"]),
+        ("Bug 2 of 3 is next\nIssue: timeout: 300 seconds\nFix T5 layout", [], []),
         ("This does not fix #1, and partially fixes #2.", ["#1", "#2"], []),
         ("Closes https://github.com/example/project/pull/12", [], []),
         ("Closes: https://github.com/example/project/pull/12", [], []),
@@ -89,6 +100,47 @@ def test_bugs(text, named, fixed):
     bugs = said(text).bugs
     assert [bug for bug, fixes in bugs if not fixes] == named
     assert [bug for bug, fixes in bugs if fixes] == fixed
+
+
+REVIEW = "https://go-review.googlesource.com"
+
+
+@pytest.mark.parametrize(
+    ("message", "names"),
+    [
+        ("Undo\n\nThis reverts commit 5fe60fd (CL 639835), which", "id:5fe60fd review:639835"),
+        ("cmd/stringer: revert CL 40403", "review:40403"),
+        (
+            f"Undo\n\nThis reverts both:\n{REVIEW}/c/tools/+/11\n{REVIEW}/#/c/12/3",
+            "review:11 review:12",
+        ),
+        ("Undo\n\nRevert crrev.com/c/13 and aosp/14.", "review:13 review:14"),
+        ("Revert 175782 > Timeline", "svn:175782"),
+        ("Revert r2250 from a branch", "svn:2250"),
+        ('[M1] Revert "A"\n\nReverts owner/repo#5', "pull:5 title:A"),
+        ("Revert 3 files\n\nRevert defaced pages.\nReverts 1234567 rows.", ""),
+        ("Fix\n\nReason for revert: CL 5 broke it.\nWe could\nrevert CL 6.", ""),
+    ],
+)
+def test_a_revert_may_name_its_target_in_other_ways(message, names):
+    assert formats.meaning(message).names == [("revert", name) for name in names.split()]
+
+
+def test_a_commits_own_review_is_the_last_that_it_does_not_quote():
+    text = f"Reviewed-on: {REVIEW}/1\nReviewed-on: {REVIEW}/c/a/+/2\n> Reviewed-on: {REVIEW}/3"
+    assert said(text).names == [("own", "review:2")]
+
+
+def test_rietvelds_reland_reverts_the_revert_that_it_quotes():
+    subject = "Reland of A (patchset #1 id:1 of https://codereview.example.org/2/ )"
+    quote = f"Original issue's description:\n> Revert of A\n> > Committed: https://h/{A}\n"
+    meaning = formats.meaning(f"{subject}\n\n{quote}> Committed: https://h/{B}\n")
+    assert (meaning.links, meaning.names) == ([("revert", B)], [("revert", "review:2")])
+
+
+def test_a_roll_does_not_claim_what_its_list_of_ids_fixes():
+    text = "\n\n1a2b3c4d Fix #1\n5e6f7a8b Resolves #2\n\nFixes #3"
+    assert formats.meaning(f"Roll parser{text}").bugs == [("#3", True)]
 
 
 def position(number: int | str, ref: str = "refs/heads/main") -> str:

@@ -128,6 +128,7 @@ RECIPES = {
     "What is in this regression range?": lambda repo: [
         (sha[:10],) for sha in repo.git("rev-list", "v1.0..v2.0").split()
     ],
+    "Which bugs does this release address?": lambda _: [("4242", True, ["Fix a leak"])],
     "Which commits in the range touch a directory?": lambda _: [("Fix a leak", 1), ("Rename", 1)],
     "Which commit is position 1200345?": lambda repo: [(repo.cases["fix"], "Fix a leak")],
     "Which releases have this fix, cherry-picks included?": lambda _: [
@@ -136,17 +137,16 @@ RECIPES = {
     ],
     "Was it reverted, and did it land again?": lambda _: [("original",), ("revert",), ("reland",)],
     "What was done about this bug, and who reviewed it?": lambda _: [
-        ("Fix a leak", True, ["Bo <bo@example.org>"])
+        ("Fix a leak", True, ["bo@example.org"])
     ],
     "What happened to this file?": lambda _: [("modify",), ("rename",), ("modify",), ("add",)],
     "Who knows this directory?": lambda _: [
         ("ana@example.org", 3),
-        ("wren@example.org", 1),
         ("bo@example.org", 1),
     ],
     "Where are the hotspots?": lambda _: [
         ("ui/view.cc", 4, 7),
-        ("net/sock.cc", 3, 23),
+        ("net/sock.cc", 2, 22),
         ("net/socket.cc", 2, 1),
         ("third_party/zlib", 2, 3),
         ("docs/a.md", 1, 2),

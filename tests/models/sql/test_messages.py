@@ -2,10 +2,13 @@
 
 import json
 import random
+import re
 
 from tests.models.sql.asking import ask
 from tests.support.gitiles import GitRepository
+from tests.system.migrations.releases import VERSIONS
 
+NAMES_MIGRATION = VERSIONS / "0003" / "30_names.sql"
 VIEWS = ("commits", "trailers", "commit_links", "commit_bugs", "commit_positions")
 
 
@@ -42,6 +45,21 @@ def test_rederive_mends_what_older_rules_stored_with_no_host(pipeline, host, rep
     assert "0 changed" in pipeline.run("db", "rederive").stdout
     again = pipeline.column("SELECT sha FROM git.feed(%s, 10)", len(untouched) + 2)
     assert sorted(again) == sorted([old, new]) and host.requests == []
+
+
+def test_status_says_that_rederive_is_due_until_it_has_made_the_new_ties(pipeline, host, repo):
+    repo.commit(files={"a": "0\n"})
+    sha = repo.commit("Set a\n", {"a": "1\n"})
+    revert = repo.commit('Revert "It"\n', {"a": "0\n"})
+    url = host.add("repo", GitRepository(repo))
+    pipeline.ingest(url)
+    pipeline.rows("DELETE FROM ingest.commit_names; DELETE FROM ingest.revert_checksums")
+    # What the upgrade does, on a database that has commits.
+    pipeline.rows(re.search("INSERT INTO ingest.rederive_due .*", NAMES_MIGRATION.read_text())[0])
+    assert "gitiles-ingest db rederive" in pipeline.run("status").stdout
+    pipeline.run("db", "rederive")
+    assert pipeline.json("status", "--json")["rederive_due"] is False
+    assert pipeline.column("SELECT sha FROM git.story(%s, %s)", url, sha) == [sha, revert]
 
 
 def test_a_trailer_is_found_by_its_key_on_either_side_of_what_a_b_tree_takes(pipeline, host, repo):

@@ -54,10 +54,10 @@ def test_a_story_has_the_picks_reverts_and_relands_of_every_branch(released, cas
     assert story(released.cluster, released.repo, case) == [
         ("rows", "original", None, None),
         ("pick-m150", "cherry-pick", "rows", "message"),
-        ("pick-m151", "cherry-pick", "rows", "message"),
         ("revert-m150", "revert", "pick-m150", "message"),
-        ("revert-m151", "revert", "pick-m151", "message"),
         ("reland-m150", "reland", "revert-m150", "message"),
+        ("pick-m151", "cherry-pick", "rows", "message"),
+        ("revert-m151", "revert", "pick-m151", "message"),
         ("reland-m151", "reland", "revert-m151", "message"),
     ]
 
@@ -166,6 +166,8 @@ def test_awkward_ties(pipeline, host, repo):
     land("kept-id", f"Tune e\n\n{footers('e', 1)}", {"e": "1\n"})
     land("same-id", f'Revert "Tune e"\n\n{footers("e", 2)}', {"e": "2\n"})
     land("never-reverted", 'Reland "Add two"\n', {"b": "2\n"})
+    blocker = footers("e", 5).replace("Change-Id", "Merged-In")
+    land("unrelated", f"Mend the build\n\n{blocker}", {"g": "1\n"}, author="Bo <bo@example.org>")
     land("hen", f"Hen\n\nThis reverts CL 4.\n\n{footers('hen', 3)}", {"f": "1\n"})
     land("egg", f"Egg\n\nThis reverts CL 3.\n\n{footers('egg', 4)}", {"f": None})
     url = host.add("repo", GitRepository(repo))

@@ -38,10 +38,11 @@ _PHRASE = re.compile(
       | {_THIS}(?:backports|{_IS_A}(?:{_PICK}|backport)\s++(?:of|from))
       | {_START}(?:{_PICK}|backport(?:s|ed)?(?:\ of|\ from)?)
       | \n\[\ ?(?=upstream\ commit\ ) | \n(?=commit\ [0-9a-f]{{40}}\ upstream\b)
-    )) (?:(?<=[\n \[])|:?\s++)
+    )) (?:(?<=[\n \[])|(?=:?\s))
     """,
     FLAGS,
 )
+_SPACE = re.compile(r":?\s*+")
 _KINDS: dict[str | None, LinkKind] = {"revert": "revert", "reland": "reland", "pick": "cherry-pick"}
 
 _TITLE_IN_BRACKETS = r"""(?:\s++\("[^\n]{0,200}?"\))?"""
@@ -49,7 +50,8 @@ _SEPARATOR = re.compile(
     rf"""{_TITLE_IN_BRACKETS} \)?
     (?: ,?\s++and\s++ (?:(?P<revert>reverts)\s++|(?P<reland>re-?(?:lands|applies))\s++)?
       | ,\s*+ | \s*+\( | [ ]?/[ ]? | (?<=[\d/])(?=commit) | [ ](?=[0-9a-f]{{40}})
-      | [ ]*+\r?\n[ ]{{0,3}}(?=(?:[*-][ ]++)?(?:[0-9a-f]{{40}}|https?://\S++)[ .,\r]*+(?![^\n])) )""",
+      | [ ]*+\r?\n[ ]{{0,3}}
+        (?=(?:[*-][ ]++)?(?:[0-9a-f]{{40}}|https?://\S++)[ .,\r]*+(?![^\n])) )""",
     FLAGS,
 )
 _ONLY_IN_PART = re.compile(r"[ ,(]{1,3}(?:partially|partly|in\ part)\b", FLAGS)
@@ -84,7 +86,8 @@ def links(subject: str, body: str, words: str) -> list[Link]:
 
 def _declared(words: str) -> Iterator[Link]:
     for phrase in _PHRASE.finditer(words):
-        kind, start = _KINDS[phrase.lastgroup], phrase.end()
+        space = _SPACE.match(words, phrase.end())
+        kind, start = _KINDS[phrase.lastgroup], space.end() if space else phrase.end()
         while (name := NAME.match(words, start)) and not _ONLY_IN_PART.match(words, name.end()):
             yield kind, spelled(name)
             if not (separator := _SEPARATOR.match(words, name.end())):

@@ -17,7 +17,8 @@ REVIEW = rf"(?:{_REVIEW_URL}|cl[\s/\#]?)(?P<review>\d{{1,11}})\b(?:/\d{{1,3}}\b)
 
 _FILLER = r"""
     (?:(?:the|both:?)\s++)? (?:following\s++)? (?:(?:internal|aosp|upstream|original)\s++)?
-    (?:(?P<noun>commits?|git\ rev|sha1?) :?\s++ | (?:changes?|change-id|cls?|patch|revision) :?\s++)??
+    (?:(?P<noun>commits?|git\ rev|sha1?) :?\s++
+      | (?:changes?|change-id|cls?|patch|revision) :?\s++)??
     (?:(?<=\s)[*-]\ ++)?
 """
 # Without the word "commit", a short ID needs a digit and a letter, or it may be a word or a number.

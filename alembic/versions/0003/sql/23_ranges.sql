@@ -37,7 +37,8 @@ BEGIN
         SELECT all_read OR count(*) < budget, min(sha) FILTER (WHERE id IS NULL), ARRAY(
             SELECT sha FROM side WHERE NOT edge
             EXCEPT SELECT sha FROM side, unnest(parents) parent
-                   WHERE parent IN (SELECT sha FROM side WHERE NOT edge))
+                   -- IS TRUE has the set hashed, where a join would loop over it for each parent.
+                   WHERE parent IN (SELECT sha FROM side WHERE NOT edge) IS TRUE)
         INTO bounded, missing, lowest FROM side;
 
         IF bounded AND missing IS NULL THEN

@@ -193,8 +193,8 @@ BEGIN
     RETURN applying;
 END $$;
 
--- For each of `tips`, which of `members` it reaches. One walk from all of them ends at the
--- first-parent line, where a place tells what lies below.
+-- For those of `tips` that reach any of `members`, which ones. One walk from all the tips ends at
+-- the first-parent line, where a place tells what lies below; the rest is passed up in memory.
 CREATE OR REPLACE FUNCTION ingest.members_reached(repository int, tips text[], members text[])
 RETURNS TABLE (tip text, reached varbit) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
@@ -202,31 +202,76 @@ SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
 SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
 SET enable_material = off SET enable_memoize = off
-SET work_mem = '64MB'  -- or the set of tips is searched row by row
+SET enable_hashjoin = on SET work_mem = '64MB'  -- it joins a walk to itself
 AS $$
 DECLARE
-    places CONSTANT bigint[] := ARRAY(
-        SELECT (SELECT m.place FROM ingest.commits c, ingest.landing(repository, c.id) m
-                WHERE c.sha = member COLLATE "C")
-        FROM unnest(members) member);
-    floor CONSTANT bigint := coalesce((SELECT min(p) - 1 FROM unnest(places) p),
-                                      ingest.highest_place());
-    walked text[];
-    edges text[];
-    edge_places bigint[];
+    size CONSTANT int := cardinality(members);
+    nobody CONSTANT varbit := repeat('0', size);
+    -- The places of the members that are on the mainline, and the members up to each.
+    places bigint[];
+    up_to varbit[];
+    -- By node, which is a commit's number in the walk.
+    shas text[];
+    sets varbit[];
+    first_link int[];
+    -- By link, from a parent to a child. A parent's links are chained, and end at 0.
+    parents int[];
+    children int[];
+    next_link int[];
+    pending int[];
+    top int;
+    node int;
+    link int;
+    merged varbit;
 BEGIN
-    SELECT array_agg(w.sha), array_agg(w.sha) FILTER (WHERE w.edge),
-           array_agg(w.place) FILTER (WHERE w.edge)
-    INTO walked, edges, edge_places
-    FROM ingest.walk(tips, '{}', NULL, repository, floor, true) w;
+    SELECT coalesce(array_agg(m.place), '{}'), array_agg(m.up_to) INTO places, up_to
+    FROM (SELECT l.place, bit_or(ingest.member_bit(m.number::int, size)) OVER (ORDER BY l.place)
+          FROM unnest(members) WITH ORDINALITY m (sha, number), LATERAL (
+              SELECT l.place FROM ingest.landing(repository, (
+                  SELECT c.id FROM ingest.commits c WHERE c.sha = m.sha COLLATE "C")) l OFFSET 0) l
+          ORDER BY l.place) m (place, up_to);
+
+    WITH nodes AS MATERIALIZED (
+        SELECT w.sha, w.ordinality::int AS node, CASE WHEN NOT w.edge THEN w.parents END AS parents,
+               CASE WHEN w.edge THEN up_to[width_bucket(w.place, places)]
+                    ELSE ingest.member_bit(array_position(members, w.sha), size) END AS set
+        FROM ingest.walk(tips, '{}', NULL, repository,
+                         coalesce(places[1] - 1, ingest.highest_place()), true) WITH ORDINALITY w
+    )
+    SELECT * INTO shas, sets, pending, parents, children
+    FROM (SELECT array_agg(n.sha), array_agg(coalesce(n.set, nobody)),
+                 array_agg(n.node) FILTER (WHERE n.set IS NOT NULL) FROM nodes n) n,
+         -- A full join can only be hashed, where an inner one might loop over every node for each.
+         (SELECT array_agg(coalesce(p.node, 0)), array_agg(coalesce(l.node, 0))
+          FROM (SELECT n.node, unnest(n.parents) AS sha FROM nodes n) l
+          FULL JOIN nodes p ON p.sha = l.sha) l;
+
+    first_link := array_fill(0, ARRAY[cardinality(shas)]);
+    next_link := array_fill(0, ARRAY[cardinality(parents)]);
+    FOR n IN 1 .. cardinality(parents) LOOP
+        CONTINUE WHEN children[n] = 0;
+        next_link[n] := first_link[parents[n]];
+        first_link[parents[n]] := n;
+    END LOOP;
+
+    top := cardinality(pending);
+    WHILE top > 0 LOOP
+        node := pending[top];
+        top := top - 1;
+        link := first_link[node];
+        WHILE link > 0 LOOP
+            merged := sets[children[link]] | sets[node];
+            IF merged <> sets[children[link]] THEN
+                sets[children[link]] := merged;
+                top := top + 1;
+                pending[top] := children[link];
+            END IF;
+            link := next_link[link];
+        END LOOP;
+    END LOOP;
     RETURN QUERY
-    SELECT above, bit_or(m.own)::varbit
-    FROM (SELECT *, ingest.member_bit(m.number::int, cardinality(members)) AS own
-          FROM unnest(members, places) WITH ORDINALITY m (sha, place, number) OFFSET 0) m,
-        ingest.climb(m.sha || ARRAY(SELECT e.sha FROM unnest(edges, edge_places) e (sha, place)
-                                    WHERE e.place >= m.place), coalesce(walked, '{}'), NULL) above
-    WHERE above IN (SELECT unnest(tips)) IS TRUE
-    GROUP BY above;
+    SELECT n.sha, n.set FROM unnest(shas, sets) n (sha, set)
+    WHERE n.set <> nobody AND n.sha IN (SELECT unnest(tips)) IS TRUE;
 END $$;
 
 -- Each ref's status in the story of `root`, which is one of those that `start` is in.
