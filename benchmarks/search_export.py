@@ -14,6 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 import click
+import psutil
 import psycopg
 
 from benchmarks.queries import URL, Case, Connection, load, measure, warm
@@ -70,21 +71,27 @@ def searches(pick: random.Random) -> Iterator[Case]:
     yield page("in one repository", lambda: f"VkType{pick.randrange(60, 120)}", f"'{URL}'")
 
 
-def export(url: str, commits: int, format_: str) -> bool:
-    """The whole command, with every view."""
+def export(url: str, commits: int, name: str, *options: str) -> bool:
+    """The whole command, from its start to its files' being on the disk."""
+    with psycopg.connect(url) as connection:
+        postgres = psutil.Process(connection.info.backend_pid).parent()
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "worker", "export", folder, "--format", format_]
-        start = time.perf_counter()
+        start, served = time.perf_counter(), sum(postgres.cpu_times()[2:4])
         process = subprocess.Popen(
-            command, env=os.environ | {f"{PREFIX}DATABASE_URL": url}, stdout=subprocess.DEVNULL
+            [sys.executable, "-m", "worker", "export", folder, *options],
+            env=os.environ | {f"{PREFIX}DATABASE_URL": url},
+            stdout=subprocess.DEVNULL,
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds, megabytes = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
         written = sum(path.stat().st_size for path in Path(folder).iterdir())
+    time.sleep(0.5)  # a backend's CPU time is its parent's only once it has ended
     good = status == 0 and commits / seconds >= EXPORT_RATE and megabytes < EXPORT_MEGABYTES
     print(
-        f"export as {format_}: {seconds:.1f} s, {commits / seconds:,.0f} commits a second, "
-        f"{megabytes:.0f} MB of memory, {written / 1e6:,.0f} MB written{'' if good else '  FAILED'}"
+        f"export of {name}: {seconds:.1f} s, {commits / seconds:,.0f} commits a second, "
+        f"{megabytes:.0f} MB of memory, {written / 1e6:,.0f} MB written; "
+        f"{usage.ru_utime + usage.ru_stime:.0f} s of CPU, and "
+        f"{sum(postgres.cpu_times()[2:4]) - served:.0f} s in Postgres{'' if good else '  FAILED'}"
     )
     return good
 
@@ -111,7 +118,9 @@ def main(commits: int, home: Path | None, format_: str) -> None:
             warm(connection)
             print(f"{f'{size:,} commits':<28}   rows   median  slowest  limit (ms)")
             results = [measure(connection, case) for case in searches(random.Random(1))]
-        results.append(export(url, size, format_))
+        files = ("--view=commits", "--view=file_changes")
+        results.append(export(url, size, "commits and files", f"--format={format_}", *files))
+        results.append(export(url, size, "every view", f"--format={format_}"))
     print(f"Load average: {os.getloadavg()[0]:.1f}")
     sys.exit(not all(results))
 

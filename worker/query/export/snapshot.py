@@ -14,6 +14,7 @@ import msgspec
 
 from worker.db.connection import Database, Transaction
 from worker.errors import PermanentError, UsageError
+from worker.query.commits import repository_url
 from worker.query.export import views
 from worker.query.export.views import Scope, View
 from worker.query.reading import reading
@@ -29,7 +30,6 @@ SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout =
 SET LOCAL work_mem = '64MB'
 """
 _CURSOR = "SELECT cursor FROM ingest.feed_counter"
-_URL = "SELECT url FROM ingest.repositories WHERE id = (SELECT ingest.repository_id(%(given)s))"
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def export(
                 f"The feed ends at {cursor}, so {after} is no cursor of this database. "
                 "Give the one that the last export printed."
             )
-        scope = Scope(None if repository is None else tx.value(_URL, given=repository), after)
+        scope = Scope(None if repository is None else repository_url(tx, repository), after)
         manifest = Manifest(format_, scope.repository, after, cursor, {})
         with _all_or_nothing(folder) as unfinished:
             for view in chosen:
