@@ -144,6 +144,7 @@ def test_a_repository_is_exported_without_its_forks_commits(pipeline, host, repo
     ("options", "error", "cause"),
     [
         ({"after": 10**30}, UsageError, "no cursor of this database"),
+        ({"repository": "http://127.0.0.1:1/\udcff"}, UsageError, "cannot be used"),
         ({"only": ["comits"]}, UsageError, "no view comits"),
         ({"repository": "http://127.0.0.1:1/none"}, NotStoredError, "not stored"),
     ],
@@ -163,6 +164,17 @@ def test_rows_that_an_error_cuts_short_are_not_taken_for_all(odd, last):
         database.transaction() as tx,
     ):
         list(views.chunks(tx, query, SQL("FORMAT csv")))
+
+
+def test_ctrl_c_as_a_copy_begins_is_only_an_interruption(odd, tmp_path, monkeypatch):
+    def interrupted(tx, *_):
+        tx.driver.pgconn.send_query(b"COPY (TABLE git.commits) TO STDOUT")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(views, "chunks", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        export(odd, tmp_path)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_an_earlier_export_is_never_replaced(odd, tmp_path):

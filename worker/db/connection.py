@@ -170,7 +170,8 @@ class Database:
                     yield tx
                 except BaseException:
                     # A broken connection cannot roll back, and trying would hide the cause.
-                    if tx.driver.broken:
+                    # Nor can one that Ctrl-C has left in the middle of a command.
+                    if tx.driver.broken or tx.driver.info.transaction_status.name == "ACTIVE":
                         connection.invalidate()
                         self._engine.dispose()
                     raise

@@ -18,6 +18,7 @@ from worker.query.commits import repository_url
 from worker.query.export import views
 from worker.query.export.views import Scope, View
 from worker.query.reading import reading
+from worker.text import printable
 
 FORMATS = ("parquet", "jsonl")
 MANIFEST = "export.json"
@@ -72,7 +73,8 @@ def export(
                 f"The feed ends at {cursor}, so {after} is no cursor of this database. "
                 "Give the one that the last export printed."
             )
-        scope = Scope(None if repository is None else repository_url(tx, repository), after)
+        url = None if repository is None else repository_url(tx, printable(repository))
+        scope = Scope(url, after)
         manifest = Manifest(format_, scope.repository, after, cursor, {})
         with _all_or_nothing(folder) as unfinished:
             for view in chosen:

@@ -29,7 +29,9 @@ SELECT r.url AS repository, c.sha, person.role, person.name, person.email, (
           OR name LIKE '% code review'
           OR email LIKE ANY ('{%.gserviceaccount.com, android-build%@%, noreply@github.com,
                                actions@github.com, gardener@tensorflow.org}')
-          OR string_to_array(replace(replace(replace(replace(replace(
+          -- Every one of the words has one of these parts, and splitting into words is slow.
+          OR (strpos(name || email, 'bot') > 0 OR strpos(name || email, 'auto') > 0)
+             AND string_to_array(replace(replace(replace(replace(replace(
                  name || ' ' || split_part(email, '@', 1),
                  '-', ' '), '_', ' '), '.', ' '), '[', ' '), ']', ' '), ' ')
              && '{bot, robot, autoroll, autoroller, automerger, buildbot, dependabot}' END
