@@ -75,12 +75,14 @@ def test_what_is_enqueued_can_be_waited_for_and_followed(site, db, repo):
     url = site.host.add("python", GitRepository(repo))
     news = db.feed(max(entry.cursor for entry in db.feed()), follow=True)
     site.host.inject(faults.Status(403), lambda request: "/private" in request.path, times=None)
-    jobs = db.enqueue([url, f"{site.host.url}/private"], refs="main")
+    jobs = db.enqueue([url, f"{site.host.url}/private"], refs="main", patches=True)
     assert next(news).sha == sha
     done, failed = db.wait(jobs)
     assert (done.id, done.state, failed.state) == (jobs[0], "done", "failed")
     assert "403" in failed.error
-    assert [entry.sha for entry in db.feed(repository=url)] == [sha]
+    assert {entry.sha for entry in db.feed(repository=url)} == {sha}
+    assert [job.state for job in done.follow_ups] == ["done"]
+    assert [file.lines_added for file in db.commit(sha).files] == [1]
 
 
 def test_with_no_worker_enqueue_warns_and_wait_names_the_cause(cluster, connect):

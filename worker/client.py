@@ -167,7 +167,7 @@ class Connection:
         return ids
 
     def wait(self, jobs: int | Iterable[int], timeout: float | None = None) -> list[JobStatus]:
-        """Waits until each job is done or has failed, and returns their states in order.
+        """Waits until each job and its follow-ups have ended, and returns their states in order.
 
         After `timeout` seconds it raises TimeoutError, and the work stays queued.
         """
@@ -178,8 +178,8 @@ class Connection:
             with self._reading() as tx:
                 states = job_status.read(tx, pending)
                 served = leases.anyone_serves(tx, "store")
-            ended |= {job.id: job for job in states if job.state != "pending"}
-            if late := next((job for job in states if job.state == "pending"), None):
+            ended |= {job.id: job for job in states if job.deciding.state != "pending"}
+            if late := next((job.deciding for job in states if job.id not in ended), None):
                 if timeout is not None and time.monotonic() - began >= timeout:
                     cause = (late.error or "") if served else _NO_WORKER
                     raise TimeoutError(f"Job {late.id} has not ended. {cause}".strip())

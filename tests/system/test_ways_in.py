@@ -61,6 +61,22 @@ def log(site):
     )
 
 
+def rolled(site):
+    own = site.app.git("rev-list", "v1.0..v2.0").split()
+    brought = site.lib.git("rev-list", f"{site['lib-old']}..{site['lib-new']}").split()
+    options = "v1.0..v2.0", "--repo", "team/app", "--deps", "--format", "json"
+    return Ways(
+        [
+            {"sha": sha, "rolled_by": site["roll"] if sha in brought else None}
+            for sha in own + brought
+        ],
+        "SELECT * FROM git.log('team/app', 'v1.0', 'v2.0', deps => true)",
+        lambda run: json.loads(run("log", *options))["entries"],
+        lambda server: server.items("log", **RANGE, deps="true", limit=3),
+        lambda db: db.log(*RANGE.values(), deps=True),
+    )
+
+
 def contains(site):
     fix, pick = site["fix"], site["pick"]
     deciding = {"heads/main": fix, "heads/release-1": pick, "tags/v1.0": None}
@@ -107,7 +123,7 @@ def by_sql(site, query):
         return connection.cursor(row_factory=dict_row).execute(query).fetchall()
 
 
-@pytest.mark.parametrize("question", [commit, files, log, contains, search, feed])
+@pytest.mark.parametrize("question", [commit, files, log, rolled, contains, search, feed])
 def test_every_way_in_gives_the_same_answer(site, db, question):
     ways = question(site)
     rows, answer = by_sql(site, ways.sql), ways.http(site.server)
@@ -120,7 +136,8 @@ def test_every_way_in_gives_the_same_answer(site, db, question):
 def test_a_job_has_one_state_by_every_way_that_has_jobs(site, db):
     (job,) = db.wait(db.enqueue(f"{site.url}/+/{site['fix']}"))
     expected = {"id": job.id, "state": "done", "error": None}
-    assert msgspec.to_builtins(job) == site.server.api(f"jobs/{job.id}").json == expected
+    assert msgspec.to_builtins(job) == site.server.api(f"jobs/{job.id}").json
+    assert msgspec.to_builtins(job) == expected | {"follow_ups": []}
     assert by_sql(site, f"SELECT {job.id} AS id, * FROM git.job_status({job.id})") == [expected]
 
 

@@ -72,5 +72,6 @@ def running_site(postgres, folder):
         cluster.set(READ_TOKEN=READ_TOKEN, ALLOWED_HOSTS=host.origin)
         server = Server(cluster, "up")
         cluster.ingest(*urls)
+        cluster.ingest(f"{urls[0]}/+log/v1.0..v2.0", deps=True)
         yield Site(cluster, server, host, app, lib, *urls)
         assert "Traceback" not in server.process.log()

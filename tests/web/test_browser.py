@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.support.cluster import PATIENCE, eventually
 from tests.support.gitiles import GitRepository
-from tests.support.histories import Repo
+from tests.support.histories import GITLINK, Repo
 from tests.web.client import READ_TOKEN, TOKEN, Server, queued
 from tests.web.programs import chromium
 
@@ -86,12 +86,20 @@ def test_each_kind_of_text_reaches_its_answer(page, site):
     assert page.inner_text("h1") == "team/app"
 
 
-def test_a_range_marks_reverts_filters_by_path_and_is_copied_as_the_command_prints_it(page, site):
+def test_a_range_marks_reverts_folds_rolls_filters_and_is_copied_as_markdown(page, site):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.goto(site.server.url)
     paste(page, target := f"{site.url}/+log/v1.0..v2.0")
     assert page.inner_text(".undone .id") == site["risky"][:10]
     assert page.inner_text(".undone .pill") == f"reverted by {site['revert'][:10]}"
+
+    roll = page.locator("#log > ol > li", has_text="Roll lib")
+    assert ids(page, ".roll ol") == short([site["lib-new"], site["lib-fast"]])
+    expect(roll.get_by_text("Inflate faster")).to_be_visible()
+    roll.locator("summary").press("Enter")
+    expect(roll.get_by_text("Inflate faster")).to_be_hidden()
+    page.get_by_role("button", name="Fold or open all").press("Enter")
+    expect(roll.get_by_text("Inflate faster")).to_be_visible()
 
     page.fill("#filter [name=path]", "net/")
     with page.expect_navigation():
@@ -102,12 +110,19 @@ def test_a_range_marks_reverts_filters_by_path_and_is_copied_as_the_command_prin
 
     with page.expect_response(re.compile("markdown")):
         page.get_by_text("Copy as Markdown").press("Enter")
-    printed = site.cluster.run("log", target, "--path", "net", "--format", "markdown").stdout
+    printed = site.cluster.run("log", target, "--deps", "--path=net", "--format=markdown").stdout
     assert eventually(lambda: page.evaluate("navigator.clipboard.readText()")) == printed
 
 
 def test_a_shared_link_asks_for_the_token_once_and_then_its_button_fetches(page, site, repo):
-    old, new = repo.commit(), repo.commit("Fetched by the button\n")
+    modules = "".join(
+        f'[submodule "{name}"]\n\tpath = {name}\n\turl = {url}\n'
+        for name, url in (("lib", site.lib_url), ("far", "https://elsewhere.example/far"))
+    )
+    old, new = (
+        repo.commit(files={".gitmodules": modules, "lib": (GITLINK, lib), "far": (GITLINK, far)})
+        for lib, far in ((site["lib-old"], "a" * 40), (site["lib-fast"], "b" * 40))
+    )
     repo.tag("release/2", repo.commit("Fetched by its name\n"))
     url = site.host.add("button", GitRepository(repo))
     remote = f"http://ingest.test:{site.server.port}"
@@ -121,7 +136,8 @@ def test_a_shared_link_asks_for_the_token_once_and_then_its_button_fetches(page,
     page.goto(f"{page.url}&{urlencode({'token': TOKEN})}")
     assert "token" not in page.url
     page.get_by_role("button", name="Fetch").press("Enter")
-    expect(page.locator("#log")).to_contain_text("Fetched by the button")
+    expect(page.locator(".roll")).to_contain_text("Inflate faster")
+    expect(page.locator("#dependencies li")).to_contain_text("elsewhere.example")
 
     paste(page, f"{url}/+/refs/tags/release/2")
     page.get_by_role("button", name="Fetch").press("Enter")

@@ -159,4 +159,3 @@ def test_rolled_commits_nest_under_their_rolls_and_none_is_lost():
     tree = log.nest([entry(*row) for row in (*rows, ("c", "other", "on-another-page"))])
     assert shape({"": tree.own}) == {"": [("roll", {"lib": [("a", {"lib/zip": [("z", {})]})]})]}
     assert shape(tree.loose) == {"lib": [("b", {})], "other": [("c", {})]}
-    assert [problem.dependency for problem in tree.problems] == ["gone"]

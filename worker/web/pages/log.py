@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse, Response
 from worker.db import meanings
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError, UsageError
-from worker.query import log, log_text
+from worker.query import dependencies, log, log_text
 from worker.query.log import Entry, Log, Question
 from worker.query.reading import attempt
 from worker.targets import RangeTarget
@@ -43,7 +43,6 @@ class Node:
 class Tree:
     own: list[Node] = field(default_factory=list)
     loose: dict[str, list[Node]] = field(default_factory=dict)  # their roll is unknown or not shown
-    problems: list[Entry] = field(default_factory=list)
 
 
 def page(view: View, asked: Asked, tx: Transaction) -> Response:
@@ -62,6 +61,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
     except NotStoredError:
         return missing.page(view, "range", offer)
     shown = replace(found, entries=found.entries[:_ENTRIES])
+    unopened = [each for each in found.dependencies if each.failed]
     return view.render(
         "log.html",
         log=shown,
@@ -74,12 +74,16 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         more=len(found.entries) > _ENTRIES,
         net_unknown=found.net and any(entry.sha and entry.net is None for entry in found.entries),
         offer=offer,
+        unopened=unopened,
+        # Otherwise asking again would meet the same refusals.
+        fetchable=bool(unopened) and not dependencies.are_settled(tx, log.span(tx, question)),
+        remarks=[each for each in found.dependencies if each.problem and not each.failed],
         rederive=meanings.DUE if meanings.is_due(tx) else None,
     )
 
 
 def nest(entries: list[Entry]) -> Tree:
-    tree = Tree(problems=[entry for entry in entries if entry.sha is None])
+    tree = Tree()
     nodes = [Node(entry) for entry in entries if entry.sha]
     # One commit may be in the range twice, where two paths pin the same repository.
     by_sha: dict[str | None, list[Node]] = {}

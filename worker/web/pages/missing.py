@@ -63,7 +63,7 @@ def repository_url(tx: Transaction, given: str) -> str:
 
 def offer(tx: Transaction, form: Form, job_id: int | None, *command: str) -> Offer:
     try:
-        job = job_status.read(tx, [job_id])[0] if job_id else None
+        job = job_status.read(tx, [job_id])[0].deciding if job_id else None
     except NotStoredError:
         job = None  # a shared address outlives its job
     unattended = bool(job) and not all(stage.workers for stage in backlog.read(tx).stages)
