@@ -147,9 +147,10 @@ def jump_of_the_clock(run):
 
 @action(0.5)
 def poison(run):
-    """Postgres will refuse one commit, every time."""
+    """Postgres will refuse one commit, every time, and takes the one that it refused before."""
     run.world.faults["poison"] += 1
     _, pusher = pick_repository(run.world)
+    run.world.rows("DELETE FROM public.poison")
     run.world.rows("INSERT INTO public.poison VALUES (%s)", run.world.chance.choice(pusher.made))
 
 

@@ -22,7 +22,7 @@ _INCOMPLETE = """
 SELECT sha FROM git.repository_commits JOIN ingest.commits c USING (sha)
 WHERE repository = %s AND NOT ingest.is_whole(c) ORDER BY 1
 """
-_MOST_ROUNDS = 600  # of a whole system's work, once faults have stopped
+_MOST_ROUNDS = 3000  # of a whole system's work, once faults have stopped
 
 
 class Run:
