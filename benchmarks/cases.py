@@ -163,6 +163,19 @@ class Bench:
             assert cluster.value("SELECT count(*) FROM git.refs WHERE history_complete") == 2000
         yield f"2,000 watched repositories, nothing new: {figures}", figures.seconds < 60
 
+    def indexed(self) -> Lines:
+        source, index = Generated(20), f"{self.host.url}/indexed/"
+        for number in range(2000):
+            self.host.add(f"indexed/{number}", source)
+        with self._workers(_ALL_STAGES) as cluster:
+            first, again = (
+                self._timed(cluster, [index], all_repos=True, refs=("refs/heads/main",))
+                for _ in range(2)
+            )
+            assert cluster.value("SELECT count(*) FROM git.refs WHERE history_complete") == 2000
+        yield f"2,000 repositories under one index, with one named branch: {first}", None
+        yield f"  again, with nothing new: {again}", again.requests <= 3
+
     def backlog(self) -> Lines:
         source = Generated(5)
         url, self.host.refuse_log = self.host.add("backlog", source), True

@@ -10,7 +10,17 @@ from tests.support.gitiles import Gitiles
 from tests.support.postgres import running_postgres
 from tests.support.shared import SHARED
 
-CASES = ["crawl", "shuffled", "distant", "slow_host", "watched", "backlog", "help", "scale"]
+CASES = [
+    "crawl",
+    "shuffled",
+    "distant",
+    "slow_host",
+    "watched",
+    "indexed",
+    "backlog",
+    "help",
+    "scale",
+]
 NEED_IREE = {"crawl", "shuffled", "slow_host"}
 
 
