@@ -19,6 +19,9 @@ class Rule(Enum):
 # Every table with a `repository_id`. A test holds this to the models.
 RULES = {
     "awaited_commits": Rule.UNITE,
+    "commit_pins": Rule.UNITE,
+    "dependency_problems": Rule.DROP,
+    "dependency_urls": Rule.UNITE,
     "feed": Rule.APART,
     "feed_consumers": Rule.UNITE,
     "frontier": Rule.UNITE,
@@ -28,6 +31,10 @@ RULES = {
     "mainline": Rule.ONE_SIDE,
     "peeled": Rule.UNITE,
     "pending_refs": Rule.DROP,
+    "pin_moves": Rule.UNITE,
+    "pin_sets": Rule.UNITE,
+    "pin_trees": Rule.UNITE,
+    "pinned_revisions": Rule.UNITE,
     "ranges": Rule.UNITE,
     "ref_updates": Rule.UNITE,
     "refs": Rule.UNITE,

@@ -47,11 +47,12 @@ _ANY_BROKEN = (
     f"SELECT '{name}', * FROM ({query}) q (repo) WHERE {name in _EVEN_WHILE_REMOVED} OR {_STAYS}"
     for name, query in _BROKEN.items()
 )
-# A commit enters the feed again for its patch, its files, its exact times and its offsets.
+# A commit enters the feed again for its patch, pins, files, exact times and offsets.
 _COMMITS = """
 SELECT sha, ingest.is_whole(commits),
        (SELECT count(*) FROM ingest.file_changes WHERE commit_id = id),
-       (SELECT max(n) - (patch IS NOT DISTINCT FROM 'stored')::int FROM (
+       (SELECT max(n) - (patch IS NOT DISTINCT FROM 'stored')::int
+               - (sha IN (SELECT sha FROM ingest.pin_moves))::int FROM (
             SELECT count(*) AS n FROM ingest.feed WHERE commit_id = id GROUP BY repository_id) f)
 FROM ingest.commits
 """

@@ -7,6 +7,7 @@ import structlog
 
 from tests.system.simulation import (
     actions,
+    dependencies,
     hosts,  # noqa: F401
     mailmaps,
     undoing,
@@ -28,6 +29,7 @@ _MOST_ROUNDS = 600  # of a whole system's work, once faults have stopped
 class Run:
     def __init__(self, world: World):
         self.world, self.checks = world, Checks(world)
+        self.superproject = None  # made when it is first asked for
 
     def step(self):
         (chosen,) = self.world.chance.choices(list(actions.ACTIONS), list(actions.ACTIONS.values()))
@@ -69,6 +71,7 @@ class Run:
         self.drain()
         self.checks.against_git()
         mailmaps.check_against_git(world)
+        dependencies.check_against_git(self)
 
 
 def simulate(postgres, seed: int, steps: int) -> World:

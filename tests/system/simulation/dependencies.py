@@ -1,0 +1,62 @@
+"""Dependencies in the simulation: ranges, crawls and searches of a superproject, and a check."""
+
+import uuid
+
+from tests.jobs.dependencies.test_random_superprojects import CHANGES, ROWS
+from tests.support.superprojects import SOURCES, Project, expected_changes, expected_rows
+from tests.system.simulation.actions import action, ask
+from tests.system.simulation.world import Worker
+from worker.control import dependencies
+from worker.ledger.job import Options
+from worker.query import carried
+
+
+class Superproject:
+    """A roll, a roll in a merge and a rollback, with one dependency nested in the other."""
+
+    def __init__(self, world):
+        source = world.chance.choice(SOURCES)
+        self.top, middle, self.leaf = (
+            Project(world.public, world.cluster.home, name) for name in ("top", "middle", "leaf")
+        )
+        # With the server's port in a URL, a seed would not replay.
+        written = {"source": source, "url": "../middle", "recursed": source == "DEPS"}
+        pins = [
+            middle.at(middle.commit({"leaf": self.leaf.at(sha)}), **written)
+            for sha in self.leaf.commits(4)
+        ]
+        self.old = self.top.commit({"middle": pins[0]})
+        side = self.top.commit(parents=[self.old], branch="side")
+        rolled = self.top.commit({"middle": pins[1]})
+        self.top.commit({"middle": pins[3]}, parents=[rolled, side])
+        self.new = self.top.commit({"middle": pins[2]})
+
+    def ask(self, run, *, crawl: bool):
+        target = self.top.url if crawl else self.top.span(self.old, self.new)
+        ask(run, self.top.url, [target], Options(deps=True))
+
+
+@action(0.7)
+def open_rolls(run):
+    world = run.world
+    run.superproject = made = run.superproject or Superproject(world)
+    with world.database.transaction() as tx:
+        if carried.is_crawled(tx, made.top.url) and world.chance.random() < 0.5:
+            mark = uuid.UUID(int=world.chance.getrandbits(128))
+            fix = world.chance.choice(list(made.leaf.parents))
+            dependencies.search_rolls(tx, mark, made.top.url, fix)
+            world.workers.append(Worker(world, mark))
+            return
+    made.ask(run, crawl=world.chance.random() < 0.4)
+
+
+def check_against_git(run):
+    """Faults have stopped, so asking once more must mend whatever they left."""
+    if made := run.superproject:
+        top, world = made.top, run.world
+        made.ask(run, crawl=False)
+        run.drain()
+        rows = world.rows(ROWS, top.url, made.old, made.new)
+        assert sorted(rows) == sorted(expected_rows(top, made.old, made.new).elements())
+        changes = [row for row in world.rows(CHANGES, top.url) if row[0] != made.old]
+        assert sorted(changes) == sorted(expected_changes(top, top.between(made.old, made.new)))
