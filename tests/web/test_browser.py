@@ -1,5 +1,6 @@
 """The pages as a person meets them, in headless Chromium."""
 
+import random
 import re
 import shlex
 from urllib.parse import urlencode
@@ -185,6 +186,33 @@ def test_the_empty_page_fills_under_a_selection_and_says_when_its_server_stops(
 
     server.process.stop()
     expect(page.locator("#offline")).to_be_visible()
+
+
+def test_a_refresh_makes_any_page_equal_to_the_new_one(page, server):
+    def markup(depth, names):
+        parts = []
+        for _ in range(pick.randrange(5) if depth else 0):
+            tag = pick.choice(["div", "span"])
+            named = f' id="{names.pop()}"' if names and pick.random() < 0.5 else ""
+            styled = pick.choice(["", ' class="a"', ' class="b" hidden'])
+            text = pick.choice(["", "one", "two"])
+            parts.append(f"{text}<{tag}{named}{styled}>{markup(depth - 1, names)}</{tag}>")
+        return "".join(parts)
+
+    pick = random.Random(1)
+    versions = [markup(3, pick.sample("abcdefgh", 8)) for _ in range(300)]
+    page.goto(f"{server.url}repository?repo=https://git.example/none")
+    shown = page.evaluate(
+        """versions => versions.map(html => {
+            const [main, model] = [document.querySelector("main"), document.createElement("main")];
+            model.innerHTML = html;
+            const wanted = model.cloneNode(true);
+            update(main, model);
+            return main.isEqualNode(wanted);
+        })""",
+        versions,
+    )
+    assert shown == [True] * len(versions)
 
 
 def test_long_names_that_begin_alike_are_told_apart_on_a_phone(page, server):

@@ -31,7 +31,6 @@ _LABELLED = re.compile(
       | (?=[0-9a-f]*[a-f])(?=[0-9a-f]*\d) ([0-9a-f]{7,40}) \s+ [^.\s].*""",
     re.IGNORECASE | re.VERBOSE,
 )
-_STEPS = re.compile(r"(?:[~^][0-9]*!?)*$")
 _BUG_KEY = re.compile(r"(?:[\w.-]+(?:/[\w.-]+)?[:#-]|[#T])?[0-9]+")
 _ANY_REPOSITORY = "https://example.org/any"
 
@@ -48,7 +47,7 @@ class _Meanings:
     commits: list[str] = field(default_factory=list)
     refs: list[Ref] = field(default_factory=list)
     repositories: list[str] = field(default_factory=list)
-    doubtful: bool = False  # whether the commits are those that were meant
+    doubtful: bool = False  # the commits may be of another host's review
     bug: dict[str, bool] = field(default_factory=dict)
     ranges: dict[str, str] = field(default_factory=dict)  # each repository, and the page there
 
@@ -84,7 +83,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         return view.redirect(pages[0])
     if not (pages or is_bug or asked.words) and _is_address(text):
         return view.redirect(_page_of_url(text))
-    if is_name and not (pages or text.isdigit()) and is_id(_STEPS.sub("", text)):
+    if is_name and not (pages or text.isdigit() or "/" in text) and is_id(_without_steps(text)):
         return view.redirect(f"commit/{quote(text)}")
     is_bare_range = is_name and _bare_range(text) is not None
     # With no index a search may take seconds, which must not hold up an answer that is at hand.
@@ -109,6 +108,10 @@ def _core(pasted: str) -> str:
     labelled = _LABELLED.fullmatch(pasted)
     text = unwrap(labelled[1] or labelled[2] if labelled else pasted)
     return re.sub(r"^(\S+) \.\. (\S+)$", r"\1..\2", text)
+
+
+def _without_steps(revision: str) -> str:
+    return re.split("[~^]", revision)[0]
 
 
 def _meanings(tx: Transaction, text: str, is_bug: bool) -> _Meanings:
@@ -140,7 +143,7 @@ def _bare_range(text: str) -> tuple[RangeTarget, str] | None:
 
 
 def _holders(tx: Transaction, revision: str) -> list[str]:
-    name = _STEPS.sub("", revision)
+    name = _without_steps(revision)
     by_id = [url for sha in lookups.commits_named(tx, name) for url in commits.holders(tx, sha)]
     return [*by_id, *(ref.repository for ref in lookups.refs_named(tx, name))]
 

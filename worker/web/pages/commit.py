@@ -19,8 +19,8 @@ from worker.web.pages import missing
 from worker.web.pages.view import View, address
 from worker.web.parameters import JobId, Repository, Revision
 
-_FILES = 300
-_RUNS = 200
+_FILES, _MORE_FILES, _BUGS, _RUNS = 300, 10_000, 300, 200
+_SUBJECT_CHARACTERS, _MESSAGE_CHARACTERS = 300, 200_000
 
 
 class Asked(Struct):
@@ -55,7 +55,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
     url = missing.repository_url(tx, asked.repo) if asked.repo else None
     if url not in commit.repositories:
         url = next(iter(commit.repositories), None)
-    bugs = [(bug, lookups.bug_key(tx, bug.bug)) for bug in commit.bugs[:_FILES]]
+    bugs = [(bug, lookups.bug_key(tx, bug.bug)) for bug in commit.bugs[:_BUGS]]
     return view.render(
         "commit.html",
         asked=asked,
@@ -64,8 +64,9 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         url=url,
         people=lookups.people(tx, url, commit.sha) if url else [],
         bugs=[(bug, url and bug_url(url, key)) for bug, key in bugs],
-        files=commit.files if asked.files else commit.files[:_FILES],
+        files=commit.files[: _MORE_FILES if asked.files else _FILES],
         reaches=_reaches(tx, url, commit.sha, asked.ref) if url else [],
+        most_characters=_MESSAGE_CHARACTERS,
         most_runs=_RUNS,
         rederive=meanings.DUE if meanings.is_due(tx) else None,
     )
@@ -94,9 +95,10 @@ def _not_stored(view: View, asked: Asked, tx: Transaction, revision: str) -> Res
 
 
 def _body(commit: Commit) -> str:
-    """The message less its subject, which heads the page, unless that took several lines."""
+    """The message less its subject, which heads the page, unless that is long or wrapped."""
     first, _, rest = commit.message.partition("\n")
-    return rest if first.strip() == commit.subject else commit.message
+    is_heading = first.strip() == commit.subject and len(first) <= _SUBJECT_CHARACTERS
+    return rest if is_heading else commit.message
 
 
 def _reaches(tx: Transaction, url: str, sha: str, glob: str | None) -> list[_Reach]:
