@@ -12,16 +12,16 @@ from tests.support.cluster import Cluster
 from tests.support.gitiles import Generated, Gitiles
 from tests.support.postgres import running_postgres
 
+# No store can wait for longer than the removal holds a lock, whether or not one happens to.
 _LONGEST_WAIT = """
-SELECT extract(epoch FROM max(clock_timestamp() - waitstart))::float8 FROM pg_locks l
-WHERE NOT granted AND pg_blocking_pids(l.pid) && ARRAY(
-    SELECT pid FROM pg_stat_activity WHERE application_name = 'gitiles-ingest')
+SELECT extract(epoch FROM max(clock_timestamp() - xact_start))::float8 FROM pg_stat_activity
+WHERE application_name = 'gitiles-ingest' AND backend_xid IS NOT NULL
 """
 _COMMITS = "SELECT count(*) FROM git.commits"
 
 
 def remove(cluster: Cluster, url: str) -> tuple[float, float, float]:
-    """Its seconds, its peak in megabytes, and the longest that it made anyone wait."""
+    """Its seconds, its peak in megabytes, and its longest transaction that wrote."""
     began, megabytes, wait = time.perf_counter(), 0.0, 0.0
     process = cluster.start("repo", "remove", url, "--yes")
     with cluster.connect() as connection:
@@ -62,7 +62,7 @@ def main() -> int:
     print(
         f"Removing them, while a fork and another are crawled: {seconds:.1f} s, {megabytes:.0f} MB"
     )
-    print(f"The longest that a worker waited for the removal: {wait:.2f} s")
+    print(f"Its longest transaction, which bounds the wait of a store: {wait:.2f} s")
     return int(seconds > storing.seconds or wait > 1)
 
 
