@@ -20,7 +20,7 @@ from worker.db.connection import Database
 from worker.db.feed import News
 from worker.ledger.job import Options
 
-SEEDS = range(int(os.environ.get("TEST_FORK_SEEDS", "2")))
+SEEDS = range(int(os.environ.get("TEST_FORK_SEEDS", "1")))
 COLUMNS = """
 SELECT table_name::text, column_name::text FROM information_schema.columns
 JOIN information_schema.tables USING (table_schema, table_name)

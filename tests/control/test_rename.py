@@ -35,6 +35,9 @@ def test_its_watch_refs_and_history_follow_it_to_another_host(
     eventually(lambda: pipeline.value("SELECT last_crawled_at FROM git.repositories"))
     pipeline.wait_until_idle()
     feed = pipeline.rows(FEED)
+    pipeline.rows("INSERT INTO ingest.zone_witnesses SELECT id, 1, '', 0 FROM ingest.repositories")
+    pinned = "INSERT INTO ingest.dependency_urls SELECT id, '', url FROM ingest.repositories"
+    pipeline.rows(pinned)
 
     if all_repos:
         rename(database, old, new)
@@ -44,6 +47,8 @@ def test_its_watch_refs_and_history_follow_it_to_another_host(
         (new, elsewhere.origin.removeprefix("http://"), "team/new")
     ]
     assert pipeline.value("SELECT options FROM ingest.watches WHERE url = %s", new) == {"since": 1}
+    assert pipeline.rows("TABLE ingest.zone_witnesses") == []
+    assert pipeline.column("SELECT followed FROM ingest.dependency_urls") == [new]
     pipeline.ingest(new)
     oracle.assert_mirrors(pipeline, new, repo)
     assert (pipeline.rows(FEED), sent(elsewhere)) == (feed, [])

@@ -1,6 +1,7 @@
 """Stops work. What is stored stays, and a gap stays known to the next crawl."""
 
 from worker.control import leftovers, watches
+from worker.db import repositories
 from worker.db.connection import Database
 from worker.ledger import cancelling, changes
 from worker.ledger.cancelling import Work
@@ -13,10 +14,11 @@ def cancel(database: Database, work: Work, cause: str) -> int:
         watches.postpone(tx, work)
     while more:  # a job that was being stored meanwhile may have started others
         with database.transaction() as tx:
-            ended, repositories = cancelling.cancel(tx, work, cause)
+            ended, repository_ids = cancelling.cancel(tx, work, cause)
+            repositories.require_crawl(tx, repository_ids)
             more = work.count(tx) > 0
             changes.notify_scheduler(tx)
-        total, touched = total + ended, touched.union(repositories)
+        total, touched = total + ended, touched.union(repository_ids)
     with database.transaction() as tx:
         leftovers.discard(tx, touched)
     return total

@@ -39,6 +39,8 @@ def _rename(tx: Transaction, old: str, new: str) -> bool:
     ids = repositories.lock(tx, [old, new])
     cancelling.seize(tx, ids.values())  # with any that were added before that lock
     changes.notify_scheduler(tx)
+    repositories.redirect_dependents(tx, old, new)
+    repositories.require_crawl(tx, ids.values())
     if old not in ids:
         return False
     cancelling.move(tx, ids[old], ids.get(new, ids[old]), host_of(new))
@@ -54,6 +56,7 @@ def _restart_crawls(tx: Transaction, repository_id: int) -> None:
     """Each had a frontier to itself. They take turns from here, and what was walked stays so."""
     kinds = [name for name, kind in KINDS.items() if kind.refreshes_repository]
     crawls = typed(cancelling.open_of_kinds(tx, repository_id, kinds))
+    changes.stop(tx, [job.id for job in crawls], "because two repositories became one.")
     for job in crawls:
         KINDS[job.kind].restart(tx, job)
     changes.requeue(tx, crawls)

@@ -17,6 +17,14 @@ _IDS = (
     "SELECT url, id FROM ingest.repositories WHERE url = ANY (%(urls)s) ORDER BY id FOR KEY SHARE"
 )
 _LOCK = "SELECT url, id FROM ingest.repositories WHERE url = ANY (%(urls)s) ORDER BY id FOR UPDATE"
+# One that is locked is being crawled, and a wait for it could deadlock.
+_RECRAWL = """
+UPDATE ingest.repositories SET crawled_with = NULL WHERE id = ANY (ARRAY(
+    SELECT id FROM ingest.repositories WHERE id = ANY (%(ids)s::int[]) AND crawled_with IS NOT NULL
+    FOR NO KEY UPDATE SKIP LOCKED))
+"""
+_FORGET_ZONE = "DELETE FROM ingest.zone_witnesses WHERE repository_id = %(id)s"
+_REDIRECT = "UPDATE ingest.dependency_urls SET followed = %(new)s WHERE followed = %(old)s"
 _RETIRE = f"""
 UPDATE ingest.repositories
 SET url = url || '{BEING_REMOVED}' || id || ')', name = name || '{BEING_REMOVED}' || id || ')'
@@ -61,3 +69,14 @@ def retired(tx: Transaction, url: str) -> list[int]:
 
 def move(tx: Transaction, id_: int, url: str) -> None:
     tx.run(_MOVE, id=id_, url=url, host=host_of(url), name=project_name(url))
+    tx.run(_FORGET_ZONE, id=id_)  # another host may print its times in another
+
+
+def redirect_dependents(tx: Transaction, old: str, new: str) -> None:
+    """For the repositories whose pins name it."""
+    tx.run(_REDIRECT, old=old, new=new)
+
+
+def require_crawl(tx: Transaction, ids: Collection[int]) -> None:
+    """An index may not count these as crawled, though it shows their refs unmoved."""
+    tx.run(_RECRAWL, ids=list(ids))
