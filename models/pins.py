@@ -93,6 +93,7 @@ class DependencyUrl(Base):
     key: Mapped[bytes] = mapped_column(primary_key=True)  # ingest.pin_key(url)
     followed: Mapped[str | None]
     problem: Mapped[str | None]
+    seen_at: Mapped[datetime] = mapped_column(server_default=func.now())
 
 
 class DependencyProblem(Base):

@@ -57,7 +57,7 @@ BEGIN
         CONTINUE WHEN old_revision = nullif(new_revision, '') OR paths IS NOT NULL AND NOT EXISTS (
             SELECT FROM unnest(paths) wanted
             WHERE wanted || '/' ^@ (path || '/') OR path ^@ (wanted || '/'));
-        SELECT * INTO followed, theirs, refusal FROM ingest.followed(here, url);
+        SELECT * INTO followed, theirs, refusal FROM ingest.followed(here, url, '-infinity');
         CONTINUE WHEN theirs = ANY (above) OR followed IS NULL
             AND ingest.holder(move.pin ->> 'revision') = ANY (above);
         nested := coalesce(move.pin ->> 'nested', 'none');

@@ -92,4 +92,11 @@ def _lines(answer: Carried) -> list[str]:
             f"{(roll.committed_at or '').partition('T')[0]}  {roll.dependency}  {roll.subject}"
             for roll in answer.rolls
         ]
-    return [] if answer.problem else [f"No roll has brought {sha} into {answer.repository}."]
+    if answer.problem:
+        return []
+    if answer.is_dependency:
+        return [f"No roll has brought {sha} into {answer.repository}."]
+    return [
+        f"No dependency of {answer.repository} is a repository that holds {sha}.",
+        "If one is the same project at another URL, give the commit by that URL.",
+    ]

@@ -79,6 +79,8 @@ def run(
         outcome = foreground.run(running, queue, timeout)
     for note in outcome.notes:
         say(f"Note: {note}")
+    if outcome.cancelled:
+        raise PermanentError(outcome.cancelled[0])
     if outcome.open_jobs:
         raise PermanentError(f"Timed out; the work stays queued. {outcome.setback or ''}".strip())
     return outcome

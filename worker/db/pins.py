@@ -63,12 +63,11 @@ INSERT INTO ingest.pinned_revisions VALUES (%(repository)s, ingest.pin_key(%(rev
 ON CONFLICT DO NOTHING
 """
 _SET_URLS = """
-INSERT INTO ingest.dependency_urls AS u
+INSERT INTO ingest.dependency_urls
 SELECT %(repository)s, ingest.pin_key(url), followed, problem
 FROM json_to_recordset(%(urls)s) AS new (url text, followed text, problem text) ORDER BY 2
 ON CONFLICT (repository_id, key) DO UPDATE
-SET followed = excluded.followed, problem = excluded.problem
-WHERE (u.followed, u.problem) IS DISTINCT FROM (excluded.followed, excluded.problem)
+SET followed = excluded.followed, problem = excluded.problem, seen_at = now()
 """
 _PROBLEM_KEY = "ingest.pin_key(VARIADIC %(parts)s::text[])"
 _CLEAR_PROBLEM = f"""

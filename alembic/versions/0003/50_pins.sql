@@ -67,6 +67,7 @@ CREATE TABLE ingest.dependency_urls (
     key BYTEA NOT NULL,
     followed TEXT,
     problem TEXT,
+    seen_at TIMESTAMP WITH TIME ZONE DEFAULT now() NOT NULL,
     CONSTRAINT dependency_urls_pkey PRIMARY KEY (repository_id, key),
     CONSTRAINT dependency_urls_repository_id_fkey FOREIGN KEY(repository_id)
         REFERENCES ingest.repositories (id) ON DELETE CASCADE

@@ -29,7 +29,8 @@ _PINNED_URLS = """
 SELECT value ->> 'url' FROM jsonb_each(ingest.pins_at(%(repository)s, %(tip)s) -> 'pins')
 """
 _FOLLOWED = """
-SELECT DISTINCT f.followed FROM unnest(%(urls)s::text[]) url, ingest.followed(%(repository)s, url) f
+SELECT DISTINCT f.followed FROM unnest(%(urls)s::text[]) url,
+    ingest.followed(%(repository)s, url, now()) f
 WHERE f.followed IS NOT NULL ORDER BY 1
 """
 # From the lowest of these up, as far as is cheaper to read than a tree is to ask for.
@@ -44,7 +45,6 @@ ORDER BY m.place LIMIT 5000
 
 class CarriedState(AskingState):
     began: datetime | None = None
-    followed: list[int] = []  # repositories whose URLs it has put to today's settings
     listed: list[str] = []  # dependencies whose commits since the fix it has asked for
 
 
@@ -78,18 +78,16 @@ class _Search:
     def advance(self) -> None:
         asker, tip = self._asker, self._tx.value(_TIP, **self._own)
         read_pins(asker, asker.job.url, [tip], [])
-        urls = self._tx.column(_PINNED_URLS, **self._own, tip=tip)
-        if asker.job.repository_id not in self._state.followed:
-            self._state.followed.append(asker.job.repository_id)
-            follow_urls(asker, asker.job.url, urls)
-        fix = self._tx.value(_FIX, start=asker.job.revision) or self._find(urls)
+        fix = self._tx.value(_FIX, start=asker.job.revision) or self._find(tip)
         if needs := self._tx.value(_NEEDS, **self._own, fix=fix, since=self._state.began):
             self._meet(needs, fix)
             raise Pending
 
-    def _find(self, urls: list[str]) -> str:
+    def _find(self, tip: str) -> str:
         """Asks each dependency for a bare ID. Only the one that has it becomes a repository."""
         asker, revision = self._asker, self._asker.job.revision
+        urls = self._tx.column(_PINNED_URLS, **self._own, tip=tip)
+        follow_urls(asker, asker.job.url, urls)
         candidates = self._tx.column(_FOLLOWED, **self._own, urls=urls)
         unowned = {"repository_id": NO_REPOSITORY, "progress": SourceState(optional=True)}
         if len(candidates) <= _MOST_ASKED_FOR_AN_ID:

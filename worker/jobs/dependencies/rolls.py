@@ -9,7 +9,7 @@ from worker.jobs.dependencies.levels import Level, dependency_jobs
 from worker.jobs.dependencies.reading import read_moves, read_pins
 from worker.jobs.kind import KINDS, Fetched, Kind, Parsed, typed
 from worker.ledger import changes
-from worker.ledger.job import NO_REPOSITORY, Job, NewJob
+from worker.ledger.job import NO_REPOSITORY, OPEN, Job, NewJob
 from worker.text import count
 
 _COMMITS = 50_000  # on a branch, in one run
@@ -38,6 +38,11 @@ _ENDS = "SELECT old_sha, new_sha FROM ingest.ranges WHERE job_id = %(job)s AND l
 _DEFAULT_TIP = """
 SELECT NULL, sha FROM ingest.refs WHERE repository_id = %(repository)s
   AND name = (SELECT default_branch FROM ingest.repositories WHERE id = %(repository)s)
+"""
+_EARLIER = f"""
+SELECT max(id) FROM ingest.jobs
+WHERE {OPEN} AND repository_id = %(repository)s AND kind = %(kind)s AND revision = ''
+  AND id < %(id)s
 """
 _IS_HELD = """
 SELECT ingest.holds(%(repository)s, id) FROM ingest.commits WHERE sha = %(tip)s
@@ -76,6 +81,10 @@ class RollsKind(Kind[RollsState, Fetched, Parsed]):
     def store(self, job: Rolls, parsed: Parsed, batch: Batch) -> None:
         asker, state = Asker(job, batch), job.progress
         if state.spans is None:
+            # While a watch's first run goes on, each later one would ask for the same again.
+            given = {"repository": job.repository_id, "kind": self.name, "id": job.id}
+            if job.patient and not job.revision and (earlier := batch.tx.value(_EARLIER, **given)):
+                return job.wait("store", blocked_by=earlier)
             state.spans = _followed_spans(batch.tx, job)
         with asker.step():
             try:
@@ -89,6 +98,7 @@ class RollsKind(Kind[RollsState, Fetched, Parsed]):
                 job.finish()
             except Unavailable as cause:
                 job.fail(f"Its pins could not all be read: {cause}")
+        return None
 
     def restart(self, tx: Transaction, job: Rolls) -> None:
         job.stage, job.progress.asked = "store", {}

@@ -22,12 +22,13 @@ LANGUAGE sql STABLE AS $$
         WHERE r.repository_id = pinned.repository_id AND r.key = ingest.pin_key(revision)) END
 $$;
 
--- Where a URL in a repository's pins was followed to, or why not. No row if it was never looked at.
-CREATE OR REPLACE FUNCTION ingest.followed(parent_id int, url text)
+-- Where a URL in a repository's pins was followed to, or why not. No row if it has not been looked
+-- at `since`.
+CREATE OR REPLACE FUNCTION ingest.followed(parent_id int, url text, since timestamptz)
 RETURNS TABLE (followed text, repository_id int, problem text) LANGUAGE sql STABLE AS $$
     SELECT u.followed, (SELECT r.id FROM ingest.repositories r WHERE r.url = u.followed), u.problem
     FROM ingest.dependency_urls u
-    WHERE u.repository_id = parent_id AND u.key = ingest.pin_key($2)
+    WHERE u.repository_id = parent_id AND u.key = ingest.pin_key($2) AND u.seen_at >= since
 $$;
 
 -- A dependency is known by its path and URL, or else by its URL, or else by its path. A side's

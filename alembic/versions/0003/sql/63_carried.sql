@@ -17,10 +17,12 @@ END $$;
 
 -- Whether a commit's checkout has `fix`, and in which `dependency`. The shallowest copies of its
 -- repository decide, and are `seen`. `doubt` says why one of them could not be opened.
--- A problem that was met before `since` is worth another try.
+-- `closed` is a dependency that could not be looked into. What was learnt of URLs and problems
+-- before `since` does not count, since settings and hosts change.
 CREATE OR REPLACE FUNCTION ingest.carrying(
     top int, version text, fix text, since timestamptz,
-    OUT verdict boolean, OUT dependency text, OUT seen boolean, OUT doubt text, OUT needs jsonb
+    OUT verdict boolean, OUT dependency text, OUT seen boolean, OUT doubt text, OUT closed text,
+    OUT needs jsonb
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
@@ -68,7 +70,7 @@ BEGIN
                 CROSS JOIN LATERAL (
                     SELECT p.value ->> 'url', p.value ->> 'revision', p.value ->> 'nested',
                            p.value ->> 'problem') given (url, revision, nested, unpinned)
-                LEFT JOIN ingest.followed(node.repository, given.url) u ON true
+                LEFT JOIN ingest.followed(node.repository, given.url, since) u ON true
                 CROSS JOIN ingest.pinned(u.repository_id, given.revision) pinned (sha)
                 WHERE (node.scope = 'all' OR p.value ? 'submodule')
                   AND (u.repository_id = ANY (node.above)) IS NOT TRUE
@@ -89,7 +91,9 @@ BEGIN
                     ELSIF has IS NULL THEN
                         needs := needs || (need || '{"what": "range"}');
                     END IF;
-                ELSIF pin.nested IS NULL OR pin.cause IS NOT NULL OR pin.url IS NULL
+                ELSIF pin.cause IS NOT NULL THEN
+                    closed := coalesce(closed, format('%s: %s', pin.path, pin.cause));
+                ELSIF pin.nested IS NULL OR pin.url IS NULL
                       OR concat(pin.followed, pin.revision) = ANY (visited)
                       OR ingest.nesting_problem(cardinality(node.above) + 1, 0) IS NOT NULL THEN
                     CONTINUE;
@@ -132,10 +136,11 @@ END $$;
 
 -- The search. It looks at the tip, and at the versions that follow the commit's date. Between two
 -- that disagree it looks halfway, and around each change it looks at every version nearby and at
--- the reverts of that roll. `rolls` are the changes, oldest first.
+-- the reverts of that roll. `rolls` are the changes, oldest first. Some version has `seen` the
+-- commit's repository among its dependencies.
 CREATE OR REPLACE FUNCTION ingest.search_rolls(
     repository int, fix text, since timestamptz, whole_line boolean DEFAULT false,
-    OUT rolls jsonb, OUT doubt text, OUT needs jsonb
+    OUT rolls jsonb, OUT seen boolean, OUT doubt text, OUT needs jsonb
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
@@ -164,7 +169,7 @@ DECLARE
     here int;
     before int;
     answer record;
-    seen boolean := false;
+    closed text;
 BEGIN
     IF top IS NULL THEN
         RAISE no_data_found USING
@@ -192,7 +197,8 @@ BEGIN
             verdicts[here] := answer.verdict;
             paths[here] := answer.dependency;
             doubts[here] := answer.doubt;
-            seen := seen OR answer.seen;
+            seen := seen IS TRUE OR answer.seen;
+            closed := coalesce(closed, answer.closed);
             needs := needs || answer.needs;
         END LOOP;
         IF needs <> '[]' THEN
@@ -222,13 +228,12 @@ BEGIN
             before := here;
         END LOOP;
         IF verdicts[1] AND lowest > 0 THEN  -- its date was far off
-            SELECT * INTO rolls, doubt, needs FROM ingest.search_rolls(repository, fix, since, true);
+            SELECT * INTO rolls, seen, doubt, needs FROM ingest.search_rolls(repository, fix, since, true);
             RETURN;
         END IF;
     END LOOP;
     IF NOT seen THEN
-        doubt := coalesce(doubt, 'no dependency that could be opened is a repository that holds the '
-            'commit; if one lies at another URL, name the commit''s as its mirror');
+        doubt := coalesce(doubt, 'no dependency that could be opened holds the commit; ' || closed);
     END IF;
 END $$;
 
