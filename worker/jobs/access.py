@@ -41,6 +41,8 @@ def fail_as_one(tx: Transaction, job: Job[Any], error: RepositoryLostError) -> N
 
 
 def _check(job: Job[Any], fetching: Fetching) -> None:
+    if KINDS[job.kind].reports_refusals:
+        return
     with fetching.database.statements() as tx:
         if _whole(tx, job).id == job.id and KINDS[job.kind].is_starting(job):
             return
@@ -56,6 +58,7 @@ def _whole(tx: Transaction, job: Job[Any]) -> Job[Any]:
     """Its highest open ancestor in the same repository, or else itself."""
     for parent in changes.read(tx, [job.parent_id]) if job.parent_id else ():
         is_open = not parent.has_ended and parent.state != "replaced"
-        if is_open and parent.repository_id == job.repository_id:
+        shares_its_fate = is_open and not KINDS[parent.kind].reports_refusals
+        if shares_its_fate and parent.repository_id == job.repository_id:
             return _whole(tx, parent)
     return job

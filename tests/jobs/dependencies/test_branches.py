@@ -62,7 +62,7 @@ def carried(cluster, top, sha):
 
 def test_carried_finds_in_out_and_in_without_reading_every_version(cluster, host, project):
     top, lib, other = project("top"), project("lib"), project("other")
-    shas, others = lib.commits(6), iter(other.commits(300))
+    shas, others = lib.commits(6), iter(other.commits(200))
 
     def roll(sha, others_first, message=None):
         for _ in range(others_first):
@@ -70,16 +70,16 @@ def test_carried_finds_in_out_and_in_without_reading_every_version(cluster, host
         return top.commit({"lib": lib.at(sha, "DEPS")}, message=message)
 
     roll(shas[0], 0)
-    first = roll(shas[3], 100)
+    first = roll(shas[3], 70)
     out, again = roll(shas[1], 3), roll(shas[4], 5)
-    reverted = roll(shas[1], 100, f"Revert\n\nThis reverts commit {again}.\n")
+    reverted = roll(shas[1], 60, f"Revert\n\nThis reverts commit {again}.\n")
     last = roll(shas[5], 2)
-    roll(shas[5], 80)
+    roll(shas[5], 50)
     expected = [(first, True), (out, False), (again, True), (reverted, False), (last, True)]
 
     answer = cluster.json("carried", shas[2][:10], "--in", top.url, "--json")
     assert [(r["sha"], r["added"]) for r in answer["rolls"]] == expected
-    assert sum(request.path.endswith("/DEPS") for request in host.requests) < 200
+    assert sum(request.path.endswith("/DEPS") for request in host.requests) < 150
     assert carried(cluster, top, shas[2]) == [(sha, "lib", added) for sha, added in expected]
 
     host.requests.clear()

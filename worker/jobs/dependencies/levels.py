@@ -107,6 +107,7 @@ class DependencyKind(Kind[DependencyState, Fetched, Parsed]):
     """One dependency's range. If that cannot be had, the job records why, and is done."""
 
     name, state, counts = "dependency", DependencyState, "walked"
+    reports_refusals = True
 
     def store(self, job: Job[DependencyState], parsed: Parsed, batch: Batch) -> None:
         asker, state, problem = Asker(job, batch), job.progress, None

@@ -43,6 +43,7 @@ Source = Job[SourceState]
 
 class PinSourceKind(Kind[SourceState, Fetched, ParsedSource]):
     name, state, parsed = "pin source", SourceState, ParsedSource
+    reports_refusals = True
 
     def fetch(self, job: Source, fetching: Fetching) -> Fetched | None:
         asked, remote = job.progress, fetching.remote
