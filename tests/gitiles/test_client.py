@@ -55,7 +55,7 @@ def test_a_hosts_own_cookies_are_not_sent_back(connect, host, url):
         (faults.Status(404), errors.NotFoundError, "no such revision or repository"),
         (faults.Status(409), errors.PassingError, "answered 409"),
         (faults.Status(500), errors.HostError, "answered 500"),
-        (faults.Status(502), errors.PassingError, "answered 502"),
+        (faults.Status(502), errors.GatewayError, "answered 502"),
         (faults.Status(302), errors.PermanentError, "answered 302"),
         (faults.Status(200, {"Content-Encoding": "br"}), errors.GarbledError, "other than gzip"),
         (faults.Status(401, {"Content-Length": "x"}), errors.GarbledError, "malformed"),
