@@ -255,19 +255,26 @@ BEGIN
     RETURN false;
 END $$;
 
--- Other commits with its Change-Id, or with its author and author time.
-CREATE OR REPLACE FUNCTION ingest.lookalikes(id bigint, author_email text, authored_at timestamptz)
-RETURNS TABLE (commit_id bigint, evidence text, keys text[])
-LANGUAGE sql STABLE AS $$
+-- The repository's other commits with its Change-Id, or with its author and author time. What more
+-- than 200 commits share was stamped on them by a tool, and tells nothing.
+CREATE OR REPLACE FUNCTION ingest.lookalikes(
+    repository int, id bigint, author_email text, authored_at timestamptz
+) RETURNS TABLE (commit_id bigint, evidence text, keys text[]) LANGUAGE sql STABLE AS $$
     SELECT other.commit_id, 'change-id', ARRAY[own.key, other.key]
-    FROM (SELECT * FROM ingest.trailers t WHERE t.commit_id = lookalikes.id OFFSET 0) own,
-        LATERAL (SELECT * FROM ingest.trailers t WHERE t.value = own.value OFFSET 0) other
-    WHERE own.key IN ('change-id', 'merged-in') AND other.key IN ('change-id', 'merged-in')
-      AND own.value ^@ 'I' AND other.commit_id <> lookalikes.id
+    FROM (SELECT * FROM ingest.trailers t WHERE t.commit_id = lookalikes.id OFFSET 0) own, LATERAL (
+        SELECT *, count(*) OVER () FROM (
+            SELECT * FROM (SELECT * FROM ingest.trailers t WHERE t.value = own.value OFFSET 0) t
+            WHERE t.key IN ('change-id', 'merged-in') AND t.commit_id <> lookalikes.id
+              AND ingest.holds(repository, t.commit_id) LIMIT 200) t) other
+    WHERE own.key IN ('change-id', 'merged-in') AND own.value ^@ 'I' AND other.count < 200
     UNION ALL
-    SELECT c.id, 'author', NULL
-    FROM (SELECT * FROM ingest.commits c WHERE c.authored_at = lookalikes.authored_at OFFSET 0) c
-    WHERE c.author_email = lookalikes.author_email AND c.id <> lookalikes.id
+    SELECT other.id, 'author', NULL FROM (
+        SELECT c.id, count(*) OVER () FROM (
+            SELECT c.id FROM (SELECT c.id, c.author_email FROM ingest.commits c
+                              WHERE c.authored_at = lookalikes.authored_at OFFSET 0) c
+            WHERE c.author_email = lookalikes.author_email AND c.id <> lookalikes.id
+              AND ingest.holds(repository, c.id) LIMIT 200) c) other
+    WHERE other.count < 200
 $$;
 
 -- The commits that are the same change as this one, though no message says so.
@@ -278,8 +285,7 @@ BEGIN
     RETURN QUERY
     SELECT other.sha::text COLLATE "default", max(l.evidence)
     FROM ingest.commits own,
-        LATERAL (SELECT * FROM ingest.lookalikes(own.id, own.author_email, own.authored_at) l
-                 WHERE ingest.holds(repository, l.commit_id) OFFSET 0) l,
+        ingest.lookalikes(repository, own.id, own.author_email, own.authored_at) l,
         LATERAL (SELECT * FROM ingest.commits c WHERE c.id = l.commit_id OFFSET 0) other
     WHERE own.id = copies.id AND cardinality(own.parents) < 2 AND cardinality(other.parents) < 2
       AND CASE WHEN l.evidence = 'author'
@@ -309,8 +315,7 @@ BEGIN
                  UNION ALL
                  SELECT FROM ingest.referrers(c.id, c.sha, c.subject)
                  UNION ALL
-                 SELECT FROM ingest.lookalikes(c.id, c.author_email, c.authored_at) l
-                 WHERE ingest.holds(repository, l.commit_id)
+                 SELECT FROM ingest.lookalikes(repository, c.id, c.author_email, c.authored_at)
                  LIMIT 1) tie;
 END $$;
 

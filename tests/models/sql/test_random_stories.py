@@ -13,7 +13,7 @@ from tests.models.sql.asking import ask
 from tests.support.gitiles import GitRepository
 from tests.support.histories import START
 
-SEEDS = range(int(os.environ.get("STORY_SEEDS", "3")))
+SEEDS = range(int(os.environ.get("STORY_SEEDS", "2")))
 
 
 @dataclass

@@ -190,6 +190,13 @@ def test_a_change_id_ties_commits_only_within_one_repository(pipeline, host, rep
     assert pipeline.rows(STORY, urls[0], sha) == [(sha, "original", None, None)]
 
 
+def test_a_change_id_that_a_tool_stamped_on_everything_ties_nothing(pipeline, host, repo):
+    shas = [repo.commit(f"Import\n\n{footers('all', 1)}", {}) for _ in range(201)]
+    url = host.add("repo", GitRepository(repo))
+    pipeline.ingest(url)
+    assert pipeline.column(STORY, url, shas[0]) == shas[:1]
+
+
 def test_commits_of_is_git_rev_list(tangle):
     with tangle.cluster.connect() as connection:
         for sha in tangle.shas[::200]:
