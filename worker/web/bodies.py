@@ -32,10 +32,12 @@ async def read(request: Request) -> bytes:
 
 def decode(body: bytes, shape: type[Shape], wanted: str) -> Shape:
     try:
-        return msgspec.json.decode(as_text(body, "strict").read(), type=shape)
+        # Bad bytes are passed on, so that they matter only in a field that is read.
+        text = as_text(body, "surrogateescape").read()
+        return msgspec.json.decode(text.encode(errors="surrogateescape"), type=shape)
     except msgspec.DecodeError as error:
         cause = brief(str(error))
-    except UnicodeDecodeError:
+    except UnicodeError:
         cause = "It is not UTF-8"
     except RecursionError:
         cause = "It is nested too deeply"
