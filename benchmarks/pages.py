@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import click
+import psutil
 import psycopg
 
 from benchmarks.queries import sha, warm
@@ -29,6 +30,8 @@ from worker.runtime.embedded import Servers
 
 RUNS = 15
 COMMIT, SEARCH, PAGE = 20, 200, 1000  # milliseconds
+
+_BACKENDS = "SELECT pid FROM pg_stat_activity WHERE application_name = 'gitiles-ingest read'"
 
 # The store stage keeps these, and loading has passed it by.
 _TALLIES = """
@@ -77,18 +80,25 @@ def cases(size: int, pick: random.Random) -> Iterator[Case]:
     yield Case("page: a bug", PAGE, lambda: f"/ask?q=b/{100_001 + pick.randrange(size // 3)}", row)
 
 
+def cpu_seconds(server: Server) -> float:
+    """Of `serve` and its connections. Unlike the wall time, it hardly grows on a busy machine."""
+    backends = map(psutil.Process, server.cluster.column(_BACKENDS))
+    return sum(sum(each.cpu_times()[:2]) for each in (*server.process.family(), *backends))
+
+
 def measure(server: Server, case: Case) -> bool:
     """Each run has other arguments and a new connection, and is timed to its last byte."""
-    times = []
+    server.get(case.path())  # loads the templates
+    times, cpu = [], cpu_seconds(server)
     for _ in range(RUNS):
         path, start = case.path(), time.perf_counter()
         answer = server.get(path)
         times.append((time.perf_counter() - start) * 1000)
         assert answer.status == 200 and case.mark in answer.text, (path, server.process.log())
-    median = statistics.median(times)
+    median, cpu = statistics.median(times), (cpu_seconds(server) - cpu) * 1000 / RUNS
     good = case.limit is None or median < case.limit
     print(
-        f"{case.name:<36}{median:>9.1f}{max(times):>9.1f}{case.limit or '':>7}"
+        f"{case.name:<36}{median:>9.1f}{max(times):>9.1f}{cpu:>9.1f}{case.limit or '':>7}"
         f"{'' if good else '  FAILED'}"
     )
     return good
@@ -118,7 +128,7 @@ def main(commits: int, home: Path | None) -> None:
         Cluster(Path(scratch), str(servers.database_url)) as cluster,
     ):
         size, server = prepare(cluster, commits), Server(cluster)
-        print(f"{f'{size:,} commits':<36}   median  slowest  limit (ms)")
+        print(f"{f'{size:,} commits':<36}   median  slowest      CPU  limit (ms)")
         results = [measure(server, case) for case in cases(size, random.Random(1))]
     print(f"Load average: {os.getloadavg()[0]:.1f}")
     sys.exit(not all(results))
