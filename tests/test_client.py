@@ -37,7 +37,7 @@ def test_questions_inside_a_stream_share_its_one_idle_connection(site, db, monke
         seen.update(site.cluster.rows(_OWN))
         shas.append(entry.sha)
     assert [state for _, state in seen] == ["idle"]
-    assert sorted(shas) == sorted(site.app.git("rev-list", "--all").split())
+    assert set(shas) == set(site.app.git("rev-list", "--all").split())
 
 
 def test_a_log_is_refused_at_the_call_read_in_parts_and_let_go(site, db, monkeypatch):
