@@ -123,13 +123,14 @@ def test_a_failed_range_is_mended_with_its_commit(pipeline, host, repo, url):
     eventually(lambda: pipeline.failures() == [])
 
 
-def test_a_servers_time_limit_does_not_cancel_a_slow_store_for_ever(cluster, repo, url):
+@pytest.mark.parametrize("limit", ["statement_timeout", "transaction_timeout"])
+def test_a_servers_time_limit_does_not_cancel_a_slow_store_for_ever(cluster, repo, url, limit):
     cluster.rows("""
         CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql
             AS 'BEGIN PERFORM pg_sleep(2.5); RETURN NULL; END';
         CREATE TRIGGER slow AFTER INSERT ON ingest.commits EXECUTE FUNCTION slow();
     """)
-    cluster.env["PGOPTIONS"] = "-c statement_timeout=2s"
+    cluster.env["PGOPTIONS"] = f"-c {limit}=2s"
     assert "1 new" in cluster.run("ingest", f"{url}/+/{repo.commit()}").stdout
 
 

@@ -47,7 +47,9 @@ _PIPELINE_SESSION = """
 SET plan_cache_mode = force_custom_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;
 SET enable_mergejoin = off; SET enable_hashjoin = off; SET enable_material = off;
 SET max_parallel_workers_per_gather = 0; SET synchronous_commit = off;
-SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET lock_timeout = '{}s'
+SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET lock_timeout = '{}s';
+SELECT set_config('transaction_timeout', '0', false)
+WHERE current_setting('server_version_num')::int >= 170000
 """
 
 
