@@ -146,6 +146,13 @@ def test_a_refusal_is_told_and_only_a_person_asks_again(crawl, pipeline, host, r
     assert crawl() == ("One", ["file"])
 
 
+def test_a_host_that_closes_just_then_does_not_fail_the_finished_crawl(crawl, host, repo):
+    repo.commit(files=naming("One"))
+    host.inject(faults.Status(403), lambda request: any(map(asks, [*host.requests, request])), None)
+    assert crawl() == ("Wren Writer", ["file"])
+    assert asks(host.requests[-1])
+
+
 def test_one_past_the_limit_is_a_note(crawl, pipeline, repo):
     repo.commit(files={".mailmap": "#" * (limits.MAILMAP_BYTES + 10)})
     assert crawl()[0] == "Wren Writer"

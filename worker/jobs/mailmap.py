@@ -35,6 +35,7 @@ class ParsedMailmap(Parsed):
 
 class MailmapKind(Kind[MailmapState, Fetched, ParsedMailmap]):
     name, state, parsed = "mailmap", MailmapState, ParsedMailmap
+    reports_refusals = True
 
     def on_crawled(self, job: Job[Any], default_tip: str, batch: Batch) -> None:
         old = mailmaps.source(batch.tx, job.repository_id)
