@@ -56,7 +56,8 @@ def main(folder: Path) -> None:
             print(f"  {path}: {len(listed)} commits, as in Git; {credited} with their roll")
 
         with measured(host) as figures:
-            cluster.run("ingest", urls["angle"])
+            if cluster.start("ingest", urls["angle"]).popen.wait():
+                sys.exit("ANGLE could not be crawled.")
         print(f"ingest angle: {figures}\ncarried {FIX}")
         answer = twice(cluster, host, "carried", FIX, "--in", urls["angle"], "--json")
         if [(roll["sha"][:10], roll["added"]) for roll in answer["rolls"]] != ROLLS:

@@ -103,19 +103,24 @@ def expected_rows(top: Project, old: str, new: str, prefix="", scope="all") -> C
         for removed, span in ((False, (start, pin.sha)), (True, (pin.sha, start))):
             for sha in project.between(*span):
                 rows[project.url, sha, prefix + path, rolls.get((sha, removed)), removed] += 1
-        has_deps = any(other.source == "DEPS" for other in top.pins[new].values())
-        follows_gitlinks = pin.source == "manifest" or not has_deps
-        if pin.recursed or follows_gitlinks:
-            deeper = "all" if pin.recursed else "gitlinks"
-            rows += expected_rows(project, start, pin.sha, f"{prefix}{path}/", deeper)
+        deeper = _scope_below(top, new, pin)
+        rows += expected_rows(project, start, pin.sha, f"{prefix}{path}/", deeper)
     return rows
+
+
+def _scope_below(top: Project, sha: str, pin: Pin) -> str | None:
+    """Which source of the dependency's own pins counts."""
+    has_deps = any(other.source == "DEPS" for other in top.pins[sha].values())
+    if pin.recursed:
+        return "all"
+    return "gitlink" if pin.source == "manifest" or not has_deps else None
 
 
 def _by_project(top: Project, sha: str | None, scope="all") -> dict[Project, tuple[str, Pin]]:
     return {
         pin.project: (path, pin)
         for path, pin in top.pins[sha].items()
-        if scope == "all" or pin.source == "gitlink"
+        if scope in ("all", pin.source)
     }
 
 
@@ -128,6 +133,20 @@ def _rolls(top: Project, old: str, new: str, project: Project) -> dict[tuple[str
             rolls |= {(sha, False): roll for sha in project.between(was, now)}
             rolls |= {(sha, True): roll for sha in project.between(now, was)}
     return rolls
+
+
+def request_budget(top: Project, old: str, new: str, scope="all") -> int:
+    """4 for each dependency that moved, 8 if it ever went back or sideways, and 1 for a merge."""
+    both_sides = top.between(old, new) + top.between(new, old)
+    budget = sum(len(top.parents[sha]) > 1 for sha in both_sides)
+    before, after = (_by_project(top, sha, scope) for sha in (old, new))
+    for project in before.keys() & after.keys():
+        start, pin = before[project][1].sha, after[project][1]
+        if start != pin.sha:
+            lost = any(removed for _, removed in _rolls(top, old, new, project))
+            budget += 8 if lost or project.between(pin.sha, start) else 4
+            budget += request_budget(project, start, pin.sha, _scope_below(top, new, pin))
+    return budget
 
 
 def expected_changes(top: Project, shas: list[str]) -> set[tuple]:

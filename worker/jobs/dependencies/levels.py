@@ -34,6 +34,25 @@ _OPENED = """
 SELECT added, removed, stray
 FROM ingest.opened_dependency(%(repository)s, %(old)s, %(new)s, %(history)s::jsonb)
 """
+_PINS_ANY = """
+SELECT true FROM unnest(%(shas)s::text[]) sha,
+    ingest.pin_differences(NULL, ingest.pins_at(%(here)s, sha), %(scope)s) LIMIT 1
+"""
+# A roll starts from its parent. One that brings a dependency back also starts from where that was
+# last seen, since a range may span the time that it was away.
+_ROLLS = """
+SELECT DISTINCT c.parents[1], m.sha FROM ingest.pin_moves m, LATERAL (
+    SELECT m.sha
+    UNION ALL
+    (SELECT dropped.sha FROM ingest.pin_moves dropped JOIN ingest.commits USING (sha)
+     WHERE m.old_revision IS NULL AND dropped.new_revision IS NULL AND dropped.url = m.url
+       AND dropped.repository_id = m.repository_id
+       AND committed_at <= (SELECT committed_at FROM ingest.commits WHERE sha = m.sha)
+     ORDER BY committed_at DESC LIMIT 1)) start, ingest.commits c
+WHERE m.repository_id = %(here)s AND m.sha = ANY (%(shas)s::text[])
+  AND c.sha = start.sha AND c.parents <> '{}'
+ORDER BY 1, 2
+"""
 _MAY_MOVE = "SELECT ingest.may_move_gitlinks(%(shas)s::text[])"
 
 
@@ -87,6 +106,14 @@ def dependency_jobs(
             )
             child.options = asker.job.options
             jobs[f"dependency {move['path']} {child.revision}"] = child
+    return jobs
+
+
+def roll_jobs(asker: Asker, level: Level, shas: Collection[str]) -> Requests:
+    """For each of these commits by itself, once their moves are stored."""
+    jobs: Requests = {}
+    for start, roll in asker.tx.rows(_ROLLS, here=level.above[-1], shas=as_array(shas)):
+        jobs |= dependency_jobs(asker, level, start, roll, [roll])
     return jobs
 
 
@@ -179,7 +206,11 @@ class _Dependency:
         if only_gitlinks and not self._tx.value(_MAY_MOVE, shas=as_array(added + removed)):
             return
         read_pins(asker, self._url, [old, new], added + removed)
-        if moved_urls(asker, level, old, new):
+        ends = {"here": level.above[-1], "shas": as_array([old, new]), "scope": level.scope}
+        every_roll = level.thorough and self._tx.value(_PINS_ANY, **ends)
+        if every_roll or moved_urls(asker, level, old, new):
             with suppress(Unavailable):  # which costs only the credit for some commits
                 read_moves(asker, self._url, added)
         asker.send(dependency_jobs(asker, level, old, new, added))
+        if every_roll:
+            asker.send(roll_jobs(asker, level, added))

@@ -4,8 +4,8 @@ from worker import limits
 from worker.db.connection import Transaction, as_array
 from worker.jobs.batch import Batch
 from worker.jobs.crawl import refs
-from worker.jobs.dependencies.asking import Asker, AskingState, Pending, Requests, Unavailable
-from worker.jobs.dependencies.levels import Level, dependency_jobs
+from worker.jobs.dependencies.asking import Asker, AskingState, Pending, Unavailable
+from worker.jobs.dependencies.levels import Level, dependency_jobs, roll_jobs
 from worker.jobs.dependencies.reading import read_moves, read_pins
 from worker.jobs.kind import KINDS, Fetched, Kind, Parsed, typed
 from worker.ledger import changes
@@ -149,14 +149,11 @@ def _open_branch(asker: Asker, state: RollsState, tip: str) -> None:
         read_pins(asker, url, [bottom, tip], members)
         read_moves(asker, url, members)
         # One range for each dependency brings what its many rolls would each have asked for.
-        asker.send(dependency_jobs(asker, level, bottom, tip, []))
+        asker.send(dependency_jobs(asker, Level(level.above), bottom, tip, []))
         state.is_read = True
     moved = set(tx.column(_MOVED, **own, shas=as_array(sha for sha, _ in line)))
     rolls = [place for place, (sha, parent) in enumerate(line) if parent and sha in moved]
-    jobs: Requests = {}
-    for sha, parent in (line[place] for place in rolls[:_ROLLS_AT_ONCE]):
-        jobs |= dependency_jobs(asker, level, parent, sha, [sha])
-    asker.send(jobs)
+    asker.send(roll_jobs(asker, level, [line[place][0] for place in rolls[:_ROLLS_AT_ONCE]]))
     done = line[: rolls[_ROLLS_AT_ONCE]] if len(rolls) > _ROLLS_AT_ONCE else line
     tx.run(_MARK, **own, shas=as_array(sha for sha, _ in done))
     state.asked.clear()
