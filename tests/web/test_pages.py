@@ -6,7 +6,7 @@ from urllib.parse import urlencode, urljoin
 import pytest
 
 from tests.support.gitiles import GitRepository
-from tests.support.histories import odd_repository
+from tests.support.histories import GITLINK, odd_repository
 from tests.web.programs import document, text_of
 from worker.query.log import Entry
 from worker.web.pages import log, plot
@@ -106,6 +106,15 @@ def test_text_with_several_meanings_lists_them_all(site, repo):
     _, page = ask(site, "7654321")
     assert [item[:10] for item in items(page, "commits")] == [by_position[:10]]
     assert [item[:10] for item in items(page, "bug")] == [by_bug[:10]]
+
+
+def test_a_stored_range_whose_rolls_are_unread_says_so(site, repo):
+    old, new = (repo.commit(files={"unread": (GITLINK, pin * 40)}) for pin in "cd")
+    site.cluster.ingest(url := site.host.add("unread", GitRepository(repo)))
+    _, page = ask(site, f"{url}/+log/{old}..{new}")
+    notice = text_of(part(page, "dependencies"))
+    assert notice.startswith("Its rolls are not opened yet")
+    assert f"gitiles-ingest log {url}/+log/{old}..{new} --deps" in notice
 
 
 def test_the_oddest_commits_have_a_page_and_an_answer(site, tmp_path):
