@@ -91,7 +91,10 @@ class Checks:
             most = 1 + bool(world.public.time_zone) + 2 * (sha in self._completed)
             assert (entries or 0) <= most, f"{sha} is doubled"
             assert not whole or self._files.setdefault(sha, files) == files, f"{sha} was partial"
-        for job, state in world.rows(_STATES, list(self.promises)):
+        self.follow_promises()
+
+    def follow_promises(self):
+        for job, state in self.world.rows(_STATES, list(self.promises)):
             assert state is not None, f"job {job} is lost"
             if state != "pending":
                 self._settle(self.promises.pop(job), done=state == "done")

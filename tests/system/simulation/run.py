@@ -32,6 +32,7 @@ class Run:
         self.superproject = None  # made when it is first asked for
 
     def step(self):
+        self.checks.follow_promises()  # in another step, a job may have ended, and be pruned now
         (chosen,) = self.world.chance.choices(list(actions.ACTIONS), list(actions.ACTIONS.values()))
         self.world.trace.append(f"{chosen.__name__} {self.world.rows(_JOBS)[0]}")
         chosen(self)
