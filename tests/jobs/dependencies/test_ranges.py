@@ -77,17 +77,20 @@ def test_each_dependency_that_cannot_be_opened_costs_only_itself(pipeline, host,
     host.inject(faults.Status(401), lambda r: r.path.startswith("/closed/"), times=None)
     code = f"' + open('{tmp_path}/ran', 'w').name + '"
     same = {"branch": good.at(g[0], "DEPS", url=f"{host.url}/branch", revision="main")}
+    same["nowhere"] = good.at("1" * 40, url="../nowhere")
     old = top.commit(
         same | {"good": good.at(g[0], "DEPS"), "forked": forked.at(f), "closed": closed.at(c[0])}
     )
     moved = {"good": good.at(g[1], "DEPS"), "forked": forked.at(only_in_fork)}
+    moved["nowhere"] = good.at("2" * 40, url="../nowhere")
     between = top.commit(moved | {"closed": closed.at(c[1]), "new": project("new").at(f)})
     text = top.repo.git("show", f"{between}:DEPS").replace("{", f"{{'src/code': '{code}', ", 1)
     new = top.commit(files={"DEPS": text})
 
     problems, credits = opened(pipeline, top, old, new)
     assert credits == {g[1]: between}
-    assert problems.keys() == {"branch", "forked", "closed", "new", "code"}
+    assert problems.keys() == {"branch", "forked", "closed", "new", "code", "nowhere"}
+    assert "no such repository" in problems["nowhere"] and "fork" not in problems["nowhere"]
     assert "the branch main" in problems["branch"]
     assert "only a fork has" in problems["forked"]
     assert "credentials" in problems["closed"]

@@ -151,6 +151,7 @@ def _open_branch(asker: Asker, state: RollsState, tip: str) -> None:
         # One range for each dependency brings what its many rolls would each have asked for.
         asker.send(dependency_jobs(asker, Level(level.above), bottom, tip, []))
         state.is_read = True
+        state.asked.clear()  # a single roll has the same range, and needs more of it
     moved = set(tx.column(_MOVED, **own, shas=as_array(sha for sha, _ in line)))
     rolls = [place for place, (sha, parent) in enumerate(line) if parent and sha in moved]
     asker.send(roll_jobs(asker, level, [line[place][0] for place in rolls[:_ROLLS_AT_ONCE]]))

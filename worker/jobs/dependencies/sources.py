@@ -15,6 +15,7 @@ from worker.errors import (
 from worker.formats import pins
 from worker.formats.bodies import from_base64
 from worker.formats.pins import Layout, PinFile, Version
+from worker.gitiles.answers import UNKNOWN_REPOSITORY
 from worker.jobs import revisions
 from worker.jobs.batch import Batch
 from worker.jobs.kind import Fetched, Fetching, Kind, Parsed, State
@@ -105,6 +106,8 @@ def _cause(job: Source, error: IngestError) -> str:
         return f"{job.progress.path or 'the tree'} of {job.url} at {revision[:10]}: {error}"
     if not isinstance(error, NotFoundError):
         return str(error)
+    if error.reason in UNKNOWN_REPOSITORY:
+        return f"{job.url}: {error}"
     return (
         f"{job.url} did not give {revision}, which perhaps only a fork has; ingest it from there, "
         f"or name that fork as a mirror. {error}"
