@@ -232,12 +232,23 @@ def test_main_reaches_every_generated_commit(count):
     assert source.ancestry([source.tip]) == set(source.shas)
 
 
+def test_a_range_from_main_visits_main_down_to_the_tips_date(host, repo):
+    side = repo.commit(parents=[repo.commit()], branch="side")
+    repo.commits(50)
+    host.add("r", GitRepository(repo))
+    for revision in (f"main..{side}", side):
+        get(host, f"/r/+log/{revision}?format=JSON")
+    assert [request.visited for request in host.requests] == [52, 2]
+
+
 def test_generated_pages_equal_those_of_a_real_walk():
     source = Generated(104)
     near_merges = [*source.shas[:8], *source.shas[52:58], source.shas[-1]]
     for walk in (Walk(tip, old) for tip in near_merges for old in [None, *near_merges]):
         for start in [None, *near_merges]:
-            assert source.page(walk, start, 3) == Source.page(source, walk, start, 3)
+            walked = Source.page(source, walk, start, 3)
+            # Worked out and not walked, its count of visits is only near.
+            assert source.page(walk, start, 3)._replace(visited=walked.visited) == walked
 
 
 @pytest.mark.parametrize("query", ["n=1", "n=16", "n=500", "n=70&name-status=1"])
