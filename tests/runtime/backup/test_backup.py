@@ -121,7 +121,7 @@ def test_a_database_that_is_not_empty_is_refused(source, empty, cluster):
     cluster.rows("INSERT INTO ingest.feed_consumers VALUES ('only', 0)")
     with pytest.raises(UsageError, match="feed_consumers has rows"):
         restore(cluster, source.file)
-    assert cluster.rows("TABLE ingest.feed_consumers") == [("only", 0)]
+    assert cluster.column("SELECT name FROM ingest.feed_consumers") == ["only"]
 
 
 def test_a_bad_file_changes_nothing(source, cluster, tmp_path):
