@@ -15,13 +15,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-from tests.test_limits import GIGABYTE, Flood, inflating_to, long_message, wide_commit
 
 from tests.support.cluster import Cluster, Process
 from tests.support.gitiles import Generated, Gitiles, GitRepository, faults
 from tests.support.gitiles.source import Source
 from tests.support.histories import Repo
 from tests.support.postgres import running_postgres
+from tests.system.test_limits import GIGABYTE, Flood, inflating_to, long_message, wide_commit
 
 _SAMPLE_SECONDS = 0.1
 _FILES = "SELECT count(*) FROM git.file_changes"

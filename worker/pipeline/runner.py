@@ -71,7 +71,7 @@ class Runner:
         except (*OUTAGES, redis.RedisError) as error:
             log.warning("outage", stage=stage, error=brief(str(error)))
         except changes.LeaseLostError:
-            log.warning("lease lost: another worker has the job", stage=stage)
+            log.warning("lease lost: the job was cancelled, or another worker has it", stage=stage)
 
     def run_batch(self, stage: Stage, *, call_for_help: bool) -> bool:
         with self._lease.claim() as claim:

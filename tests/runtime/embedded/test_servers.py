@@ -25,7 +25,7 @@ as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 PRELUDE = """
 import os, sys
 from pathlib import Path
-from worker.embedded import Servers
+from worker.runtime.embedded import Servers
 servers = Servers(Path(sys.argv[1]))
 """
 HOLD = """
