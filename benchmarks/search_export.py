@@ -104,10 +104,9 @@ def main(commits: int, home: Path | None, format_: str) -> None:
     with tempfile.TemporaryDirectory() as scratch, Servers(home or Path(scratch)).use() as servers:
         url = str(servers.database_url)
         settings = Settings.from_environment({f"{PREFIX}DATABASE_URL": url})
-        with (
-            closing(Database(settings)) as database,
-            psycopg.connect(url, autocommit=True, prepare_threshold=None) as connection,
-        ):
+        with closing(Database(settings)) as database, database.statements() as tx:
+            connection = tx.driver
+            connection.prepare_threshold = None
             schema.migrate(database)
             if not connection.execute("SELECT 1 FROM git.repositories").fetchone():
                 load_with_prose(connection, commits // 5000 * 5000)
@@ -117,7 +116,7 @@ def main(commits: int, home: Path | None, format_: str) -> None:
             [(size,)] = connection.execute("SELECT count(*) FROM git.commits")
             warm(connection)
             print(f"{f'{size:,} commits':<28}   rows   median  slowest  limit (ms)")
-            results = [measure(connection, case) for case in searches(random.Random(1))]
+            results = [measure(tx, case) for case in searches(random.Random(1))]
         files = ("--view=commits", "--view=file_changes")
         results.append(export(url, size, "commits and files", f"--format={format_}", *files))
         results.append(export(url, size, "every view", f"--format={format_}"))
