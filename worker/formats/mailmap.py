@@ -1,6 +1,5 @@
 """Git's mailmap, read as Git reads it."""
 
-import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 from worker import limits
 from worker.errors import GarbledError
 from worker.formats.bodies import from_base64
-from worker.formats.values import decode_text, without_nul
+from worker.formats.values import blob_id, decode_text, without_nul
 from worker.records import MailmapEntry
 
 _LINE = re.compile(r"([^<]*+)<([^>]++)>(?:([^<]*+)<([^>]*+)>)?")
@@ -33,10 +32,10 @@ def read(lines: Iterable[str]) -> Mailmap:
     return mailmap
 
 
-def from_host(body: bytes, blob_id: str) -> list[MailmapEntry]:
+def from_host(body: bytes, expected_id: str) -> list[MailmapEntry]:
     """A line that is not UTF-8 is decoded as the host decodes such a name in a commit."""
     data = from_base64(body)
-    if hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest() != blob_id:
+    if blob_id(data) != expected_id:
         raise GarbledError("The file does not hash to its ID: it is cut off. Try again.")
     return read(map(decode_text, data.split(b"\n"))).entries
 

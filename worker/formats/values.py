@@ -1,5 +1,6 @@
 """IDs and text, in the form that the records promise."""
 
+import hashlib
 import re
 from binascii import a2b_hex
 
@@ -17,6 +18,10 @@ def object_id(text: str, field: str) -> str:
     if len(sha) != 40:
         raise ValueError(f"{field} is not an ID of 40 hex digits")
     return sha
+
+
+def blob_id(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
 
 
 def without_nul(text: str) -> str:

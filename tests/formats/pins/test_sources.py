@@ -5,8 +5,9 @@ import subprocess
 import pytest
 
 from worker import limits
-from worker.formats.pins import Change, Layout, Unread, blob_id, pin_file, pin_set, versions
+from worker.formats.pins import Change, Layout, Unread, pin_file, pin_set, versions
 from worker.formats.pins.layouts import GITLINK, SYMLINK
+from worker.formats.values import blob_id
 
 URL = "https://git.example.org/team/top"
 A, B = "a" * 40, "b" * 40

@@ -121,7 +121,7 @@ def test_a_dependency_is_asked_for_at_its_new_url(pipeline, host, project):
     assert opened(pipeline, top, old, new) == ({}, {shas[1]: new})
 
 
-def test_tags_are_resolved_and_one_that_moved_nothing_is_no_row(pipeline, project):
+def test_tags_are_resolved_and_one_that_moved_nothing_is_no_row(pipeline, host, project):
     top, lib, still = project("top"), project("lib"), project("still")
     shas, same, ends = lib.commits(3), still.commit(), []
     for number, sha in enumerate(shas):
@@ -133,6 +133,8 @@ def test_tags_are_resolved_and_one_that_moved_nothing_is_no_row(pipeline, projec
         {},
         dict(zip(shas[1:], ends[1:], strict=True)),
     )
+    assert len(asked(host, lib)) <= 5  # three tags, the range and its files
+    assert len(asked(host, still)) == 2
     assert (ends[2], "lib", shas[1], shas[2], "manifest") in pipeline.rows(CHANGES, top.url)
 
 

@@ -1,6 +1,6 @@
 """What a commit pins: gitlinks, a gclient DEPS file, and a repo manifest."""
 
-from worker.formats.pins.files import TOO_LARGE, blob_id, pin_file
+from worker.formats.pins.files import TOO_LARGE, pin_file
 from worker.formats.pins.layouts import Change, Layout, tree
 from worker.formats.pins.merging import Unread, Version, pin_set, versions
 from worker.formats.pins.records import Pin, PinFile, PinSet
@@ -14,7 +14,6 @@ __all__ = [
     "PinSet",
     "Unread",
     "Version",
-    "blob_id",
     "pin_file",
     "pin_set",
     "tree",

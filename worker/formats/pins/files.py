@@ -1,7 +1,5 @@
 """One version of a pin file, from its bytes. Any bytes give a record."""
 
-import hashlib
-
 from worker import limits
 from worker.formats.pins.gclient import deps
 from worker.formats.pins.gitmodules import gitmodules
@@ -13,10 +11,6 @@ from worker.text import as_text
 TOO_LARGE = PinFile(
     problem=f"is larger than the limit of {limits.PIN_FILE_BYTES // limits.MIB} MiB"
 )
-
-
-def blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
 
 
 def syntax_of(path: str, *, is_link: bool = False) -> str:

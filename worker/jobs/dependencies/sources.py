@@ -15,6 +15,7 @@ from worker.errors import (
 from worker.formats import pins
 from worker.formats.bodies import from_base64
 from worker.formats.pins import Layout, PinFile, Version
+from worker.formats.values import blob_id
 from worker.gitiles.answers import UNKNOWN_REPOSITORY
 from worker.jobs import revisions
 from worker.jobs.batch import Batch
@@ -67,7 +68,7 @@ class PinSourceKind(Kind[SourceState, Fetched, ParsedSource]):
             layout = pins.tree(fetched.main.read(), recursive=asked.what == "tree")
             return ParsedSource(layout=layout)
         content = from_base64(fetched.main.read())
-        if pins.blob_id(content) != asked.version.blob:
+        if blob_id(content) != asked.version.blob:
             raise GarbledError(f"{asked.path} does not hash to its ID: it is cut off. Try again.")
         return ParsedSource(file=pins.pin_file(asked.version.syntax, content))
 
