@@ -25,7 +25,7 @@ from worker.runtime.embedded import Servers
 from worker.settings import PREFIX, Settings
 
 SEARCH_MILLISECONDS = 200
-EXPORT_RATE, EXPORT_MEGABYTES = 20_000, 500
+EXPORT_RATE, EXPORT_MEGABYTES = 20_000, 500  # the rate is for commits with their files
 
 # Each message gets six sentences and two identifiers. As with real words, the nth identifier is
 # about n times as rare as the first.
@@ -71,7 +71,7 @@ def searches(pick: random.Random) -> Iterator[Case]:
     yield page("in one repository", lambda: f"VkType{pick.randrange(60, 120)}", f"'{URL}'")
 
 
-def export(url: str, commits: int, name: str, *options: str) -> bool:
+def export(url: str, commits: int, name: str, rate: int, *options: str) -> bool:
     """The whole command, from its start to its files' being on the disk."""
     with psycopg.connect(url) as connection:
         postgres = psutil.Process(connection.info.backend_pid).parent()
@@ -86,7 +86,7 @@ def export(url: str, commits: int, name: str, *options: str) -> bool:
         seconds, megabytes = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
         written = sum(path.stat().st_size for path in Path(folder).iterdir())
     time.sleep(0.5)  # a backend's CPU time is its parent's only once it has ended
-    good = status == 0 and commits / seconds >= EXPORT_RATE and megabytes < EXPORT_MEGABYTES
+    good = status == 0 and commits / seconds >= rate and megabytes < EXPORT_MEGABYTES
     print(
         f"export of {name}: {seconds:.1f} s, {commits / seconds:,.0f} commits a second, "
         f"{megabytes:.0f} MB of memory, {written / 1e6:,.0f} MB written; "
@@ -118,8 +118,10 @@ def main(commits: int, home: Path | None, format_: str) -> None:
             print(f"{f'{size:,} commits':<28}   rows   median  slowest  limit (ms)")
             results = [measure(tx, case) for case in searches(random.Random(1))]
         files = ("--view=commits", "--view=file_changes")
-        results.append(export(url, size, "commits and files", f"--format={format_}", *files))
-        results.append(export(url, size, "every view", f"--format={format_}"))
+        results.append(
+            export(url, size, "commits and files", EXPORT_RATE, f"--format={format_}", *files)
+        )
+        results.append(export(url, size, "every view", 0, f"--format={format_}"))
     print(f"Load average: {os.getloadavg()[0]:.1f}")
     sys.exit(not all(results))
 

@@ -18,6 +18,12 @@ from tests.support.quick import (  # noqa: E402, F401
 from tests.web.site import running_site  # noqa: E402
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a lease or a retry."""
+    return (os.cpu_count() or 1) + 1
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with running_postgres() as server:

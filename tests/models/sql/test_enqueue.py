@@ -68,6 +68,7 @@ def test_a_url_names_the_same_repository_as_on_the_command_line(draft):
         "/" + "b" * 1100,
     ]
     others = sorted(hosts._OTHER_SITES | hosts._SHORT_LINKS | {"go-review.googlesource.com"})
+    others += ["crbug.com", "anglebug.com", "issues.chromium.org", "fxbug.dev", "pwrev.dev"]
     for text in (
         *(f"{origin}/repo" for origin in origins),
         *(f"https://example.org{path}" for path in paths),
