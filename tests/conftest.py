@@ -10,7 +10,7 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.gitiles import Gitiles, iree  # noqa: E402
 from tests.support.histories import Repo  # noqa: E402
 from tests.support.postgres import running_postgres  # noqa: E402
-from tests.support.quick import (  # noqa: E402, F401
+from tests.support.selection import (  # noqa: E402, F401
     pytest_addoption,
     pytest_collection_modifyitems,
     pytest_configure,

@@ -76,6 +76,7 @@ def test_two_ingests_share_a_new_home_and_the_last_stops_the_servers(user, host,
     assert not left_behind(user)
 
 
+@pytest.mark.slow
 def test_kept_servers_serve_other_programs_until_they_are_stopped(user):
     assert "db start" in user.run("db", "url", status=1).stderr
     url = user.run("db", "start").stdout
