@@ -133,6 +133,9 @@ class MergeChange(Base):
 
 class Ref(Base):
     __tablename__ = "refs"
+    __table_args__ = (
+        Index("refs_incomplete", "repository_id", postgresql_where=text("NOT history_complete")),
+    )
 
     repository_id: Mapped[RepositoryKey]
     name: Mapped[Bytewise] = mapped_column(primary_key=True)

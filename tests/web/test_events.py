@@ -104,6 +104,16 @@ def test_the_crawl_has_the_options_of_its_watch(server):
     assert server.cluster.column("SELECT options FROM ingest.jobs") == [options]
 
 
+def test_a_crawl_of_pushed_refs_gathers_names_and_does_not_stand_in_for_a_whole_one(server):
+    watch(server.cluster, APP)
+    for ref in ("refs/tags/v1", "refs/heads/main", "refs/tags/v1"):
+        server.event(ref_updated("team/app", ref))
+    server.event(DROPPED)
+    server.event(ref_updated("team/app", "refs/tags/v2"))
+    pushed = server.cluster.column("SELECT progress -> 'pushed' FROM ingest.jobs ORDER BY id")
+    assert pushed == [["refs/heads/main", "refs/tags/v1"], []]
+
+
 def test_dropped_output_checks_every_watch_once_however_often_it_comes(server):
     watch(server.cluster, APP)
     watch(server.cluster, "https://mirror.example", all_repos=True)

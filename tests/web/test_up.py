@@ -13,7 +13,15 @@ from tests.support.cluster import PATIENCE, eventually
 from tests.support.gitiles import GitRepository
 from tests.support.gitiles.faults import Fault
 from tests.support.histories import git_facts
-from tests.web.client import ZERO, Server, ref_updated, settle, stored_refs, watch
+from tests.web.client import (
+    ZERO,
+    Server,
+    batch_ref_updated,
+    ref_updated,
+    settle,
+    stored_refs,
+    watch,
+)
 from worker.runtime.embedded import Servers, programs
 
 
@@ -80,6 +88,49 @@ def test_an_event_that_comes_during_a_crawl_is_not_lost(up, url, repo, host, ste
     assert held.made.wait(PATIENCE)
     up.event(ref_updated("app", new=repo.commit()))
     held.released.set()
+    assert_current(up.cluster, url, repo)
+
+
+def test_a_push_asks_for_its_own_refs_alone(up, url, repo, host):
+    repo.tag("v1", repo.commit("Tagged"))
+    host.requests.clear()
+    up.event(ref_updated("app"))
+    up.cluster.wait_until_idle()
+    assert [request.path.split("/")[2] for request in host.requests] == ["+refs", "+log", "+log"]
+    assert list(stored_refs(up.cluster, url)) == ["refs/heads/main"]
+    up.event(ref_updated("app", "refs/tags/v1"))
+    assert_current(up.cluster, url, repo)
+    repo.git("tag", "--delete", "v1")
+    up.event(ref_updated("app", "refs/tags/v1", new=ZERO))
+    assert_current(up.cluster, url, repo)
+    listed = {request.path for request in host.requests if "+refs" in request.path}
+    assert listed == {"/app/+refs/heads/main", "/app/+refs/tags/v1"}
+
+
+@pytest.mark.parametrize(
+    "refs", [[f"refs/tags/v{n}" for n in range(5)], ["refs/tags/v*"], ["refs/tags/../../x"]]
+)
+def test_many_refs_or_odd_names_are_listed_in_the_usual_way(up, url, repo, host, refs):
+    repo.tag("v1", repo.commit(f"Tagged as {refs}"))
+    host.requests.clear()
+    up.event(batch_ref_updated("app", *refs))
+    assert_current(up.cluster, url, repo)
+    listed = [request.path for request in host.requests if "+refs" in request.path]
+    assert listed == ["/app/+refs/heads", "/app/+refs/tags"]
+
+
+def test_a_renamed_default_branch_is_found_from_the_old_ones_event(up, url, repo):
+    repo.git("branch", "--move", "main", "trunk")
+    up.event(ref_updated("app", new=ZERO))
+    assert_current(up.cluster, url, repo)
+    default = "SELECT default_branch FROM git.repositories WHERE url = %s"
+    assert up.cluster.value(default, url) == "refs/heads/trunk"
+
+
+def test_a_push_after_a_crawl_with_other_options_lists_every_ref(up, url, repo):
+    repo.tag("v1", repo.commit("Tagged in between"))
+    up.cluster.ingest(url, refs=("main",))
+    up.event(ref_updated("app"))
     assert_current(up.cluster, url, repo)
 
 

@@ -66,9 +66,9 @@ def announce(tx: Transaction, pushes: Sequence[Push], host: str | None) -> list[
     # In one order, since each crawl takes its repository's lock.
     for watch in sorted(watches, key=lambda watch: watch.url):
         covered = Coverage(watch.options.refs)
-        places = [n for n, push in enumerate(pushes) if any(ref in covered for ref in push.refs)]
-        if places:
-            id_ = requests.hint(tx, watch.url, watch.options, events=len(places))
+        pushed = {ref for push in pushes for ref in push.refs if ref in covered}
+        if places := [place for place, push in enumerate(pushes) if push.refs & pushed]:
+            id_ = requests.hint(tx, watch.url, watch.options, pushed, events=len(places))
             for place in places:
                 jobs[place].append(id_)
     if any(jobs):

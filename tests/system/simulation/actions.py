@@ -9,11 +9,13 @@ from tests.system.simulation.checks import Promise
 from tests.system.simulation.world import UNIT, Crash, Worker
 from worker.control import failures, watches
 from worker.control.submit import submit
+from worker.jobs.crawl import requests
 from worker.ledger.job import Options
 from worker.query import submissions
 from worker.targets import parse_target
 
 ACTIONS = {}  # with their weights
+_NAMES = "--format=%(refname)"
 HOST_FAULTS = [
     *map(faults.Status, (400, 403, 404, 409, 429, 500, 502, 503)),
     *(faults.Html(), faults.CutOff(), faults.Truncated(), faults.Reset()),
@@ -244,3 +246,15 @@ def watch(run):
         if not watches.remove(tx, url):
             every = timedelta(seconds=60 * UNIT)
             watches.add(tx, url, pick_options(chance), all_repos=all_repos, schedule=every)
+
+
+@action(3)
+def event(run):
+    """For refs that may or may not have moved, after a crawl that it can build on or not."""
+    world, chance = run.world, run.world.chance
+    url, pusher = pick_repository(world)
+    names = ["refs/heads/main", "refs/heads/a", *pusher.repo.git("for-each-ref", _NAMES).split()]
+    pushed = chance.sample(names, chance.choice([1, 1, 2]))
+    with world.database.transaction() as tx:
+        id_ = requests.hint(tx, url, Options(), pushed, events=1)
+    run.checks.promises[id_] = Promise(url, set(), False)

@@ -1,7 +1,7 @@
 """Which refs a crawl covers, and reading them from the host."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
@@ -13,6 +13,7 @@ from worker.jobs.crawl.state import FetchedRefs
 
 HEADS, TAGS, CHANGES = "refs/heads", "refs/tags", "refs/changes"
 _WILDCARD = re.compile(r"[*?\[]")
+_PLAIN_NAME = re.compile(r"refs/[\w-]+(/\w[\w.-]*)+")
 
 
 class Coverage:
@@ -42,6 +43,11 @@ class Coverage:
         return sorted(p for p in found if not any(p.startswith(f"{wider}/") for wider in found))
 
 
+def are_plain(names: Collection[str]) -> bool:
+    """Whether each can stand for itself, in a glob and in a URL."""
+    return all(map(_PLAIN_NAME.fullmatch, names))
+
+
 def _prefix(glob: str) -> str:
     """The branches are listed whole, since that is how the default one is found."""
     if glob.startswith(f"{HEADS}/"):
@@ -57,6 +63,10 @@ def fetch(remote: Remote, covered: Coverage, *, is_first: bool) -> FetchedRefs:
     if is_first and not fetched.raws and read(fetched):  # no later crawl may come to mend a fluke
         fetched.raws = _head(remote)
     return fetched
+
+
+def fetch_named(remote: Remote, names: Sequence[str]) -> FetchedRefs:
+    return FetchedRefs(listings=[(name, remote.refs(name)) for name in names])
 
 
 def read(fetched: FetchedRefs) -> dict[str, str | None]:

@@ -1,6 +1,6 @@
 """A crawl's snapshot of the refs, each of which is published once its history is stored."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from worker.db.connection import Transaction, as_array, as_json
@@ -20,6 +20,8 @@ _USUAL = (f"{HEADS}/main", f"{HEADS}/master")
 _HERE = "repository_id = %(repository)s"
 
 _KNOWN = f"SELECT name, sha, history_complete FROM ingest.refs WHERE {_HERE}"
+_NAMED = f"{_KNOWN} AND name = ANY (%(names)s::text[])"
+_INCOMPLETE = f"SELECT name, sha FROM ingest.refs WHERE {_HERE} AND NOT history_complete"
 _PEELED = f"""
 SELECT object, sha FROM ingest.peeled WHERE {_HERE} AND (expires_at < now()) IS NOT TRUE
 """
@@ -79,8 +81,22 @@ WHERE id = %(repository)s
 """
 
 
-def known(tx: Transaction, repository_id: int) -> dict[str, Known]:
-    return {name: Known(*ref) for name, *ref in tx.rows(_KNOWN, repository=repository_id)}
+def known(
+    tx: Transaction, repository_id: int, names: Collection[str] | None = None
+) -> dict[str, Known]:
+    """All the stored refs, or those of these names."""
+    query = _KNOWN if names is None else _NAMED
+    rows = tx.rows(query, repository=repository_id, names=list(names or ()))
+    return {name: Known(*ref) for name, *ref in rows}
+
+
+def any_known(tx: Transaction, job: Crawl) -> bool:
+    return bool(tx.value(f"{_KNOWN} LIMIT 1", repository=job.repository_id))
+
+
+def default_branch(tx: Transaction, job: Crawl) -> str | None:
+    name: str | None = tx.value(_DEFAULT, repository=job.repository_id)
+    return name
 
 
 def peeled(tx: Transaction, repository_id: int) -> dict[str, str | None]:
@@ -94,7 +110,8 @@ def default_tip(tx: Transaction, repository_id: int) -> str | None:
 
 def coverage(job: Crawl) -> Coverage | None:
     """None for the history of an ID, which says nothing of any ref."""
-    return None if job.revision and not job.options.refs else Coverage(job.options.refs)
+    globs = job.progress.pushed or job.options.refs
+    return None if job.revision and not globs else Coverage(globs)
 
 
 def scope(tx: Transaction, job: Crawl) -> Scope:
@@ -114,12 +131,13 @@ def snapshot(
     None if the host is to be asked again first.
     """
     repository = job.repository_id
-    old, peels, covered = known(tx, repository), peeled(tx, repository), coverage(job) or ()
+    old = known(tx, repository, job.progress.pushed or None)
+    peels, covered = peeled(tx, repository), coverage(job) or ()
     # A ref that is listed with no ID stays as it was.
     new: dict[str, str | None] = {name: None for name in old.keys() - listed if name in covered}
     new |= {name: peels.get(id_, id_) for name, id_ in listed.items() if id_ and name in covered}
     moved = {name: sha for name, sha in new.items() if sha != _sha(old, name)}
-    current = tx.value(_DEFAULT, repository=repository)
+    current = default_branch(tx, job)
     default = _default_branch(current, listed, head)
 
     doubts = _going_back(tx, {name: (old[name].sha, moved[name]) for name in moved.keys() & old})
@@ -161,8 +179,8 @@ def peel(
 def open_tips(tx: Transaction, job: Crawl) -> set[str]:
     """The crawl's tips whose history is not known to be whole."""
     covered = coverage(job) or ()
-    refs = known(tx, job.repository_id).items()
-    tips = {name: ref.sha for name, ref in refs if not ref.complete and name in covered}
+    incomplete = tx.rows(_INCOMPLETE, repository=job.repository_id)
+    tips = {name: sha for name, sha in incomplete if name in covered}
     tips.update(tx.rows(_PENDING, repository=job.repository_id))
     return {sha for sha in (*tips.values(), job.progress.tip) if sha}
 
@@ -225,10 +243,10 @@ def _weigh(crawl: CrawlState, doubts: dict[str, str | None]) -> set[str] | None:
 
 def _move(tx: Transaction, job: Crawl, pending: Mapping[str, str | None]) -> None:
     repository = job.repository_id
-    old = known(tx, repository)
-    incomplete = {name: ref.sha for name, ref in old.items() if not ref.complete}
+    incomplete = dict(tx.rows(_INCOMPLETE, repository=repository))
     if not (pending or incomplete):
         return
+    old = known(tx, repository, pending)
     moves = [
         {"name": name, "old": _sha(old, name), "new": sha}
         for name, sha in sorted(pending.items())

@@ -1,11 +1,11 @@
 """Asking for crawls, and letting one at a time run in each repository."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from worker.db import patches, repositories
 from worker.db.connection import Transaction, as_json
-from worker.jobs.crawl.listings import Coverage
-from worker.jobs.crawl.state import Crawl, CrawlState
+from worker.jobs.crawl.listings import Coverage, are_plain
+from worker.jobs.crawl.state import Crawl
 from worker.jobs.kind import add_targets
 from worker.ledger import changes
 from worker.ledger.job import OPEN, NewJob, Options, Priority
@@ -13,6 +13,7 @@ from worker.targets import host_of
 
 _BURST_HINTS = 4  # Gerrit announces one merge up to three times
 _VAIN_HINTS = 8
+_MOST_PUSHED = 4  # refs to ask for by name, at a request each
 _QUIET = "interval '0.5 seconds'"
 _OWN_HINTS = "coalesce((progress ->> 'hints')::int, 0)"
 # A flood is waited out for longer than a trickle.
@@ -20,11 +21,16 @@ _HOLD_ENDS = f"created_at + make_interval(secs => least(4 + {_OWN_HINTS} / 10.0,
 
 # A crawl that has yet to ask for the refs will see all that a new one would.
 _UNSTARTED = f"""
-SELECT id FROM ingest.jobs
+FROM ingest.jobs
 WHERE {OPEN} AND repository_id = %(repository)s AND kind = 'crawl' AND revision = %(revision)s
   AND state <> 'running' AND stage = 'fetch' AND size = 0
   AND NOT progress ?| '{{step,looks}}' AND outcome IS NULL AND options = %(options)s::jsonb
-LIMIT 1
+"""
+_PUSHED = "coalesce(progress -> 'pushed', '[]')"
+_OF_ALL_REFS = f"SELECT id {_UNSTARTED} AND {_PUSHED} = '[]' LIMIT 1"
+# Locked, so that no worker starts it before it has been given the new names.
+_OF_PUSHED_REFS = f"""
+SELECT id, {_PUSHED} {_UNSTARTED} AND {_PUSHED} <> '[]' LIMIT 1 FOR UPDATE SKIP LOCKED
 """
 
 _COMMITS = "SELECT commits FROM ingest.repository_tallies WHERE repository_id = %(repository)s"
@@ -65,29 +71,23 @@ UPDATE ingest.repositories SET last_crawled_at = clock_timestamp() WHERE id = AN
 RETURNING id
 """
 _TURN = "SELECT crawl_job_id FROM ingest.repositories WHERE id = %(id)s FOR NO KEY UPDATE"
+# A crawl of pushed refs builds on the last one, if that succeeded with the same options.
 _TAKE_TURN = """
-UPDATE ingest.repositories SET crawl_job_id = %(job)s, crawled_with = NULL WHERE id = %(id)s
+UPDATE ingest.repositories SET crawl_job_id = %(job)s,
+    crawled_with = CASE WHEN crawled_with = %(builds_on)s::jsonb THEN crawled_with END
+WHERE id = %(id)s RETURNING crawled_with IS NOT NULL
 """
 _BUSY = f"SELECT {OPEN} FROM ingest.jobs WHERE id = %(job)s"
 
 
 def request(tx: Transaction, crawl: NewJob) -> int:
     """Its job ID. One that no command waits for joins a like crawl that has not started."""
-    if crawl.submission is None:
-        joined: int | None = tx.value(
-            _UNSTARTED,
-            repository=crawl.repository_id,
-            revision=crawl.revision,
-            options=as_json(crawl.options),
-        )
-        if joined:
-            return joined
-    crawl.commits = commits_held(tx, crawl.repository_id)
-    return add_targets(tx, [crawl])[0]
+    joined: int | None = None if crawl.submission else tx.value(_OF_ALL_REFS, **_likeness(crawl))
+    return joined or _add(tx, crawl)
 
 
-def hint(tx: Transaction, url: str, options: Options, events: int) -> int:
-    """As `request`, for pushes that so many events have announced."""
+def hint(tx: Transaction, url: str, options: Options, pushed: Collection[str], events: int) -> int:
+    """As `request`, for the refs that so many events have named."""
     crawl = NewJob(
         kind="crawl",
         repository_id=repositories.ensure(tx, [url])[url],
@@ -96,10 +96,26 @@ def hint(tx: Transaction, url: str, options: Options, events: int) -> int:
         options=options,
     )
     tx.run(_LOCK_HINTS, repository=crawl.repository_id)
-    id_ = request(tx, crawl)
+    id_: int | None = tx.value(_OF_ALL_REFS, **_likeness(crawl))
+    names: list[str] = []
+    if id_ is None:
+        id_, names = next(iter(tx.rows(_OF_PUSHED_REFS, **_likeness(crawl))), (None, []))
+        names = sorted({*names, *pushed})
+        names = names if len(names) <= _MOST_PUSHED and are_plain(names) else []
+        id_ = id_ or _add(tx, crawl)
     for hints, until in tx.rows(_HOLD, id=id_, repository=crawl.repository_id, events=events):
-        changes.reschedule(tx, id_, Priority.URGENT, until, CrawlState(hints=hints))
+        changes.reschedule(tx, id_, Priority.URGENT, until, {"hints": hints, "pushed": names})
     return id_
+
+
+def _likeness(crawl: NewJob) -> dict[str, object]:
+    options = as_json(crawl.options)
+    return {"repository": crawl.repository_id, "revision": crawl.revision, "options": options}
+
+
+def _add(tx: Transaction, crawl: NewJob) -> int:
+    crawl.commits = commits_held(tx, crawl.repository_id)
+    return add_targets(tx, [crawl])[0]
 
 
 def count_as_crawled(
@@ -123,5 +139,7 @@ def take_turn(tx: Transaction, job: Crawl) -> int | None:
     holder: int | None = tx.value(_TURN, id=job.repository_id)
     if holder not in (None, job.id) and tx.value(_BUSY, job=holder):
         return holder
-    tx.run(_TAKE_TURN, id=job.repository_id, job=job.id)
+    builds_on = as_json(job.options) if job.progress.pushed else None
+    if not tx.value(_TAKE_TURN, id=job.repository_id, job=job.id, builds_on=builds_on):
+        job.progress.pushed = []
     return None

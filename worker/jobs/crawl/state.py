@@ -8,6 +8,7 @@ from worker.ledger.job import Job
 
 class CrawlState(WalkState):
     hints: int = 0  # events that asked for this crawl
+    pushed: list[str] = []  # the only refs to look at, which those events named
     origin: str | None = None  # a tip that reaches the commit that this step is after
     tag: str | None = None
     default_branch: str | None = None

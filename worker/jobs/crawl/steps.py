@@ -115,6 +115,10 @@ class CrawlKind(Kind[CrawlState, FetchedRefs, ParsedCrawl]):
 
     def covers(self, later: Crawl, failure: Crawl) -> bool:
         """A full crawl that succeeds also covers those of some of its branches and tags."""
+        if pushed := set(later.progress.pushed):
+            if not (failure.progress.pushed and pushed.issuperset(failure.progress.pushed)):
+                return False
+            return later.options == failure.options
         new, old = ((job.options.refs, job.options.since) for job in (later, failure))
         is_full = new == ((), None) and later.error is None
         wider = is_full and not any(map(_OTHER_REFS.match, failure.options.refs))
@@ -128,7 +132,9 @@ def _fetch_refs(job: Crawl, fetching: Fetching) -> FetchedRefs | None:
             job.note = f"An earlier crawl of {job.url} had not ended, so that goes first."
             job.wait("fetch", blocked_by=holder)
             return None
-        known = refs.known(tx, job.repository_id)
+        default, is_first = refs.default_branch(tx, job), not refs.any_known(tx, job)
+    if fetched := _fetch_pushed(job, fetching.remote, default):
+        return fetched
     if job.revision:
         name, job.progress.tip = revisions.locate(fetching.remote, job.revision)
         if name != job.revision:
@@ -137,9 +143,18 @@ def _fetch_refs(job: Crawl, fetching: Fetching) -> FetchedRefs | None:
                 f"Give the whole log: {job.url}/+log/{name}"
             )
     covered = refs.coverage(job)
-    return (
-        listings.fetch(fetching.remote, covered, is_first=not known) if covered else FetchedRefs()
-    )
+    return listings.fetch(fetching.remote, covered, is_first=is_first) if covered else FetchedRefs()
+
+
+def _fetch_pushed(job: Crawl, remote: Remote, default: str | None) -> FetchedRefs | None:
+    """Only the refs that events named, unless the default branch has to be found anew."""
+    pushed = job.progress.pushed
+    if default or not any(name.startswith(f"{listings.HEADS}/") for name in pushed):
+        fetched = listings.fetch_named(remote, pushed)
+        if pushed and (default not in pushed or default in listings.read(fetched)):
+            return fetched
+    job.progress.pushed = []
+    return None
 
 
 def _tags_no_commit(job: Crawl, remote: Remote) -> FetchedRefs | None:
@@ -181,7 +196,8 @@ def _begin(job: Crawl, parsed: ParsedCrawl, frontier: Frontier, batch: Batch) ->
         edges.append(Edge(tip, Rank.DEFAULT, origin=tip))
     frontier.add(edges)
     covered = refs.coverage(job) or ()
-    if job.options.refs and not tip and not any(name in covered for name in parsed.refs):
+    by_option = job.options.refs and not (tip or job.progress.pushed)
+    if by_option and not any(name in covered for name in parsed.refs):
         job.note = f"No ref of {job.url} matches {', '.join(job.options.refs)}. Check --ref."
         job.commits = 0
     return True
