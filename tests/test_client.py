@@ -57,6 +57,19 @@ def test_a_log_is_refused_at_the_call_read_in_parts_and_let_go(site, db, monkeyp
     assert open_cursors() == 0
 
 
+@pytest.mark.parametrize("text", ["a\0b", "a\udcffb"])
+def test_text_that_postgres_cannot_take_is_refused_in_any_argument(db, text):
+    for question in (
+        lambda: db.commit(text),
+        lambda: db.contains("team/app", text),
+        lambda: db.log("team/app", "v1.0", "v2.0", paths=text),
+        lambda: next(db.search(text)),
+        lambda: next(db.feed(repository=text)),
+    ):
+        with pytest.raises(worker.UsageError, match="NUL"):
+            question()
+
+
 def test_a_lost_connection_is_made_again_and_a_closed_one_says_so(site, db):
     broken = db.log("team/app", "v1.0", "v2.0")
     site.cluster.rows(f"SELECT pg_terminate_backend(pid, 60000) FROM ({_OWN}) own")

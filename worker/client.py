@@ -1,7 +1,6 @@
 """What `worker.connect()` returns."""
 
 import os
-import re
 import threading
 import time
 import warnings
@@ -76,7 +75,7 @@ class Connection:
 
     def commit(self, sha: str, repository: str | None = None) -> Commit:
         """One commit with its files, by its ID, short ID or position; or by a repository's ref."""
-        with self._reading(sha, repository) as tx:
+        with self._reading() as tx:
             return lookups.commit(tx, sha, repository)
 
     def log(
@@ -91,7 +90,7 @@ class Connection:
         """The commits of old..new, newest first, as `git.log` has them at the time of the call."""
         question = log.Question(repository, old, new, _strings(paths), deps=deps)
         cursor = f"log_{next(self._cursor_numbers)}"
-        with self._reading(repository, old, new, *question.paths) as tx:
+        with self._reading() as tx:
             cursors.declare(tx, cursor, log.ENTRIES, log.parameters(question))
         entries = self._entries(cursor)
         # Not closed at once, since an iterator may be collected in the midst of another question.
@@ -100,7 +99,7 @@ class Connection:
 
     def contains(self, repository: str, revision: str) -> list[RefStatus]:
         """Whether each ref has a change, lacks it or has reverted it, in version order."""
-        with self._reading(repository, revision) as tx:
+        with self._reading() as tx:
             return lookups.ref_statuses(tx, repository, revision)
 
     def search(self, words: str, repository: str | None = None) -> Iterator[Hit]:
@@ -124,7 +123,7 @@ class Connection:
     ) -> Iterator[FeedEntry]:
         """The feed after a cursor. With `follow`, it waits for more and never ends."""
         while True:
-            with self._reading(repository) as tx:
+            with self._reading() as tx:
                 page = feed.read(tx, after, _BATCH, repository=repository, commits=commits)
             yield from page.items
             after = page.next
@@ -195,9 +194,7 @@ class Connection:
                 return
 
     @contextmanager
-    def _reading(self, *texts: str | None) -> Iterator[Transaction]:
-        if any(re.search("[\0\ud800-\udfff]", text or "") for text in texts):
-            raise UsageError("An argument holds a NUL or a lone surrogate. Take it out.")
+    def _reading(self) -> Iterator[Transaction]:
         with self._using(), reading(self._running.database) as tx:
             while self._spent_cursors:
                 cursors.close(tx, self._spent_cursors.pop())

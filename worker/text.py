@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import shlex
 from typing import Any, BinaryIO
 
 from worker import limits
@@ -53,6 +54,11 @@ def brief(text: str) -> str:
 def first_line(error: Exception) -> str:
     """To go inside a sentence. A driver's further lines may quote whole rows."""
     return " ".join(str(error).partition("\n")[0].split()).rstrip(".")
+
+
+def command_line(*arguments: str) -> str:
+    """A hint that works as pasted into a shell."""
+    return shlex.join(["gitiles-ingest", *arguments])
 
 
 def count(number: int, noun: str) -> str:

@@ -76,8 +76,11 @@ def test_if_the_new_url_is_stored_the_two_become_one(pipeline, database, host, e
     repo.commits(2)
     pipeline.ingest(new, refs=("main",))
     before, asked = pipeline.rows(FEED), len(sent(elsewhere))
+    narrowed = "feed", "--consumer", "indexer", "--repo", new
+    pipeline.run(*narrowed)
 
     assert rename(database, old, new)
+    assert repo.git("rev-parse", "side").strip() in pipeline.run(*narrowed).stdout
     assert pipeline.column("SELECT url FROM git.repositories") == [new]
     oracle.assert_mirrors(pipeline, new, repo)
     feed = pipeline.rows(FEED)

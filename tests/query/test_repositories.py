@@ -22,3 +22,9 @@ def test_each_has_its_commits_refs_watch_and_share_of_the_disk(pipeline, host, r
     assert 0 < 9 * first.estimated_bytes < second.estimated_bytes < size
     listed = pipeline.run("repo", "list").stdout.splitlines()
     assert "every 1:00:00" in listed[2] and "not watched" in listed[3]
+
+
+def test_a_name_that_looks_like_a_host_still_names_its_repository(pipeline, host, repo):
+    sha = repo.commit()
+    pipeline.ingest(host.add("socket.io", GitRepository(repo)))
+    assert pipeline.json("show", "main", "--repo", "socket.io", "--json")["sha"] == sha

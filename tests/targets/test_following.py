@@ -25,6 +25,8 @@ WATCHED = ["https://watched.example/x"]
         (PARENT, "ssh://git.example.org:29418/x", "https://git.example.org/x"),
         (PARENT, "https://watched.example/y", "https://watched.example/y"),
         (PARENT, "https://allowed.example:8443/y", "https://allowed.example:8443/y"),
+        (PARENT, "http://allowed.example:8443/y", "https://allowed.example:8443/y"),
+        ("http://box/top", "http://allowed.example:8443/y", "http://allowed.example:8443/y"),
         (PARENT, "https://mirror.example/y", "https://mirror.example/y"),
         (PARENT, "git@github.com:c/d.git", "https://mirror.example/gh/c/d"),
         (PARENT, "https://github.com/a/b.git", "https://mirror.example/b"),

@@ -22,6 +22,7 @@ WHERE datname = current_database() AND application_name LIKE '% read' AND wait_e
         ("jobs/seven", 400, "`id` is not valid. Expected `int`"),
         (f"jobs/{2**63}", 400, "`id` is not valid"),
         ("feed?after=-1", 400, "`after` is not valid. Expected `int` >= 0"),
+        ("feed?after=987654321", 400, "987654321 is no cursor of this database"),
         ("feed?limit=1001", 400, "<= 1000"),
         ("feed?wait=nan", 400, "`wait` is not valid"),
         ("feed?after=1&after=2", 400, "given twice"),

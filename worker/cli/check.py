@@ -1,6 +1,5 @@
 """The `check` command."""
 
-import shlex
 from collections.abc import Iterator
 from urllib.parse import quote
 
@@ -22,7 +21,7 @@ from worker.targets import (
     host_of,
     parse_target,
 )
-from worker.text import count, span
+from worker.text import command_line, count, span
 
 _MANY_REQUESTS = 1000
 _TIMES = {
@@ -115,4 +114,4 @@ def _next_step(target: Target, report: Report) -> Iterator[str]:
         yield "The refs are many, so start with the default branch. Without --ref, all come."
         arguments += ["--ref", branch]
     yield "To store it, run:"
-    yield f"  {shlex.join(['gitiles-ingest', 'ingest', *arguments])}"
+    yield f"  {command_line('ingest', *arguments)}"

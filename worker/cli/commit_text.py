@@ -51,13 +51,9 @@ def _facts(commit: Details) -> Iterator[tuple[str, str]]:
 
 
 def _time(person: Person, exact: bool) -> str:
-    time, offset = person.local_time, person.utc_offset
-    if time is None:
+    if (time := person.shown_time()) is None:
         return "(time unknown)"
-    if offset is None:
-        return f"{time} UTC{'' if exact else ' (assumed)'}"
-    hours, minutes = divmod(abs(offset), 60)
-    return f"{time} {'-' if offset < 0 else '+'}{hours:02}{minutes:02}"
+    return time if exact or person.utc_offset is not None else f"{time} (assumed)"
 
 
 def _place(place: Place, all_refs: bool) -> Iterator[tuple[str, str]]:

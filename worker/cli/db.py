@@ -9,6 +9,7 @@ import click
 from worker import formats
 from worker.cli.output import print_lines, say
 from worker.db import meanings, schema
+from worker.db.connection import Database
 from worker.db.feed import News
 from worker.errors import ServiceError, UsageError
 from worker.runtime import backup, services
@@ -37,7 +38,15 @@ def migrate() -> None:
     """
     with services.connect(any_schema=True) as running:
         schema.migrate(running.database)
-    print_lines(f"The schema is at revision {schema.REVISIONS[-1]}.")
+        print_lines(f"The schema is at revision {schema.REVISIONS[-1]}.")
+        _say_if_rederive_is_due(running.database)
+
+
+def _say_if_rederive_is_due(database: Database) -> None:
+    """SQL, the API and Python cannot say so beside an answer."""
+    with database.transaction() as tx:
+        if meanings.is_due(tx):
+            say(f"Note: {meanings.DUE}")
 
 
 @db.command()
@@ -95,6 +104,7 @@ def restore(file: io.BufferedReader) -> None:
     """
     with services.connect(any_schema=True) as running:
         restored = backup.restore(running.database, file)
+        _say_if_rederive_is_due(running.database)
     for warning in restored.warnings:
         say(f"Warning: {warning}")
     print_lines(f"Restored {count(restored.commits, 'commit')}.")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from worker.cli import options
 from worker.cli.output import print_lines, say
 from worker.query.export import snapshot
 from worker.runtime import services
@@ -21,10 +22,10 @@ from worker.text import count
     show_default=True,
     help="Parquet needs pyarrow.",
 )
-@click.option("--repo", metavar="URL", help="Only this repository, by its URL or name.")
+@options.only_repo
 @click.option(
     "--after",
-    type=click.IntRange(min=0),
+    type=options.cursor,
     metavar="CURSOR",
     help="Only commits that are new or changed since the export that printed this.",
 )

@@ -1,6 +1,5 @@
 """Listing failures, and forgetting them."""
 
-import shlex
 from dataclasses import asdict
 
 import click
@@ -13,19 +12,14 @@ from worker.query import failures, jobs
 from worker.query.failures import Failure
 from worker.query.health.snapshot import snapshot
 from worker.runtime import services
-from worker.text import count
+from worker.text import command_line, count
 
 _SHOWN = 50
 
 
 @click.command("failures")
 @options.as_json
-@click.option(
-    "--limit",
-    type=click.IntRange(1, 2**63 - 1),
-    metavar="N",
-    help=f"Only the newest N. The default is {_SHOWN}, or all with --json.",
-)
+@options.limit("newest", _SHOWN)
 def list_failures(as_json: bool, limit: int | None) -> None:
     """List failures with their causes, newest first. One goes once its target is stored.
 
@@ -46,7 +40,7 @@ def list_failures(as_json: bool, limit: int | None) -> None:
         if url := dead_ends.get(failure.id):
             is_watch = url in watched and url == failure.target
             mend = ["watch", "remove", url] if is_watch else ["forget", str(failure.id)]
-            command = shlex.join(["gitiles-ingest", *mend])
+            command = command_line(*mend)
             print_lines(f"  If the target is wrong or gone, no retry will mend it. Run: {command}")
         print_lines("")
     if len(newest) < total:
@@ -55,7 +49,7 @@ def list_failures(as_json: bool, limit: int | None) -> None:
 
 
 @click.command()
-@click.argument("ids", nargs=-1, required=True, type=click.IntRange(1, 2**63 - 1), metavar="ID...")
+@click.argument("ids", nargs=-1, required=True, type=options.job_id, metavar="ID...")
 def forget(ids: tuple[int, ...]) -> int:
     """Take failures off the list without mending them, such as that of a mistyped URL.
 
@@ -71,7 +65,7 @@ def forget(ids: tuple[int, ...]) -> int:
     return int(bool(rest))
 
 
-def _print_failure(failure: "Failure") -> None:
+def _print_failure(failure: Failure) -> None:
     print_lines(
         f"{failure.id}  {failure.target}",
         f"  {failure.error}",

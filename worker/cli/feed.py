@@ -77,11 +77,11 @@ class _Reader:
 )
 @click.option(
     "--after",
-    type=click.IntRange(0, 2**63 - 1),
+    type=options.cursor,
     metavar="CURSOR",
     help="Start after a cursor that you keep yourself, such as the one that `export` prints.",
 )
-@click.option("--repo", metavar="URL", help="Only this repository, by its URL or name.")
+@options.only_repo
 @click.option("--commits", is_flag=True, help="Give each entry its whole commit, with its files.")
 @click.option("--follow", is_flag=True, help="Keep waiting for more.")
 @click.option(
@@ -122,7 +122,7 @@ def feed(
             time.sleep(entries.POLL_SECONDS)
 
 
-def _follow(running: "Services", reader: _Reader) -> None:
+def _follow(running: Services, reader: _Reader) -> None:
     told = False
     while True:
         try:

@@ -1,7 +1,5 @@
 """Seeing and stopping work."""
 
-import shlex
-
 import click
 import msgspec
 
@@ -16,23 +14,17 @@ from worker.query import jobs, repositories
 from worker.query.jobs import OpenJob
 from worker.query.reading import reading
 from worker.runtime import services
-from worker.text import count
+from worker.text import command_line, count
 
 BY_HAND = "with the command `cancel`. What it had stored stays."
 
 _SHOWN = 50
-_repo = click.option("--repo", metavar="URL", help="A repository, by its URL or its name.")
 
 
 @click.command("jobs")
-@_repo
+@options.only_repo
 @options.as_json
-@click.option(
-    "--limit",
-    type=click.IntRange(1, 2**63 - 1),
-    metavar="N",
-    help=f"Only the oldest N. The default is {_SHOWN}, or all with --json.",
-)
+@options.limit("oldest", _SHOWN)
 def list_jobs(repo: str | None, as_json: bool, limit: int | None) -> None:
     """List what people have asked for that is still open, oldest first. Times are UTC.
 
@@ -61,8 +53,8 @@ def list_jobs(repo: str | None, as_json: bool, limit: int | None) -> None:
 
 
 @click.command()
-@click.argument("ids", nargs=-1, type=click.IntRange(1, 2**63 - 1), metavar="[ID]...")
-@_repo
+@click.argument("ids", nargs=-1, type=options.job_id, metavar="[ID]...")
+@options.only_repo
 def cancel(ids: tuple[int, ...], repo: str | None) -> int:
     """Stop jobs with all that they started, or all of a repository's work. What is stored stays.
 
@@ -89,7 +81,7 @@ def cancel(ids: tuple[int, ...], repo: str | None) -> int:
     elif not problems:
         print_lines("It has no open job.")
     for url in watched:
-        stop = shlex.join(["gitiles-ingest", "watch", "remove", url])
+        stop = command_line("watch", "remove", url)
         say(f"A watch will crawl again at its next run. To end that too: {stop}")
     for problem in problems:
         say(problem)

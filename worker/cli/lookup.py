@@ -12,7 +12,7 @@ from worker.control import submit
 from worker.db.connection import Database, Transaction
 from worker.errors import PermanentError, UsageError
 from worker.ledger.job import Options
-from worker.query import commits
+from worker.query import commits, repositories
 from worker.query.reading import reading
 from worker.query.submissions import Outcome
 from worker.runtime import services
@@ -41,10 +41,15 @@ class _Wanted:
 
 def repository_url(given: str | None) -> str | None:
     """`--repo` takes a URL, or the name of a stored repository."""
-    if not given or looks_like_url(given.strip()) or not _REPOSITORY_NAME.fullmatch(given):
+    if not given or not _REPOSITORY_NAME.fullmatch(given) or _is_address(given.strip()):
         return given
     with services.connect() as running, reading(running.database) as tx:
-        return commits.repository_url(tx, given.strip().strip("/"))
+        return repositories.stored_url(tx, given.strip().strip("/"))
+
+
+def _is_address(text: str) -> bool:
+    """A host alone is no repository's address, so `socket.io` is a name."""
+    return looks_like_url(text) and "/" in text.strip("/")
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from worker import limits
 from worker.control.option_values import moment, ref_glob, repository_glob
 from worker.errors import UsageError
 
@@ -32,8 +33,14 @@ def interval(text: str) -> timedelta:
     return timedelta(seconds=total)
 
 
+job_id = click.IntRange(1, limits.LARGEST_ID)
+cursor = click.IntRange(0, limits.LARGEST_ID)
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-repo = click.option("--repo", metavar="URL", help="The repository of bare IDs and saved files.")
+repo = click.option(
+    "--repo", metavar="URL", help="The repository of bare IDs and saved files, by its URL or name."
+)
+only_repo = click.option("--repo", metavar="URL", help="Only this repository, by its URL or name.")
 timeout = click.option(
     "--timeout", type=seconds, metavar="SECONDS", help="Stop waiting; the work stays queued."
 )
@@ -45,6 +52,15 @@ refs = click.option(
     metavar="GLOB",
     help="Only these refs; repeatable. The default is all branches and tags.",
 )
+
+
+def limit(which: str, shown: int) -> Callable[[Command], Command]:
+    return click.option(
+        "--limit",
+        type=click.IntRange(1, limits.LARGEST_ID),
+        metavar="N",
+        help=f"Only the {which} N. The default is {shown}, or all with --json.",
+    )
 
 
 def require_index(exclude: tuple[str, ...], all_repos: bool) -> None:

@@ -57,7 +57,7 @@ def scheduler() -> None:
         supervise(running, {"scheduler": partial(run_scheduler, running.settings)})
 
 
-def supervise(running: "Services", parts: Mapping[str, Callable[[], None]]) -> NoReturn:
+def supervise(running: Services, parts: Mapping[str, Callable[[], None]]) -> NoReturn:
     """Keeps the parts and any embedded servers alive. SIGTERM is an orderly end: status 0."""
     log = structlog.get_logger()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -1,6 +1,5 @@
 """Stored repositories."""
 
-import shlex
 import sys
 import time
 from collections.abc import Callable
@@ -15,7 +14,6 @@ from worker.cli.output import print_json, print_lines, print_table, say
 from worker.control import remove as removing
 from worker.control import rename as renaming
 from worker.control import watches
-from worker.db.repositories import BEING_REMOVED
 from worker.errors import NotStoredError, UsageError
 from worker.pipeline.queues import wake_workers
 from worker.query import repositories
@@ -23,7 +21,7 @@ from worker.query.reading import reading
 from worker.query.repositories import Watch
 from worker.runtime import services
 from worker.targets import canonical_repository
-from worker.text import count
+from worker.text import command_line, count
 
 _PROGRESS_SECONDS = 5
 
@@ -48,13 +46,13 @@ def list_(as_json: bool) -> None:
       gitiles-ingest repo list
     """
     with services.connect() as running, reading(running.database) as tx:
-        found = repositories.listing(tx)
+        found, unfinished = repositories.listing(tx), repositories.unfinished_removals(tx)
     if as_json:
         return print_json(msgspec.to_builtins(found))
     if not found:
         return say("No repository is stored. Add one: gitiles-ingest ingest URL")
-    for url in sorted({r.url.partition(BEING_REMOVED)[0] for r in found if BEING_REMOVED in r.url}):
-        say(f"A removal has not ended. If it was cut short, run: {_command('repo', 'remove', url)}")
+    for url in unfinished:
+        say(removing.how_to_finish(url))
     return print_table(
         ["url", "commits", "refs", "last crawl", "watch", "disk, about"],
         (
@@ -100,11 +98,11 @@ def remove(url: str, yes: bool) -> int:
         try:
             deleted = removing.remove(running.database, url, _progress(plan.commits))
         except KeyboardInterrupt:
-            say(f"Interrupted. To go on, run: {_command('repo', 'remove', url, '--yes')}")
+            say(f"Interrupted. To go on, run: {command_line('repo', 'remove', url, '--yes')}")
             raise
     print_lines(f"Removed {url}, with {count(deleted, 'commit')}.")
     who = f"The watch of {host_watch}" if host_watch else "A crawl of its whole host"
-    say(f"{who} will not bring it back. To allow that again, run: {_command('ingest', url)}")
+    say(f"{who} will not bring it back. To allow that again, run: {command_line('ingest', url)}")
     return 0
 
 
@@ -127,6 +125,11 @@ def rename(old: str, new: str) -> None:
         merged = renaming.rename(running.database, old, new)
         wake_workers(running.settings, running.database)
     print_lines(f"{old} is now {'one with ' * merged}{new}")
+    if merged:
+        say(
+            "Consumers of its own feed (feed --repo) start again from the beginning. "
+            "So must a reader of that feed who keeps the cursor, as with export --repo --after."
+        )
 
 
 def _contents(plan: removing.Plan) -> str:
@@ -147,10 +150,6 @@ def _progress(total: int) -> Callable[[int], None]:
             say(f"{deleted:,} of {total:,} commits")
 
     return report
-
-
-def _command(*arguments: str) -> str:
-    return shlex.join(["gitiles-ingest", *arguments])
 
 
 def _schedule(watch: Watch) -> str:

@@ -13,7 +13,7 @@ from worker.text import count
 
 
 @click.command()
-@click.argument("ids", nargs=-1, type=click.IntRange(1, 2**63 - 1), metavar="[ID]...")
+@click.argument("ids", nargs=-1, type=options.job_id, metavar="[ID]...")
 @click.option("--all", "every", is_flag=True, help="Every failure.")
 @click.option("--no-wait", is_flag=True, help="Leave them to running workers, and return.")
 @options.timeout

@@ -20,7 +20,7 @@ _ADVICE = f"With no index, every message is read. To make searches quick: {query
 
 @click.command()
 @click.argument("words", nargs=-1)
-@click.option("--repo", metavar="URL", help="Only this repository, by its URL or name.")
+@options.only_repo
 @click.option(
     "--limit",
     type=click.IntRange(0, 1_000_000_000),

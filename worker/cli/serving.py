@@ -76,7 +76,7 @@ def up(host: str, port: int) -> None:
         supervise(running, parts)
 
 
-def _announce(settings: Settings, listener: "socket.socket") -> None:
+def _announce(settings: Settings, listener: socket.socket) -> None:
     log = structlog.get_logger()
     log.info("listening", url=server.url_of(listener))
     if settings.api_token is None:

@@ -1,6 +1,5 @@
 """The `verify` command."""
 
-import shlex
 from collections.abc import Sequence
 
 import click
@@ -20,7 +19,7 @@ from worker.jobs.crawl.refs import known
 from worker.runtime import services
 from worker.settings import PREFIX, Settings
 from worker.targets import canonical_repository
-from worker.text import count
+from worker.text import command_line, count
 
 _SHOWN = 10
 
@@ -41,7 +40,7 @@ def verify(url: str, refs: tuple[str, ...], ids: bool) -> int:
     with services.connect(redis=True) as running:
         with running.database.transaction() as tx:
             if (id_ := repositories.find(tx, url)) is None:
-                crawl = _command("ingest", url)
+                crawl = command_line("ingest", url)
                 raise PermanentError(f"Nothing of {url} is stored. Crawl it with: {crawl}")
             names = list(known(tx, id_))
         listed = _ask_host(running.settings, url, covered, names)
@@ -55,7 +54,7 @@ def verify(url: str, refs: tuple[str, ...], ids: bool) -> int:
 
 
 def _ask_host(
-    settings: Settings, url: str, covered: "Coverage", known: Sequence[str]
+    settings: Settings, url: str, covered: Coverage, known: Sequence[str]
 ) -> dict[str, str | None]:
     limiter = ratelimit.RateLimiter(ratelimit.connect(settings), settings)
     try:
@@ -68,7 +67,7 @@ def _ask_host(
         ) from None
 
 
-def _report(found: "Findings", url: str, refs: Sequence[str]) -> None:
+def _report(found: Findings, url: str, refs: Sequence[str]) -> None:
     stale = [
         f"{name}: {ours or 'not'} stored, {theirs or 'gone'} on the host"
         for name, ours, theirs in found.stale_refs
@@ -85,9 +84,10 @@ def _report(found: "Findings", url: str, refs: Sequence[str]) -> None:
         if len(items) > _SHOWN:
             print_lines(f"  ... and {len(items) - _SHOWN:,} more")
     if found.missing_patches:
+        again = command_line("ingest", url, "--patches")
         print_lines(
             f"Commits whose patch the host refused: {found.missing_patches:,}. A watch with "
-            f"--patches asks again by itself. To ask now: {_command('ingest', url, '--patches')}"
+            f"--patches asks again by itself. To ask now: {again}"
         )
     if mends := _mends(found, url, refs):
         print_lines("To mend, run:", *(f"  {command}" for command in mends))
@@ -95,20 +95,16 @@ def _report(found: "Findings", url: str, refs: Sequence[str]) -> None:
         print_lines(f"{url} matches its host: {count(found.refs, 'ref')}, and no gap.")
 
 
-def _mends(found: "Findings", url: str, refs: Sequence[str]) -> list[str]:
+def _mends(found: Findings, url: str, refs: Sequence[str]) -> list[str]:
     commands = []
     if found.stale_refs or found.unfinished_refs:
-        commands.append(_command("ingest", url, *(f"--ref={glob}" for glob in refs)))
+        commands.append(command_line("ingest", url, *(f"--ref={glob}" for glob in refs)))
     elif strays := sorted(set(found.missing_parents) - set(found.lost)):  # below no ref
-        commands.append(_command("ingest", *(f"{url}/+log/{sha}" for sha in strays[:_SHOWN])))
+        commands.append(command_line("ingest", *(f"{url}/+log/{sha}" for sha in strays[:_SHOWN])))
     singles = [*found.lost, *found.incomplete]
     if len(singles) > _SHOWN:
-        ingest = _command("ingest", "--repo", url, "--from-file", "-")
-        commands.append(f"{_command('verify', url, '--ids')} | {ingest}")
+        ingest = command_line("ingest", "--repo", url, "--from-file", "-")
+        commands.append(f"{command_line('verify', url, '--ids')} | {ingest}")
     elif singles:
-        commands.append(_command("ingest", "--repo", url, *singles))
+        commands.append(command_line("ingest", "--repo", url, *singles))
     return commands
-
-
-def _command(*arguments: str) -> str:
-    return shlex.join(["gitiles-ingest", *arguments])

@@ -19,7 +19,7 @@ from worker.ledger.job import Options
 from worker.query import jobs
 from worker.runtime import services
 from worker.targets import IndexTarget, RepositoryTarget, parse_target, project_name
-from worker.text import count
+from worker.text import command_line, count
 
 _DEFAULT_INTERVAL = timedelta(minutes=5)
 
@@ -129,7 +129,7 @@ def remove(url: str, cancel: bool) -> None:
             ended = cancel_work(running.database, work, "along with its watch.")
             print_lines(f"Cancelled {count(ended, 'job')}. What is stored stays.")
         elif queued:
-            command = shlex.join(["gitiles-ingest", "cancel", *arguments])
+            command = command_line("cancel", *arguments)
             say(f"It still has {count(queued, 'job')} queued. To cancel: {command}")
 
 

@@ -10,6 +10,7 @@ from worker.db import exclusions, removal, repositories
 from worker.db.connection import Database, Transaction, id_array
 from worker.ledger import cancelling, failures
 from worker.ledger.cancelling import Work
+from worker.text import command_line
 
 _BATCH_SECONDS = 0.15  # for which a store that wants one of its commits may have to wait
 _FIRST_BATCH, _LARGEST_BATCH = 100, 5000
@@ -36,6 +37,11 @@ class Plan:
     watched: bool
 
 
+def how_to_finish(url: str) -> str:
+    command = command_line("repo", "remove", url)
+    return f"A removal has not ended. If it was cut short, run: {command}"
+
+
 def plan(tx: Transaction, url: str) -> Plan | None:
     """None if there is nothing of it."""
     ids = [*filter(None, [repositories.find(tx, url)]), *repositories.retired(tx, url)]
@@ -53,7 +59,7 @@ def plan(tx: Transaction, url: str) -> Plan | None:
     )
 
 
-def remove(database: Database, url: str, report: Callable[[int], object] = int) -> int:
+def remove(database: Database, url: str, report: Callable[[int], object] = lambda _: None) -> int:
     """Returns how many commits went, and tells `report` so after each batch."""
     cause = f"because {url} was removed."
     with database.transaction() as tx:

@@ -23,7 +23,7 @@ RULES = {
     "dependency_problems": Rule.DROP,
     "dependency_urls": Rule.UNITE,
     "feed": Rule.APART,
-    "feed_consumers": Rule.UNITE,
+    "feed_consumers": Rule.DROP,
     "frontier": Rule.UNITE,
     "jobs": Rule.APART,
     "mailmap_entries": Rule.ONE_SIDE,
@@ -63,6 +63,8 @@ _DROP_DOUBLE_ENTRIES = """
 DELETE FROM ingest.feed f WHERE repository_id = %(old)s AND EXISTS (
     SELECT FROM ingest.repository_commits WHERE repository_id = %(new)s AND commit_id = f.commit_id)
 """
+# A reader of one repository's entries has passed the other's by.
+_RESTART_CONSUMERS = "DELETE FROM ingest.feed_consumers WHERE repository_id = %(new)s"
 _MOVE_ENTRIES = _MOVE.format("ingest.feed") + " AND cursor > %(after)s"
 _TALLY = """
 INSERT INTO ingest.repository_tallies (repository_id, commits)
@@ -80,6 +82,7 @@ def merge(tx: Transaction, old: int, new: int) -> None:
             _move(tx, table, old, new)
     tx.run("DELETE FROM ingest.repository_commits WHERE repository_id = %(old)s", old=old)
     tx.run(_TRIM_FRONTIER, new=new)
+    tx.run(_RESTART_CONSUMERS, new=new)
     tx.run(_KEEP_FACTS, old=old, new=new)
     commits, seen = tx.value(_COMMITS, new=new), tx.value("SELECT cursor FROM ingest.feed_counter")
     tx.run(_MOVE_ENTRIES, old=old, new=new, after=0)

@@ -64,8 +64,6 @@ _HOLDERS = """
 SELECT repository FROM git.repository_commits WHERE sha = %(sha)s ORDER BY repository
 """
 
-_URL = "SELECT url FROM ingest.repositories WHERE id = (SELECT ingest.repository_id(%(name)s))"
-
 
 @dataclass(frozen=True)
 class Person:
@@ -76,6 +74,13 @@ class Person:
     time: str | None
     utc_offset: int | None
     local_time: str | None
+
+    def shown_time(self) -> str | None:
+        """As the person's clock had it, with the offset where that is known."""
+        if self.local_time is None or self.utc_offset is None:
+            return self.local_time and f"{self.local_time} UTC"
+        hours, minutes = divmod(abs(self.utc_offset), 60)
+        return f"{self.local_time} {'-' if self.utc_offset < 0 else '+'}{hours:02}{minutes:02}"
 
 
 @dataclass(frozen=True)
@@ -173,12 +178,6 @@ def find(tx: Transaction, url: str | None, revision: str) -> str | None:
         advice = "Give one of those" if url else "Give one of those, or add --repo URL"
         raise AmbiguousError(f"The {error.diag.message_primary}. {advice}.") from None
     return sha
-
-
-def repository_url(tx: Transaction, name: str) -> str:
-    """The URL of a stored repository, by its name or by a URL in any form."""
-    url: str = tx.value(_URL, name=name)
-    return url
 
 
 def holders(tx: Transaction, sha: str) -> list[str]:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from worker.db.connection import Transaction
+from worker.errors import UsageError
 from worker.query.commits import Commit, read_many
 
 POLL_SECONDS = 0.2
@@ -12,6 +13,7 @@ _REACH = 500_000
 
 _LAST = "SELECT cursor FROM ingest.feed_counter"
 _NEXT = "SELECT min(cursor) FROM ingest.feed WHERE cursor > %(after)s"
+_IS_REPLICA = "SELECT pg_is_in_recovery()"
 _REPOSITORY = "SELECT ingest.repository_id(%(repository)s)"
 
 _ENTRIES = """
@@ -55,6 +57,11 @@ def read(
     tx: Transaction, after: int, limit: int, *, repository: str | None = None, commits: bool = False
 ) -> FeedPage:
     last, only = last_cursor(tx), repository_id(tx, repository)
+    if after > last and not tx.value(_IS_REPLICA):  # which may only be behind
+        raise UsageError(
+            f"The feed ends at {last}, so {after} is no cursor of this database, and reading on "
+            "from it would skip entries. Check the database, or start again from an earlier cursor."
+        )
     # Counted from the next entry, since a restore leaves a gap far wider than the reach.
     end = last if only is None else min(last, (tx.value(_NEXT, after=after) or last) + _REACH)
     rows = tx.rows(_ENTRIES, after=after, end=end, repository=only, limit=limit)

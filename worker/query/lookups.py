@@ -3,12 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from worker.db.connection import Transaction, as_array
+from worker.db.connection import Transaction
 from worker.errors import NotStoredError
 from worker.formats.messages import names
-from worker.query import commits, versions
+from worker.query import commits, repositories, versions
 from worker.query.commits import Commit
-from worker.query.search import Hit
 from worker.query.stories import RefStatus
 from worker.targets import is_full_id
 from worker.text import brief
@@ -44,12 +43,6 @@ WHERE name = %(name)s OR right(url, length(%(name)s) + 1) = '/' || %(name)s
 ORDER BY url LIMIT %(limit)s
 """
 
-_SUMMARIES = """
-SELECT sha, subject, author_name, author_email, to_json(committed_at) #>> '{}',
-       ARRAY(SELECT m.repository FROM git.repository_commits m WHERE m.sha = c.sha ORDER BY 1)
-FROM ingest.commits c WHERE sha = ANY (%(shas)s::text[])
-"""
-
 _STATUSES = "SELECT ref, status, sha, evidence FROM git.fix_status(%(repository)s, %(revision)s)"
 
 _PEOPLE = """
@@ -77,7 +70,7 @@ class Participant:
 
 def commit(tx: Transaction, revision: str, repository: str | None = None) -> Commit:
     """The stored commit that a revision names, in that repository or else in any."""
-    url = commits.repository_url(tx, repository) if repository else None
+    url = repositories.stored_url(tx, repository) if repository else None
     sha = revision if is_full_id(revision) and not url else commits.find(tx, url, revision)
     if found := sha and commits.read_many(tx, [sha]):
         return found[0]
@@ -121,12 +114,6 @@ def refs_named(tx: Transaction, name: str) -> list[Ref]:
 def repositories_named(tx: Transaction, name: str) -> list[str]:
     """By their whole name, or by how their URL ends."""
     return tx.column(_REPOSITORIES, name=name.strip("/"), limit=_MOST)
-
-
-def summaries(tx: Transaction, shas: list[str]) -> list[Hit]:
-    """Those of these full IDs that are stored, in the order given."""
-    found = {row[0]: Hit(*row) for row in tx.rows(_SUMMARIES, shas=as_array(shas))}
-    return [found[sha] for sha in shas if sha in found]
 
 
 def people(tx: Transaction, repository: str, sha: str) -> list[Participant]:

@@ -46,7 +46,14 @@ def refusals() -> Iterator[None]:
         raise UsageError(_sentences(error)) from None
     except QueryCanceled:
         raise TimeLimitError(
-            "The question ran past its time limit. Narrow it, or ask it on the command line."
+            "The question ran past its time limit. Narrow it, or ask it on the command line, "
+            "where only the server's own statement_timeout applies."
+        ) from None
+    except (UnicodeEncodeError, psycopg.DataError) as error:
+        if getattr(error, "sqlstate", None):  # else the driver would not send an argument
+            raise
+        raise UsageError(
+            "An argument holds a NUL, or bytes that are not UTF-8. Type it again."
         ) from None
 
 

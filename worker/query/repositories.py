@@ -29,6 +29,10 @@ _URL = "SELECT url FROM ingest.repositories WHERE id = (SELECT ingest.repository
 _NAMED = "SELECT true FROM ingest.repositories WHERE name = %(name)s LIMIT 1"
 _RETIRED = "SELECT min(url) FROM ingest.repositories WHERE starts_with(name, %(name)s)"
 
+_BEING_REMOVED = """
+SELECT DISTINCT split_part(url, %(mark)s, 1) FROM ingest.repositories
+WHERE strpos(url, %(mark)s) > 0 ORDER BY 1
+"""
 # Queued work and staged answers come and go, and belong to no repository's history.
 _BYTES_A_COMMIT = """
 SELECT (sum(pg_total_relation_size(oid)) / greatest(
@@ -90,6 +94,11 @@ def listing(tx: Transaction) -> list[Repository]:
     ]
 
 
+def stored_url(tx: Transaction, given: str) -> str:
+    """From a stored repository's name, or its URL in any spelling."""
+    return str(tx.value(_URL, given=given))
+
+
 def url_of(tx: Transaction, given: str) -> str:
     """From a URL in any spelling, stored or not, or from a stored repository's name."""
     if not given.isprintable():
@@ -100,7 +109,7 @@ def url_of(tx: Transaction, given: str) -> str:
         if looks_like_url(given):
             return repository_label(given)
         raise NotStoredError("No stored repository has that name. See: gitiles-ingest repo list")
-    return str(tx.value(_URL, given=given)).partition(BEING_REMOVED)[0]
+    return stored_url(tx, given).partition(BEING_REMOVED)[0]
 
 
 def identify(tx: Transaction, given: str) -> tuple[int, str]:
@@ -109,6 +118,11 @@ def identify(tx: Transaction, given: str) -> tuple[int, str]:
     if (id_ := find(tx, url)) is None:
         raise NotStoredError(f"{url} is not stored. See: gitiles-ingest repo list")
     return id_, url
+
+
+def unfinished_removals(tx: Transaction) -> list[str]:
+    """The URLs that they had. Each is under way, or was cut short."""
+    return tx.column(_BEING_REMOVED, mark=BEING_REMOVED)
 
 
 def database_bytes(tx: Transaction) -> int:

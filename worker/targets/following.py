@@ -23,8 +23,12 @@ def followed(url: str, parent: str, settings: Settings, watched: Collection[str]
     mirrors = (_origin(mirror) for mirror in settings.mirrors.values())
     known = {_origin(parent), *map(_origin, watched), *mirrors}
     origin = _origin(label)
-    allowed = (host_of(f"{urlsplit(label).scheme}://{name}") for name in settings.allowed_hosts)
-    if origin not in known and host not in allowed:
+    # A commit must not be able to send an allowed host's credentials out of HTTPS.
+    schemes = {"https", urlsplit(parent).scheme}
+    known |= {
+        _origin(f"{scheme}://{name}") for scheme in schemes for name in settings.allowed_hosts
+    }
+    if origin not in known:
         # http:// on a known https:// host would be another port, so it is not asked as written.
         origin = f"https://{host}"
         both_google = _GOOGLE.fullmatch(host) and _GOOGLE.fullmatch(host_of(parent))

@@ -25,8 +25,7 @@ Revision = Annotated[
         description="An ID, a short ID, a ref's name or a commit position.",
     ),
 ]
-LARGEST_ID = 2**63 - 1
-JobId = Annotated[int, Meta(ge=1, le=LARGEST_ID)]
+JobId = Annotated[int, Meta(ge=1, le=limits.LARGEST_ID)]
 
 
 def of_request(request: Request, shape: type[Asked], *, strict: bool = True) -> Asked:

@@ -14,11 +14,10 @@ import msgspec
 
 from worker.db.connection import Database, Transaction
 from worker.errors import PermanentError, UsageError
-from worker.query.commits import repository_url
+from worker.query import feed, repositories
 from worker.query.export import views
 from worker.query.export.views import Scope, View
 from worker.query.reading import reading
-from worker.text import printable
 
 FORMATS = ("parquet", "jsonl")
 MANIFEST = "export.json"
@@ -30,7 +29,6 @@ _SETTINGS = """
 SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
 SET LOCAL work_mem = '64MB'
 """
-_CURSOR = "SELECT cursor FROM ingest.feed_counter"
 
 
 @dataclass(frozen=True)
@@ -67,13 +65,13 @@ def export(
     write = writer(format_)
     with reading(database) as tx:
         tx.driver.execute(_SETTINGS)
-        cursor, chosen = tx.value(_CURSOR), _chosen(views.listing(tx), only)
+        cursor, chosen = feed.last_cursor(tx), _chosen(views.listing(tx), only)
         if after is not None and after > cursor:
             raise UsageError(
                 f"The feed ends at {cursor}, so {after} is no cursor of this database. "
                 "Give the one that the last export printed."
             )
-        url = None if repository is None else repository_url(tx, printable(repository))
+        url = None if repository is None else repositories.stored_url(tx, repository)
         scope = Scope(url, after)
         manifest = Manifest(format_, scope.repository, after, cursor, {})
         with _all_or_nothing(folder) as unfinished:

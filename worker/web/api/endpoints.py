@@ -20,7 +20,7 @@ from worker.query.log import Entry, Question
 from worker.query.search import Hit
 from worker.query.stories import RefStatus
 from worker.query.versions import order
-from worker.web.parameters import LARGEST_ID, JobId, Repository, Revision
+from worker.web.parameters import JobId, Repository, Revision
 from worker.web.readers import Readers
 
 PREFIX = "/api/v1"
@@ -163,7 +163,9 @@ async def get_job(readers: Readers, asked: _Job) -> JobStatus:
 
 
 class _Feed(Struct):
-    after: Annotated[int, Meta(ge=0, le=LARGEST_ID, description="The last `next`, or 0.")] = 0
+    after: Annotated[
+        int, Meta(ge=0, le=limits.LARGEST_ID, description="The last `next`, or 0.")
+    ] = 0
     repo: Repository | None = None
     commits: Annotated[bool, Meta(description="Give each entry its whole commit.")] = False
     wait: Annotated[

@@ -1,6 +1,5 @@
 """What is not stored: the command that fetches it, and the button that queues it."""
 
-import shlex
 from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import parse_qsl
@@ -10,13 +9,13 @@ from starlette.responses import Response
 
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError
-from worker.query import commits, job_status
+from worker.query import job_status, repositories
 from worker.query.health import backlog
 from worker.query.job_status import JobStatus
 from worker.query.reading import attempt
 from worker.targets import canonical_repository
 from worker.targets.urls import looks_like_url
-from worker.text import as_text
+from worker.text import as_text, command_line
 from worker.web import parameters
 from worker.web.enqueue import Order
 from worker.web.pages.view import View
@@ -54,7 +53,7 @@ def repository_url(tx: Transaction, given: str) -> str:
     """A name must be that of a stored repository, but a URL need not be."""
     try:
         with attempt(tx):
-            return commits.repository_url(tx, given)
+            return repositories.stored_url(tx, given)
     except NotStoredError:
         if not looks_like_url(given):
             raise
@@ -67,8 +66,7 @@ def offer(tx: Transaction, form: Form, job_id: int | None, *command: str) -> Off
     except NotStoredError:
         job = None  # a shared address outlives its job
     unattended = bool(job) and not all(stage.workers for stage in backlog.read(tx).stages)
-    words = ["gitiles-ingest", *(command or ("ingest", form.target))]
-    return Offer(form, shlex.join(words), job, unattended)
+    return Offer(form, command_line(*command or ("ingest", form.target)), job, unattended)
 
 
 def page(view: View, what: str, found: Offer) -> Response:

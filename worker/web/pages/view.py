@@ -9,7 +9,6 @@ import jinja2
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from worker.query.commits import Person
 from worker.query.health.backlog import OPEN_STATES
 from worker.query.versions import short_name
 from worker.targets import host_of, is_full_id, project_name
@@ -76,14 +75,6 @@ def _as_text(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _local_time(person: Person) -> str:
-    if person.local_time is None:
-        return "time unknown"
-    if (offset := person.utc_offset) is None:
-        return f"{person.local_time} UTC"
-    return f"{person.local_time} {'-+'[offset >= 0]}{abs(offset) // 60:02}{abs(offset) % 60:02}"
-
-
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("worker.web"),
     autoescape=True,
@@ -97,7 +88,7 @@ _templates.filters |= {
     "count": count,
     "day": lambda time: (time or "").partition("T")[0],
     "host": host_of,
-    "local_time": _local_time,
+    "local_time": lambda person: person.shown_time() or "time unknown",
     "name": project_name,
     "number": "{:,}".format,
     "percent": "{:.2f}%".format,
