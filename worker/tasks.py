@@ -59,6 +59,7 @@ def _run_worker(
     # The pool inherits all of the above. On macOS billiard would start it afresh, with no tasks.
     billiard.set_start_method("fork", force=True)
     gc.freeze()  # so that a collection does not unshare the pool's memory
+    process.keeper.start()
     app.WorkController(
         queues=[stage for stage in reversed(STAGES) if stage in stages],
         concurrency=concurrency,

@@ -1,7 +1,9 @@
 """Connections to Postgres, and the few ways in which queries use them."""
 
+import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import msgspec
@@ -10,6 +12,7 @@ import sqlalchemy
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
+from worker.db.session import COMMON, NO_TIME_LIMITS, PLANNER, Session
 from worker.errors import ServiceError, UsageError
 from worker.settings import PREFIX, Settings
 from worker.text import first_line
@@ -34,23 +37,7 @@ _CONNECTION_DEFAULTS: dict[str, Any] = {
     "client_encoding": "UTF8",
 }
 
-_SESSION = """
-SET TIME ZONE 'UTC'; SET DateStyle = 'ISO'; SET jit = off;
-SET default_transaction_isolation = 'read committed'
-"""
-
-# The ledger grows from empty to millions of rows faster than statistics follow it,
-# so a plan is made afresh each time, and with the indexes that the query was written for.
-# Most steps are simply done again if a crash undoes them, so they do not wait for the disk.
-# A server's time limits would cancel a large commit again and again; leases bound a frozen worker.
-_PIPELINE_SESSION = """
-SET plan_cache_mode = force_custom_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;
-SET enable_mergejoin = off; SET enable_hashjoin = off; SET enable_material = off;
-SET max_parallel_workers_per_gather = 0; SET synchronous_commit = off;
-SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET lock_timeout = '{}s';
-SELECT set_config('transaction_timeout', '0', false)
-WHERE current_setting('server_version_num')::int >= 170000
-"""
+_POLL_SECONDS = 0.2  # in place of LISTEN
 
 
 class Transaction:
@@ -59,8 +46,12 @@ class Transaction:
     def __init__(self, connection: sqlalchemy.Connection) -> None:
         self.connection = connection
         driver = connection.connection.driver_connection
-        assert isinstance(driver, psycopg.Connection)
-        self.driver: psycopg.Connection[Any] = driver
+        assert isinstance(driver, Session)
+        self.driver = driver
+
+    def lift_time_limits(self) -> None:
+        """For work that is long by nature. A server's limits are meant for other queries."""
+        self.driver.set_local(NO_TIME_LIMITS)
 
     def run(self, query: str, **parameters: object) -> int:
         return self.driver.execute(query.encode(), parameters).rowcount
@@ -108,7 +99,10 @@ _WIRE_TYPES: dict[type, str] = {
 
 
 class Database:
-    """Opens no connection until one is needed. Make one in each process, after any fork."""
+    """Opens no connection until one is needed. Make one in each process, after any fork.
+
+    With `pipeline`, threads take turns on one connection.
+    """
 
     def __init__(
         self,
@@ -120,11 +114,15 @@ class Database:
         kept: int = 2,
     ) -> None:
         self._parameters = _CONNECTION_DEFAULTS | _parse(settings.database_url)
-        self._parameters["application_name"] = f"gitiles-ingest {name}".strip()
-        self._session = _SESSION
+        # Given at login, the name would pass to those of PgBouncer's clients that give none.
+        self._settings = COMMON | {"application_name": f"gitiles-ingest {name}".strip()}
         if pipeline:
-            self._session += f";{_PIPELINE_SESSION.format(lock_seconds)}"
+            # A time limit would cancel a large commit again and again; leases end a frozen worker.
+            # Most steps are simply done again if a crash undoes them, so none waits for the disk.
+            own = {"lock_timeout": f"{lock_seconds}s", "synchronous_commit": "off"}
+            self._settings |= PLANNER | NO_TIME_LIMITS | own
         self._pipeline = pipeline
+        self._turn = threading.RLock()
         self._engine = sqlalchemy.create_engine(
             "postgresql+psycopg://",
             creator=self.connect,
@@ -135,11 +133,11 @@ class Database:
             use_native_hstore=False,
         )
 
-    def connect(self) -> psycopg.Connection[Any]:
-        """A connection outside the pool."""
+    def connect(self) -> Session:
+        """A connection outside the pool. Start each transaction on it with `begin`."""
         try:
-            connection = psycopg.connect(**self._parameters, autocommit=True)
-            connection.execute(self._session.encode())
+            connection = Session.connect(**self._parameters, autocommit=True)
+            connection.set_up(self._settings)
         except psycopg.OperationalError as error:
             raise ServiceError(describe_outage(error)) from None
         except psycopg.ProgrammingError:
@@ -158,16 +156,34 @@ class Database:
             yield tx
 
     def statements(self) -> AbstractContextManager[Transaction]:
-        """Each commits by itself, and not durably, which saves two round trips."""
+        """Each commits by itself, and not durably, which saves two round trips.
+
+        Behind a pooler they are one transaction, which holds their settings.
+        """
         return self._begin(autocommit=True)
+
+    @contextmanager
+    def if_free(self) -> Iterator[bool]:
+        """Whether no other thread has the pipeline's connection. If so, none gets it meanwhile."""
+        free = self._turn.acquire(blocking=False)
+        try:
+            yield free
+        finally:
+            if free:
+                self._turn.release()
 
     @contextmanager
     def _begin(self, *, autocommit: bool) -> Iterator[Transaction]:
         try:
-            with self._engine.begin() as connection:
+            with (
+                self._turn if self._pipeline else nullcontext(),
+                self._engine.begin() as connection,
+            ):
                 tx = Transaction(connection)
                 try:
-                    if tx.driver.autocommit != autocommit:
+                    if tx.driver.pooled:
+                        self._begin_pooled(tx)
+                    elif tx.driver.autocommit != autocommit:
                         tx.driver.autocommit = autocommit
                     yield tx
                 except BaseException:
@@ -181,19 +197,36 @@ class Database:
             assert error.orig is not None
             raise error.orig from None
 
+    def _begin_pooled(self, tx: Transaction) -> None:
+        if not self._pipeline:
+            tx.driver.begin()
+            return
+        # What writers remember with a connection, such as the IDs of paths, is true of one server.
+        remembered, server = tx.connection.info, tx.driver.begin_and_identify_server()
+        if remembered.get(__name__) != server:
+            remembered.clear()
+            remembered[__name__] = server
+
     @contextmanager
-    def listen(self, channel: str) -> Iterator[psycopg.Connection[Any]]:
+    def listen(self, channel: str) -> Iterator[Session | None]:
+        """For `wait_for_notice`. None behind a pooler, which passes on no notices."""
         with self.connect() as connection:
-            connection.autocommit = True
-            connection.execute(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))
-            yield connection
+            if not connection.pooled:
+                connection.autocommit = True
+                connection.execute(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))
+                yield connection
+                return
+        yield None
 
     def close(self) -> None:
         self._engine.dispose()
 
 
-def wait_for_notice(listener: psycopg.Connection[Any], seconds: float) -> None:
+def wait_for_notice(listener: Session | None, seconds: float) -> None:
     """Returns at the first notice, having read all that have come, so a burst is one wake-up."""
+    if listener is None:
+        time.sleep(min(seconds, _POLL_SECONDS))
+        return
     list(listener.notifies(timeout=seconds, stop_after=1))
     list(listener.notifies(timeout=0))
 

@@ -53,6 +53,7 @@ def upgrade(tx: Transaction, to: str = "head") -> None:
     from alembic import command, config  # here, since it would slow the start of every command
 
     _require_suitable_server(tx)
+    tx.lift_time_limits()
     take_turn(tx)
     revision(tx)
     settings = config.Config()

@@ -7,6 +7,7 @@ from typing import Any
 import psycopg
 
 from worker.db.connection import Database
+from worker.db.session import NO_TIME_LIMITS
 from worker.errors import PermanentError
 
 _BUILD = """
@@ -14,7 +15,6 @@ CREATE INDEX CONCURRENTLY commits_search ON ingest.commits USING gin (ingest.sea
 """
 _DROP = "DROP INDEX CONCURRENTLY IF EXISTS ingest.commits_search"
 _IS_BUILT = "SELECT ingest.search_is_indexed()"
-_NO_TIME_LIMITS = "SET statement_timeout = 0; SET lock_timeout = 0"
 # It must not wait: a build waits for older statements, so the two would deadlock.
 _TRY_TURN = "SELECT pg_try_advisory_lock(hashtext('search index'))"
 
@@ -38,8 +38,9 @@ def drop(database: Database) -> None:
 @contextmanager
 def _alone(database: Database) -> Iterator[psycopg.Connection[Any]]:
     with closing(database.connect()) as connection:
+        connection.require_direct("build or drop the search index")
         connection.autocommit = True
-        connection.execute(_NO_TIME_LIMITS)
+        connection.set_for_session(NO_TIME_LIMITS)
         if connection.execute(_TRY_TURN).fetchone() != (True,):
             raise PermanentError(
                 "The search index is being built or dropped by another command. Wait for that."

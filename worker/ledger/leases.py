@@ -6,22 +6,38 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
 import psycopg
 
-from worker.db.connection import OUTAGES, Database, Transaction
+from worker.db.connection import OUTAGES, Database, Transaction, as_array
 from worker.ledger.claims import Claim
 from worker.ledger.job import JOB_COLUMNS, Job, as_jobs
 from worker.settings import Settings
 
-_RENEW = """
+_RENEWALS = 6  # in the time of one lease
+
+# Behind a pooler a renewal is a transaction. Frozen inside it, a process would keep its row
+# locked, and so never expire, unless Postgres ends it.
+_END_IF_FROZEN = """
+set_config('idle_in_transaction_session_timeout', ceil(%(ttl)s * 1000 / 3)::int::text, true)
+"""
+
+_RENEW = f"""
 INSERT INTO ingest.processes (id, name, roles, expires_at)
 VALUES (%(id)s, %(name)s, %(roles)s, clock_timestamp() + make_interval(secs => %(ttl)s))
-ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at
+ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at RETURNING {_END_IF_FROZEN}
+"""
+
+# It waits for no one, and cannot bring back a process that has left.
+_EXTEND = f"""
+UPDATE ingest.processes SET expires_at = clock_timestamp() + make_interval(secs => %(ttl)s)
+WHERE id = ANY (ARRAY(
+    SELECT id FROM ingest.processes WHERE id = ANY (%(ids)s::uuid[]) FOR UPDATE SKIP LOCKED))
+RETURNING {_END_IF_FROZEN}
 """
 
 _LEAVE = "DELETE FROM ingest.processes WHERE id = %(id)s"
@@ -34,6 +50,7 @@ WHERE state = 'running' AND worker_id = %(worker)s AND claim <= %(claim)s
 """
 
 # A frozen worker may be in mid-transaction, with locks that others need, so its sessions end too.
+# Behind a pooler, a session has a process's name only during one of its transactions.
 # Just after Postgres starts, no one has had a chance to renew.
 _EXPIRE = """
 WITH expired AS (
@@ -54,9 +71,6 @@ SELECT {JOB_COLUMNS} FROM ingest.jobs j
 WHERE j.state = 'running' AND (SELECT true FROM ingest.processes WHERE id = j.worker_id) IS NULL
 FOR UPDATE OF j SKIP LOCKED
 """
-
-
-_RENEWALS = 6  # in the time of one lease
 
 
 def renew(tx: Transaction, process: UUID, name: str, roles: Sequence[str], seconds: float) -> None:
@@ -85,15 +99,40 @@ def orphans(tx: Transaction) -> list[Job[Any]]:
     return as_jobs(tx.records(_ORPHANS))
 
 
+class SpareConnection:
+    """Extends the leases of processes whose own connections are in long transactions."""
+
+    def __init__(self, settings: Settings, name: str) -> None:
+        self.database = Database(settings, name=name, pipeline=True)
+        self._seconds = settings.lease_seconds
+
+    def extend(self, processes: Collection[UUID]) -> None:
+        # A live process asks again soon, so a failure needs no retry.
+        with suppress(*OUTAGES, psycopg.Error), self.database.statements() as tx:
+            tx.run(_EXTEND, ids=as_array(map(str, processes)), ttl=self._seconds)
+
+
 class Lease:
+    """A thread renews it on the process's one connection, or calls `extend` while that is in use.
+
+    Without `extend`, the process has a spare connection of its own.
+    """
+
     def __init__(
-        self, settings: Settings, roles: Sequence[str], *, lock_seconds: float = 0
+        self,
+        settings: Settings,
+        roles: Sequence[str],
+        *,
+        lock_seconds: float = 0,
+        extend: Callable[[Collection[UUID]], None] | None = None,
     ) -> None:
         self._id = uuid.uuid4()
         # Its sessions carry its ID, so that they can be ended if it freezes.
         self.database = Database(
             settings, name=str(self._id), pipeline=True, lock_seconds=lock_seconds
         )
+        self._spare = SpareConnection(settings, str(self._id))
+        self._extend = extend or self._spare.extend
         self._roles = roles
         self._seconds = settings.lease_seconds
         self._renewed = -float("inf")
@@ -125,6 +164,7 @@ class Lease:
             hand_back(tx, Claim(self._id, self._ended + 1))
             leave(tx, self._id)
         self.database.close()
+        self._spare.database.close()
 
     def _keep_renewing(self) -> None:
         # A signal that this thread took would not wake the main one.
@@ -132,14 +172,17 @@ class Lease:
         pause = 0.0
         while not self._released.wait(pause):
             try:
-                self._renew()
+                with self.database.if_free() as free:
+                    if free:
+                        self._renew()
+                    else:
+                        self._extend([self._id])
                 pause = self._seconds / _RENEWALS
             except (*OUTAGES, psycopg.Error):  # whatever it is, this thread must outlive it
                 pause = min(self._seconds / _RENEWALS, 1)
 
     def _renew(self) -> None:
         began, name = time.monotonic(), f"{socket.gethostname()}:{os.getpid()}"
-        # Frozen inside a transaction, it would keep its row locked, and so never expire.
         with self.database.statements() as tx:
             hand_back(tx, Claim(self._id, self._ended))
             renew(tx, self._id, name, self._roles, self._seconds)

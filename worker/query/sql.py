@@ -58,15 +58,17 @@ def run_read_only(database: Database, query: str, *, as_json: bool) -> Iterator[
         raise UsageError(f"{verb.upper()} cannot be printed as JSON. Use table or csv.")
     query = _FINAL_SEMICOLON.sub("", query)
     with closing(database.connect()) as connection:
+        connection.begin()
         connection.execute(_BEGIN)
         _load_as_text(connection)
-        # A server-side cursor streams, and like a prepared statement it takes one statement alone.
+        # A server-side cursor streams, and like a pipeline it takes one statement alone.
         cursor = connection.cursor() if verb in _DESCRIBES else connection.cursor("result")
         text = (_AS_JSON.format(query) if as_json else query).encode(errors="replace")
         try:
             with cursor:
                 if verb in _DESCRIBES:
-                    cursor.execute(text, prepare=True)
+                    with connection.pipeline():
+                        cursor.execute(text)
                 else:
                     cursor.execute(text)
                 columns = cursor.description or []

@@ -19,6 +19,7 @@ from worker.ledger.job import Stage
 from worker.ledger.leases import Lease
 from worker.pipeline.queues import Queues
 from worker.pipeline.runner import Runner
+from worker.runtime.lease_keeper import LeaseKeeper
 from worker.settings import Settings
 
 FINISH_SECONDS = 5  # to finish the work in hand after SIGTERM; then it is handed back
@@ -40,10 +41,11 @@ class PoolProcess:
         self._queues = queues
         self._submission = submission
         self._busy = False
+        self.keeper = LeaseKeeper(settings)
         self._client = Client(settings, ratelimit.RateLimiter(queues.redis, settings))
 
     def start(self, **_: Any) -> None:
-        self._lease = Lease(self._settings, self._stages)
+        self._lease = Lease(self._settings, self._stages, extend=self.keeper.ask)
         self._runner = Runner(
             self._settings, self._lease, self._client, self._queues.wake, self._submission
         )

@@ -22,6 +22,7 @@ from worker.settings import PREFIX
 from worker.text import first_line
 
 _BUFFER_BYTES = 1 << 20
+_SKIP = "To leave them out, add --skip-other-schemas."
 
 
 def back_up(database: Database, url: str, file: Path | IO[bytes], *, other_schemas: bool) -> int:
@@ -32,6 +33,9 @@ def back_up(database: Database, url: str, file: Path | IO[bytes], *, other_schem
             catalog.prepare(tx)
             if (revision := schema.revision(tx)) is None:
                 raise UsageError("The database has no schema yet, so there is nothing to back up.")
+            if others := catalog.other_objects(tx) if other_schemas else []:
+                # pg_dump would leave its settings, such as an empty search path, in the pool.
+                tx.driver.require_direct(f"back up your own objects, such as {others[0]},", _SKIP)
             with (
                 _replacing(file) as raw,
                 gzip.GzipFile("", "wb", 1, raw) as packed,
@@ -40,7 +44,7 @@ def back_up(database: Database, url: str, file: Path | IO[bytes], *, other_schem
                 header = Header(revision, catalog.indexes(tx))
                 output.write(START + msgspec.json.encode(header) + b"\n")
                 _write_tables(tx, output)
-                if other_schemas and (others := catalog.other_objects(tx)):
+                if others:
                     _write_other_schemas(tx, url, output, others[0])
                 output.write(END)
             return int(tx.value("SELECT commits FROM ingest.feed_counter"))
@@ -74,8 +78,7 @@ def _write_other_schemas(tx: Transaction, url: str, output: IO[bytes], example: 
         output.writelines(programs.dump_other_schemas(url, tx.value("SELECT pg_export_snapshot()")))
     except ServiceError as error:
         raise ServiceError(
-            f"Cannot back up your own objects, such as {example}: {error} "
-            "To leave them out, add --skip-other-schemas."
+            f"Cannot back up your own objects, such as {example}: {error} {_SKIP}"
         ) from None
 
 

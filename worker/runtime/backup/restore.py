@@ -44,8 +44,9 @@ def restore(database: Database, file: io.BufferedReader) -> Restored:
     try:
         header, script = _open(file)
         with database.transaction() as tx:
-            schema.take_turn(tx)
+            tx.driver.require_direct("restore")  # what pg_dump writes sets up its session
             catalog.prepare(tx)
+            schema.take_turn(tx)
             _clear(tx)
             schema.upgrade(tx, header.revision)
             warnings = _load(tx, header, script)

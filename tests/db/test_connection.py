@@ -1,0 +1,99 @@
+"""A connection behaves the same, directly and through PgBouncer, whatever the server's defaults."""
+
+from contextlib import closing, nullcontext
+
+import psycopg
+import pytest
+
+from tests.support.pgbouncer import behind_pgbouncer
+from worker.db.connection import Database
+from worker.errors import UsageError
+from worker.query.reading import reading
+from worker.query.sql import run_read_only
+
+DEFAULTS = {
+    "TimeZone": "Asia/Kolkata",
+    "DateStyle": "German",
+    "default_transaction_isolation": "serializable",
+    "transaction_timeout": "500ms",
+}
+PAST_THE_LIMIT = "SELECT true FROM pg_sleep(0.55)"
+MOMENT = "SELECT to_timestamp(0)::text"
+SETTINGS = """
+SELECT current_setting('transaction_isolation'), current_setting('enable_seqscan'),
+       current_setting('synchronous_commit'), current_setting('transaction_timeout')
+"""
+
+
+@pytest.fixture(scope="module", params=["direct", "pooled"])
+def odd(request, postgres):
+    with postgres.cluster("template0") as cluster:
+        name = cluster.value("SELECT current_database()")
+        cluster.rows(
+            ";".join(f"ALTER DATABASE {name} SET {k} = '{v}'" for k, v in DEFAULTS.items())
+        )
+        cluster.pooled = request.param == "pooled"
+        with behind_pgbouncer(cluster) if cluster.pooled else nullcontext():
+            yield cluster
+
+
+@pytest.fixture
+def database(odd):
+    with closing(Database(odd.settings)) as made:
+        yield made
+
+
+@pytest.fixture
+def workers(odd):
+    with closing(Database(odd.settings, pipeline=True)) as made:
+        yield made
+
+
+def test_a_pooler_is_recognized_and_gets_no_listen(odd, database):
+    with database.listen("channel") as listener:
+        assert (listener is None) == odd.pooled
+
+
+def test_each_kind_of_transaction_has_its_settings(workers, database):
+    for begin, expected in (
+        (workers.statements(), ("read committed", "off", "off", "0")),
+        (workers.transaction(), ("read committed", "off", "on", "0")),
+        (workers.transaction(durable=False), ("read committed", "off", "off", "0")),
+        (database.transaction(), ("read committed", "on", "on", "500ms")),
+        (reading(database), ("repeatable read", "on", "on", "500ms")),
+    ):
+        with begin as tx:
+            assert tx.rows(SETTINGS) == [expected]
+            assert tx.value(MOMENT) == "1970-01-01 00:00:00+00"
+
+
+def test_transaction_timeout_ends_a_question_but_no_worker_or_long_command(workers, database):
+    with workers.transaction() as tx:
+        assert tx.value(PAST_THE_LIMIT)
+    with reading(database) as tx:
+        tx.lift_time_limits()
+        assert tx.value(PAST_THE_LIMIT)
+    with pytest.raises(psycopg.errors.TransactionTimeout), database.transaction() as tx:
+        tx.value(PAST_THE_LIMIT)
+
+
+def test_a_users_query_is_in_utc_and_one_statement_alone(database):
+    with run_read_only(database, MOMENT, as_json=False) as result:
+        assert list(result.rows) == [("1970-01-01 00:00:00+00",)]
+    escape = "SHOW jit; COMMIT; CREATE TABLE written ()"
+    with (
+        pytest.raises(UsageError, match="multiple commands"),
+        run_read_only(database, escape, as_json=False),
+    ):
+        pass
+
+
+def test_what_a_writer_remembers_is_forgotten_when_the_pooler_has_another_server(cluster):
+    with behind_pgbouncer(cluster), closing(Database(cluster.settings, pipeline=True)) as workers:
+        with workers.transaction() as tx:
+            tx.connection.info["paths"] = "remembered"
+        with workers.transaction() as tx:
+            assert "paths" in tx.connection.info
+        cluster.rows("SELECT pg_stat_reset_shared('bgwriter')")  # as a crash does
+        with workers.transaction() as tx:
+            assert "paths" not in tx.connection.info
