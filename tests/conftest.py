@@ -7,6 +7,8 @@ import worker
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.cluster import Cluster  # noqa: E402
+from tests.support.forking import ForkServer  # noqa: E402
 from tests.support.gitiles import Gitiles, iree  # noqa: E402
 from tests.support.histories import Repo  # noqa: E402
 from tests.support.postgres import running_postgres  # noqa: E402
@@ -14,19 +16,24 @@ from tests.support.selection import (  # noqa: E402, F401
     pytest_addoption,
     pytest_collection_modifyitems,
     pytest_configure,
+    pytest_xdist_auto_num_workers,
+    pytest_xdist_make_scheduler,
 )
 from tests.web.site import running_site  # noqa: E402
 
 
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """One more than the cores, since many tests wait for a lease or a retry."""
-    return (os.cpu_count() or 1) + 1
+@pytest.fixture(scope="session")
+def _fork_server(request):
+    if request.config.getoption("no_fork") or request.config.getoption("quick"):
+        yield
+        return
+    with ForkServer() as server, mock.patch.object(Cluster, "forks", server):
+        yield
 
 
 @pytest.fixture(scope="session")
-def postgres():
-    with running_postgres() as server:
+def postgres(_fork_server):
+    with running_postgres(durable=False) as server:
         yield server
 
 

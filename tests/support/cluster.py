@@ -6,7 +6,9 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -15,6 +17,7 @@ import psycopg
 import redis
 
 from models import Base
+from tests.support.forking import ForkServer
 from worker.runtime.embedded import programs
 from worker.settings import PREFIX, Settings
 
@@ -27,10 +30,10 @@ OPEN = "state IN ('queued', 'running', 'delayed', 'waiting')"
 
 def eventually(check, patience=PATIENCE):
     """Waits for `check` to give something true, and returns that."""
-    deadline = time.monotonic() + patience
+    deadline, pause = time.monotonic() + patience, 0.002
     while not (result := check()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.03)
+        time.sleep(pause := min(pause * 1.5, 0.03))
     return result
 
 
@@ -69,17 +72,14 @@ class RedisServer:
 class Process:
     """A command in the background, in a process group of its own."""
 
-    def __init__(self, command, env, stem: Path):
+    def __init__(self, spawn, stem: Path):
         self._stdout, self._stderr = stem.with_suffix(".out"), stem.with_suffix(".err")
-        with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
-            self.popen = subprocess.Popen(
-                list(map(str, command)),
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                process_group=0,
-            )
+        with (
+            Path(os.devnull).open("rb") as stdin,
+            self._stdout.open("wb") as stdout,
+            self._stderr.open("wb") as stderr,
+        ):
+            self.popen = spawn(stdin.fileno(), stdout.fileno(), stderr.fileno())
         self.pid = self.popen.pid
 
     def output(self) -> str:
@@ -109,18 +109,50 @@ class Process:
             self.popen.wait()
 
 
+def _run_to_end(spawn, given: bytes) -> subprocess.CompletedProcess:
+    """`subprocess.run`, for a process that may be a fork."""
+    (stdin, feed), (output, stdout), (log, stderr) = os.pipe(), os.pipe(), os.pipe()
+    process = spawn(stdin, stdout, stderr)
+    for theirs in (stdin, stdout, stderr):
+        os.close(theirs)
+
+    def write():
+        with suppress(BrokenPipeError), os.fdopen(feed, "wb") as pipe:
+            pipe.write(given)
+
+    def read(descriptor):
+        with os.fdopen(descriptor, "rb") as pipe:
+            return pipe.read().decode()
+
+    with ThreadPoolExecutor(3) as threads:
+        threads.submit(write)
+        reads = [threads.submit(read, pipe) for pipe in (output, log)]
+        try:
+            texts = [text.result(PATIENCE) for text in reads]
+            return subprocess.CompletedProcess(process.args, process.wait(PATIENCE), *texts)
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
+
+
 class Cluster:
     """Settings are given without their prefix: `cluster.set(RATE=10)`."""
+
+    # pytest sets this, and benchmarks do not. With None, a command starts as a user's does.
+    forks: ForkServer | None = None
 
     def __init__(self, folder: Path, database_url: str):
         self.home = folder
         self.command = COMMAND
         self.database_url = database_url
         self.redis = RedisServer(folder)
-        self.env = bare_environment(folder)
+        # A worker that is killed leaves its pool's folder behind.
+        self.env = bare_environment(folder) | {"TMPDIR": str(folder)}
         self.set(DATABASE_URL=database_url, REDIS_URL=self.redis.url, RATE=0, RETRY_SECONDS=0.02)
         self.processes: list[Process] = []
         self._numbers = count()
+        self._idle: list[psycopg.Connection] = []
 
     def __enter__(self):
         self.redis.start()
@@ -130,6 +162,7 @@ class Cluster:
         for process in self.processes:
             process.kill()
         self.redis.kill()
+        self.disconnect()
 
     def set(self, **settings):
         """None unsets."""
@@ -144,14 +177,8 @@ class Cluster:
 
     def run(self, *arguments, status=0, input="") -> subprocess.CompletedProcess:
         """Checks the exit status unless that is None, and that nothing unforeseen was raised."""
-        result = subprocess.run(
-            [*self.command, *map(str, arguments)],
-            env=self.env,
-            input=input if isinstance(input, bytes) else input.encode(),
-            capture_output=True,
-            timeout=PATIENCE,
-        )
-        result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+        given = input if isinstance(input, bytes) else input.encode()
+        result = _run_to_end(partial(self._spawn, arguments), given)
         assert status in (None, result.returncode), result.stdout + result.stderr
         assert "Traceback" not in result.stderr, result.stderr
         return result
@@ -161,9 +188,16 @@ class Cluster:
 
     def start(self, *arguments) -> Process:
         stem = self.home / f"{arguments[0]}-{next(self._numbers)}"
-        process = Process([*self.command, *arguments], self.env, stem)
+        process = Process(partial(self._spawn, arguments), stem)
         self.processes.append(process)
         return process
+
+    def _spawn(self, arguments, *streams: int):
+        arguments = list(map(str, arguments))
+        if self.forks and self.command == COMMAND and self.forks.suits(self.env):
+            return self.forks.start(arguments, self.env, list(streams))
+        named = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
+        return subprocess.Popen([*self.command, *arguments], env=self.env, process_group=0, **named)
 
     def start_pipeline(self, concurrency=2) -> list[Process]:
         """One worker for all the stages, and a scheduler."""
@@ -184,7 +218,7 @@ class Cluster:
         return ids
 
     def wait_until_idle(self, patience=PATIENCE):
-        with self.connect() as connection:
+        with self._session() as connection:
             query = f"SELECT NOT EXISTS (SELECT FROM ingest.jobs WHERE {OPEN})"
             eventually(lambda: connection.execute(query).fetchone()[0], patience)
         for process in self.processes:
@@ -201,9 +235,10 @@ class Cluster:
         kept = ("processes", "feed_counter", "alembic_version")
         tables = [t.fullname for t in reversed(Base.metadata.sorted_tables) if t.name not in kept]
         # The jobs go first, so that no worker writes anything more.
-        for table in ["ingest.watches", "ingest.jobs", "ingest.jobs", *tables]:
-            self.rows(f"DELETE FROM {table}")
-        self.rows("UPDATE ingest.feed_counter SET cursor = 0, commits = 0")
+        with self._session() as connection:
+            for table in ["ingest.watches", "ingest.jobs", "ingest.jobs", *tables]:
+                connection.execute(f"DELETE FROM {table}")
+            connection.execute("UPDATE ingest.feed_counter SET cursor = 0, commits = 0")
 
     def failures(self) -> list[str]:
         return self.column("SELECT error FROM ingest.jobs WHERE state = 'failed' ORDER BY id")
@@ -212,9 +247,31 @@ class Cluster:
         return psycopg.connect(self.database_url, autocommit=autocommit)
 
     def rows(self, query, *parameters) -> list[tuple]:
-        with self.connect() as connection:
+        with self._session() as connection:
             cursor = connection.execute(query, parameters or None)
             return cursor.fetchall() if cursor.description else []
+
+    @contextmanager
+    def _session(self):
+        """As good as new, since a new one costs Postgres as much as fifty small queries."""
+        try:
+            connection = self._idle.pop()
+            connection.execute("DISCARD ALL")
+        except (IndexError, psycopg.Error):  # there is none, or a test has ended it
+            connection = self.connect()
+            connection.prepare_threshold = None
+        try:
+            yield connection
+            connection.commit()
+        except BaseException:
+            connection.close()
+            raise
+        self._idle.append(connection)
+
+    def disconnect(self):
+        """Closes what `rows` keeps open, for a test that counts sessions or copies the database."""
+        while self._idle:
+            self._idle.pop().close()
 
     def column(self, query, *parameters) -> list:
         return [row[0] for row in self.rows(query, *parameters)]

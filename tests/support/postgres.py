@@ -1,9 +1,10 @@
 """One real Postgres that hands out databases, each copied from a migrated template."""
 
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
+from unittest import mock
 
 import psycopg
 
@@ -11,7 +12,11 @@ from tests.support.cluster import Cluster
 from worker.db import schema
 from worker.db.connection import Database
 from worker.runtime.embedded import Servers
+from worker.runtime.embedded.postgres import SETTINGS
 from worker.settings import PREFIX, Settings
+
+# Making or dropping a database takes a checkpoint, and a look at every buffer.
+_FOR_TESTS = {"fsync": "off", "full_page_writes": "off", "shared_buffers": "256MB"}
 
 
 class Postgres:
@@ -37,7 +42,7 @@ class Postgres:
     def cluster(self, template="migrated"):
         """With "template0", the database is empty."""
         name = f"test{next(self._numbers)}"
-        self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY file_copy")
         # Not pytest's folder, whose path may be too long for a socket.
         with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), self.url(name)) as made:
             yield made
@@ -45,8 +50,11 @@ class Postgres:
 
 
 @contextmanager
-def running_postgres():
-    with tempfile.TemporaryDirectory() as home:
+def running_postgres(*, durable=True):
+    """Without `durable` it never waits for the disk, which only a power cut could show."""
+    settings = mock.patch.dict(SETTINGS, {} if durable else _FOR_TESTS)
+    with tempfile.TemporaryDirectory() as home, ExitStack() as stack:
         servers = Servers(Path(home))
-        with servers.use() as addresses:
-            yield Postgres(servers, addresses.database_url)
+        with settings:
+            addresses = stack.enter_context(servers.use())
+        yield Postgres(servers, addresses.database_url)

@@ -1,35 +1,61 @@
-"""Which tests run: with `--quick` those that start no command, with `--all` the slow ones too."""
+"""Which tests run, in which order, and in how many processes."""
 
+import gc
 import inspect
+import os
 import re
 
 import pytest
+from xdist.scheduler import LoadScopeScheduling
 
 from tests.support import cluster
 
 _WHOLE_SYSTEM = ("tests/system/", "tests/runtime/")
 _STARTS_A_COMMAND = re.compile(r"\.(run|json|start|start_pipeline)\(")
+# Files go in the order of these, so that no core is left idle by a long one at the end.
+_LONGEST_FIRST = ("tests/system/", "tests/pipeline/", "tests/jobs/", "tests/models/", "tests/web/")
+# One process runs all of these, so that IREE is crawled once.
+_TOGETHER = (
+    "tests/jobs/crawl/test_histories.py",
+    "tests/models/sql/test_iree.py",
+    "tests/query/test_export.py",
+)
 
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="only tests that start no command")
-    parser.addoption("--all", action="store_true", help="also the tests that are marked slow")
+    parser.addoption("--all", action="store_true", help="every test, which is the default")
+    parser.addoption("--no-fork", action="store_true", help="start each command as a user does")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: runs only with --all")
+    gc.set_threshold(50_000)  # as the command does; histories are many objects and few cycles
+    config.addinivalue_line("markers", "slow: has no effect")
     if config.getoption("quick"):  # for those that start one through a fixture or a helper
         cluster.Cluster.run = cluster.Cluster.start = lambda *_, **__: pytest.skip("--quick")
 
 
+def pytest_xdist_auto_num_workers():
+    """More than the cores, since many tests wait for a lease or a retry."""
+    return (os.cpu_count() or 1) + 2
+
+
+class _ByFile(LoadScopeScheduling):
+    def _split_scope(self, nodeid):
+        return _TOGETHER[0] if nodeid.startswith(_TOGETHER) else nodeid.partition("::")[0]
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return _ByFile(config, log) if config.getoption("dist") == "loadscope" else None
+
+
 def pytest_collection_modifyitems(config, items):
-    left_out = set()
-    if not config.getoption("all"):
-        left_out.update(item for item in items if item.get_closest_marker("slow"))
     if config.getoption("quick"):
-        left_out.update(filter(_starts_a_command, items))
-    config.hook.pytest_deselected(items=list(left_out))
-    items[:] = [item for item in items if item not in left_out]
+        left_out = set(filter(_starts_a_command, items))
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: [not item.nodeid.startswith(it) for it in _LONGEST_FIRST])
 
 
 def _starts_a_command(item) -> bool:
