@@ -17,20 +17,19 @@ from .vocabulary import PEOPLE, path, sentences
 from .walk import Node, Page, Walk
 
 MERGE_EVERY = 50
-PATHS = 50_000
 _START, _INTERVAL = 1_400_000_000, 300
 _FILE = 0o100644
 
 
 class Generated(OneBranch):
-    def __init__(self, count: int, files: int = 8, seed: int = 0) -> None:
+    def __init__(self, count: int, files: int = 8, seed: int = 0, paths: int = 50_000) -> None:
         self._count = count
         self._files = files
         self._seed = seed
+        self._paths = max(paths, 2 * files)
         self._oldest_first: list[str] = []
         for number in range(count):
-            raw = _raw(self._commit(number))
-            self._oldest_first.append(hashlib.sha1(b"commit %d\0%b" % (len(raw), raw)).hexdigest())
+            self._oldest_first.append(id_of(self._commit(number)))
         self._numbers = {sha: number for number, sha in enumerate(self._oldest_first)}
         super().__init__(self._oldest_first[::-1])
 
@@ -42,16 +41,10 @@ class Generated(OneBranch):
         return self._commit(self._numbers[sha])
 
     def raw(self, sha: str) -> bytes:
-        return _raw(self.commit(sha))
+        return raw_of(self.commit(sha))
 
     def changes(self, sha: str) -> list[dict]:
-        if _is_merge(self._numbers[sha]):
-            return []
-        ids = hashlib.shake_128(sha.encode()).hexdigest(40 * self._files)
-        first, paths = int(sha[:8], 16), max(PATHS, 2 * self._files)
-        return [
-            _change(ids[80 * n : 80 * n + 80], first + 2 * n, paths) for n in range(self._files)
-        ]
+        return [] if _is_merge(self._numbers[sha]) else changes_of(sha, self._files, self._paths)
 
     def reaches(self, refs: Refs, sha: str) -> bool:
         tip = self._numbers[refs["HEAD"].value]
@@ -116,6 +109,16 @@ def _message(number: int, change_id: str, picks: list[int]) -> str:
     )
 
 
+def changes_of(sha: str, files: int, paths: int) -> list[dict]:
+    ids, first = hashlib.shake_128(sha.encode()).hexdigest(40 * files), int(sha[:8], 16)
+    return [_change(ids[80 * n : 80 * n + 80], first + 2 * n, paths) for n in range(files)]
+
+
+def id_of(commit: Commit) -> str:
+    raw = raw_of(commit)
+    return hashlib.sha1(b"commit %d\0%b" % (len(raw), raw)).hexdigest()
+
+
 def _change(ids: str, place: int, paths: int) -> dict:
     name = path(place % paths)
     old, new = (ids[:40], _FILE, name), (ids[40:], _FILE, name)
@@ -128,7 +131,7 @@ def _change(ids: str, place: int, paths: int) -> dict:
     return change("rename", (ids[:40], _FILE, path((place + 1) % paths)), new, 90)
 
 
-def _raw(commit: Commit) -> bytes:
+def raw_of(commit: Commit) -> bytes:
     parents = "".join(f"parent {sha}\n" for sha in commit.parents)
     people = f"author {_signature(commit.author)}\ncommitter {_signature(commit.committer)}\n"
     return f"tree {commit.tree}\n{parents}{people}\n{commit.message}".encode()

@@ -117,7 +117,11 @@ class Gitiles(Options):
             answer = route(request, self._sources, self, self.clone_base or self.url, hidden_ref)
         except Refusal as refusal:
             answer = refusal.answer if self.gives_reasons else replace(refusal.answer, headers={})
-        self._pause(answer.work * self.delay_per_commit)
+        passed = max(answer.visited - answer.listed, 0) * self.charges_for_walks
+        seconds = (answer.work + passed / 16) * self.delay_per_commit
+        self._pause(min(seconds, self.time_limit))
+        if seconds > self.time_limit:
+            answer = Refusal(504).answer
         return answer.compressed() if request.accepts_gzip else answer
 
     def _pause(self, seconds: float) -> None:

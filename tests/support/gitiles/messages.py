@@ -52,6 +52,7 @@ class Answer:
     gzipped: bool = False
     with_files: Sequence[str] = ()
     visited: int = 0
+    listed: int = 0
     work: float = 0  # in units of the host's delay_per_commit
 
     def compressed(self) -> "Answer":

@@ -1,5 +1,6 @@
 """The ways in which hosts differ."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -9,6 +10,8 @@ class Options:
     context_path: str = ""
     delay: float = 0  # seconds for each request
     delay_per_commit: float = 0  # seconds for each log entry with files; a sixteenth without
+    charges_for_walks: bool = False  # that sixteenth also for each commit that it only passes
+    time_limit: float = math.inf  # seconds of such work, after which its proxy answers 504
     refuse_log: bool = False
     refuse_old_ids: bool = False  # 404 for a revision given by an ID that is no ref's tip
     gives_reasons: bool = True  # in X-Gitiles-Error

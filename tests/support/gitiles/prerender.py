@@ -5,6 +5,7 @@ single entry compresses badly, so the parts are blocks of neighbours, and only t
 page's ragged edges are deflated on request.
 """
 
+import pickle
 import struct
 import sys
 import zlib
@@ -12,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import accumulate, groupby
+from pathlib import Path
 from typing import NamedTuple
 
 from . import documents
@@ -96,6 +98,35 @@ class Prerendered:
                 yield entries
                 entries = []
         yield entries
+
+
+class _PackedBlock(NamedTuple):
+    deflated: bytes
+    bounds: Sequence[int]
+
+    @property
+    def plain(self) -> bytes:
+        return zlib.decompressobj(wbits=-15).decompress(self.deflated)
+
+
+class Packed(Prerendered):
+    """For millions of commits: it holds only the deflated blocks, and keeps them in a file."""
+
+    def __init__(self, source: Source, zone: str | None, folder: Path) -> None:
+        self._file = folder / f"{source.commits()[0]}-{zone}.pickle"
+        super().__init__(source, zone)
+
+    def _render_all(self) -> None:
+        if not self._file.exists():
+            blocks = {True: [], False: []}
+            for entries in self._batches():
+                for with_files, some in _both_kinds(entries).items():
+                    blocks[with_files] += (_PackedBlock(b.deflated, b.bounds) for b in some)
+            with (draft := self._file.with_suffix(".new")).open("wb") as file:
+                pickle.dump(blocks, file)
+            draft.rename(self._file)
+        with self._file.open("rb") as file:
+            self._shas, self._blocks = list(self._source.commits()), pickle.load(file)
 
 
 @contextmanager

@@ -324,6 +324,17 @@ def test_slow_requests_overlap(host):
     assert min(request.ended - request.started for request in host.requests) >= 0.4
 
 
+def test_a_walk_past_the_time_limit_answers_504(host):
+    source = Generated(200)
+    host.add("deep", source)
+    host.delay_per_commit, host.time_limit = 0.0016, 0.01  # a hundred commits without files
+    deep = f"/deep/+log/main?format=JSON&n=5&s={source.shas[150]}"
+    assert get(host, deep).status == 200
+    host.charges_for_walks = True
+    assert get(host, deep).status == 504
+    assert get(host, "/deep/+log/main?format=JSON&n=5").status == 200
+
+
 def test_a_fault_strikes_matching_requests_as_often_as_asked(host):
     host.inject(faults.Status(429, {"Retry-After": "3"}), lambda r: "+log" in r.path, times=2)
     replies = [get(host, target) for target in [HEAD, *["/r/+log?format=JSON"] * 3]]

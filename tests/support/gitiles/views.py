@@ -91,7 +91,8 @@ def log(call: Call) -> Answer:
         raise wrong_format()
     start = call.request.query.get("s")
     page = call.source.page(walk, start and call.resolver.start(start), _page_size(call))
-    return replace(_log_answer(call, page, call.flag("name-status")), visited=page.visited)
+    answer = _log_answer(call, page, call.flag("name-status"))
+    return replace(answer, visited=page.visited, listed=len(page.shas))
 
 
 def _walk(call: Call) -> Walk:
