@@ -55,7 +55,6 @@ def independent_tips(repo) -> int:
     return len(repo.git("merge-base", "--independent", *tips).split())
 
 
-@pytest.mark.slow
 def test_it_needs_no_server_and_ends_with_a_command_that_works(cluster, host, url, releases):
     given = dict(cluster.env)
     cluster.set(DATABASE_URL=None, REDIS_URL=None)

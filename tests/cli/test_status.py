@@ -2,8 +2,6 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
-import pytest
-
 from tests.support.cluster import eventually
 from tests.support.gitiles import GitRepository
 from tests.web.client import watch
@@ -30,7 +28,6 @@ def test_an_empty_database_has_no_work_and_no_problem(cluster):
     assert cluster.json("failures", "--json") == []
 
 
-@pytest.mark.slow
 def test_status_names_each_missing_process_until_it_runs(cluster, host, repo):
     shas = repo.commits(3)
     cluster.enqueue(*shas, repo=host.add("app", GitRepository(repo)))

@@ -2,8 +2,6 @@ import signal
 import threading
 from collections import Counter
 
-import pytest
-
 from tests.support import oracle
 from tests.support.cluster import PATIENCE, eventually
 from tests.support.gitiles import Generated, GitRepository, faults
@@ -104,7 +102,6 @@ def test_cancelling_a_host_stops_its_crawls_and_no_one_elses(pipeline, database,
     assert pipeline.column("SELECT url FROM git.repositories") == [urls[2]]
 
 
-@pytest.mark.slow
 def test_ctrl_c_names_the_command_and_a_command_that_waits_says_why_it_ends(cluster, host, repo):
     repo.commit()
     url = host.add("repo", GitRepository(repo))

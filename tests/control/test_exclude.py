@@ -1,5 +1,3 @@
-import pytest
-
 from tests.support.cluster import eventually
 from tests.support.gitiles import Generated
 from worker.control import events
@@ -7,7 +5,6 @@ from worker.db import repositories
 from worker.query.health import repositories as health
 
 
-@pytest.mark.slow
 def test_excluded_names_are_left_out_of_a_watch_and_of_its_events(pipeline, database, host):
     names = ("team/app", "team/huge", "team/third_party/zlib")
     app, *_ = (host.add(name, Generated(1, seed=seed)) for seed, name in enumerate(names))

@@ -74,7 +74,6 @@ def test_every_table_that_names_a_repository_or_a_commit_is_handled(pipeline):
     assert set(pipeline.column(keys)) <= {"repository_id", "commit_id"}
 
 
-@pytest.mark.slow
 def test_it_says_what_will_go_and_leaves_the_fork_and_its_cursors(pipeline, host, forks, histories):
     a, b = forks
     pipeline.ingest(a, f"{a}/+/{histories.a.tip()}", f"{a}/+log/v1..main")

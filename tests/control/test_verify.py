@@ -2,8 +2,6 @@
 
 import shlex
 
-import pytest
-
 from tests.support import oracle
 from tests.support.gitiles import GitRepository
 from tests.support.gitiles.faults import Status
@@ -16,7 +14,6 @@ DELETE FROM ingest.repository_commits WHERE commit_id IN (TABLE gone)
 """
 
 
-@pytest.mark.slow
 def test_gaps_are_reported_with_commands_that_mend_them(pipeline, host, repo):
     shas, url = repo.commits(6), host.add("repo", GitRepository(repo))
     assert f"gitiles-ingest ingest {url}" in pipeline.run("verify", url, status=1).stderr
@@ -34,7 +31,6 @@ def test_gaps_are_reported_with_commands_that_mend_them(pipeline, host, repo):
     oracle.assert_mirrors(pipeline, url, repo)
 
 
-@pytest.mark.slow
 def test_a_long_pause_or_the_loss_of_redis_is_one_line_with_a_next_step(cluster, host, repo):
     repo.commit()
     url = host.add("repo", GitRepository(repo))

@@ -19,7 +19,6 @@ def url(host, repo):
     return host.add("repo", GitRepository(repo))
 
 
-@pytest.mark.slow
 def test_a_push_appears_with_no_further_command_until_the_watch_is_removed(pipeline, repo, url):
     pipeline.run("watch", "add", f"{url}.git/", "--every", "1s")
     eventually(lambda: oracle.held(pipeline, url))
@@ -30,7 +29,6 @@ def test_a_push_appears_with_no_further_command_until_the_watch_is_removed(pipel
     assert "is not watched" in pipeline.run("watch", "remove", url, status=2).stderr
 
 
-@pytest.mark.slow
 def test_two_schedulers_start_a_crawl_once_and_missed_runs_collapse(cluster, host, repo, url):
     for name in ("a", "b", "c"):
         host.add(name, GitRepository(repo))
@@ -76,7 +74,6 @@ def test_a_url_that_can_only_be_a_repository_is_not_watched_as_an_index(pipeline
     assert oracle.held(pipeline, url)
 
 
-@pytest.mark.slow
 def test_the_list_shows_the_last_error_until_a_run_succeeds(pipeline, host, url):
     host.before = lambda request: Status(400)
     pipeline.run("watch", "add", url, "--every", "1s")

@@ -8,7 +8,6 @@ from contextlib import closing
 from itertools import count
 
 import msgspec
-import pytest
 import zstandard
 
 from tests.support.cluster import OPEN, eventually
@@ -56,7 +55,6 @@ def stage_a_round(tx, forks, number: int, chance: random.Random) -> None:
     changes.notify_scheduler(tx)
 
 
-@pytest.mark.slow
 def test_four_store_processes_writing_forks_have_no_deadlock(cluster):
     worker = cluster.start("worker", "--queues", "store", "--concurrency", 4)
     cluster.start("scheduler")

@@ -61,7 +61,6 @@ def gate_of(cluster, **settings) -> ratelimit.RateLimiter:
     return ratelimit.RateLimiter(cluster.redis.client, replace(cluster.settings, **settings))
 
 
-@pytest.mark.slow
 def test_four_processes_share_each_hosts_rate(cluster, host):
     with Gitiles() as fragile:
         cluster.set(RATE=10, HOST_RATES=f"{name_of(fragile)}=2")
@@ -90,7 +89,6 @@ def test_the_cap_on_requests_in_flight_holds_across_processes(cluster, host):
     assert (host.peak_in_flight, stored(cluster, host)) == (2, 12)
 
 
-@pytest.mark.slow
 def test_no_request_starts_during_a_pause_and_it_costs_no_attempt(cluster, host):
     cluster.set(RATE=10, RETRY_SECONDS=1)
     start_fetchers(cluster, 2, 2)

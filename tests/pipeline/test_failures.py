@@ -26,7 +26,6 @@ def saved_document(repo, url, path):
     return sha
 
 
-@pytest.mark.slow
 def test_each_bad_answer_fails_alone_with_its_cause_and_retry_replays_it(pipeline, host, repo, url):
     causes = {
         Truncated(): "cut off",
@@ -150,7 +149,6 @@ def test_a_bad_file_in_a_folder_fails_alone_and_is_read_again_by_retry(
     assert pipeline.rows("TABLE ingest.staging") == []
 
 
-@pytest.mark.slow
 def test_a_commit_that_postgres_refuses_fails_alone_in_its_page(cluster, host, repo, url):
     shas = repo.commits(12)
     cluster.rows(f"ALTER TABLE ingest.commits ADD CONSTRAINT picky CHECK (sha <> '{shas[4]}')")

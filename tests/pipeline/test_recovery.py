@@ -65,7 +65,6 @@ def test_a_lock_that_is_never_released_does_not_keep_the_scheduler_from_recoveri
         eventually(lambda: ("queued", 1) in cluster.rows(JOBS))
 
 
-@pytest.mark.slow
 def test_a_job_that_kills_its_worker_every_time_ends_as_a_failure(cluster, host, repo, url):
     cluster.set(LEASE_SECONDS=0.8)
     deadly, harmless = repo.commits(2)
@@ -83,7 +82,6 @@ def test_a_job_that_kills_its_worker_every_time_ends_as_a_failure(cluster, host,
     eventually(lambda: oracle.held(cluster, url) == {harmless})
 
 
-@pytest.mark.slow
 def test_enqueue_succeeds_while_redis_is_down_and_workers_resume(cluster, repo, url):
     first, second = repo.commits(2)
     worker, _ = cluster.start_pipeline()
@@ -98,7 +96,6 @@ def test_enqueue_succeeds_while_redis_is_down_and_workers_resume(cluster, repo, 
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-@pytest.mark.slow
 def test_a_stopped_worker_hands_back_its_work_at_no_cost(cluster, host, repo, url, number):
     worker, _ = cluster.start_pipeline()
     host.inject(Stall(600))
@@ -130,7 +127,6 @@ def test_a_stopped_worker_leaves_no_temporary_folder(cluster, host, repo, url, t
     assert list(folder.iterdir()) == []
 
 
-@pytest.mark.slow
 def test_after_ingest_is_killed_the_next_one_cleans_up_and_goes_on(cluster, host, repo, url):
     cluster.set(DATABASE_URL=None, REDIS_URL=None, LEASE_SECONDS=2)
     repo.commits(5)
@@ -144,7 +140,6 @@ def test_after_ingest_is_killed_the_next_one_cleans_up_and_goes_on(cluster, host
     assert left == []
 
 
-@pytest.mark.slow
 def test_timeout_stops_waiting_and_the_work_stays_queued(cluster, host, repo, url):
     sha = repo.commit()
     assert "still queued" in cluster.run("ingest", f"{url}/+/{sha}", "--timeout=0", status=1).stdout

@@ -133,7 +133,6 @@ def test_a_slow_scan_names_the_command_that_builds_the_index(stored):
     assert process.wait() == 0
 
 
-@pytest.mark.slow
 def test_commits_are_stored_during_a_build_and_after_one_that_was_killed(pipeline, host, repo):
     building = "SELECT pid FROM pg_stat_progress_create_index WHERE datname = current_database()"
     url = host.add("repo", GitRepository(repo))

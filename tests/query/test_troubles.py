@@ -11,7 +11,6 @@ from tests.web.client import Server
 
 
 @pytest.mark.parametrize("fault", [Status(429, {"Retry-After": "600"}), Status(500)], ids=str)
-@pytest.mark.slow
 def test_the_progress_line_status_and_the_page_all_say_it(cluster, host, repo, fault):
     repo.commit()
     host.before = lambda _: fault

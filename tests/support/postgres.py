@@ -16,7 +16,12 @@ from worker.runtime.embedded.postgres import SETTINGS
 from worker.settings import PREFIX, Settings
 
 # Making or dropping a database takes a checkpoint, and a look at every buffer.
-_FOR_TESTS = {"fsync": "off", "full_page_writes": "off", "shared_buffers": "256MB"}
+_FOR_TESTS = {
+    "fsync": "off",
+    "full_page_writes": "off",
+    "shared_buffers": "256MB",
+    "max_wal_size": "256MB",  # its folder may be in memory
+}
 
 
 class Postgres:

@@ -12,14 +12,15 @@ from tests.support import cluster
 
 _WHOLE_SYSTEM = ("tests/system/", "tests/runtime/")
 _STARTS_A_COMMAND = re.compile(r"\.(run|json|start|start_pipeline)\(")
-# Files go in the order of these, so that no core is left idle by a long one at the end.
-_LONGEST_FIRST = ("tests/system/", "tests/pipeline/", "tests/jobs/", "tests/models/", "tests/web/")
-# One process runs all of these, so that IREE is crawled once.
-_TOGETHER = (
-    "tests/jobs/crawl/test_histories.py",
-    "tests/models/sql/test_iree.py",
-    "tests/query/test_export.py",
-)
+# One process runs the files of each group, so that their fixture is made once.
+_GROUPS = {
+    "iree_cluster": r"jobs/crawl/test_histories|models/sql/test_iree|query/test_export",
+    "tangle": r"models/sql/test_(graph|stories)",
+    "project": r"models/sql/test_(contains|docs|enqueue|file_history|log|messages|resolve|show)",
+    "site": r"web/test_(api|browser|feed|pages)|test_client|system/test_ways_in",
+}
+# Files go in this order, so that no core is left idle by a long one at the end.
+_LONGEST_FIRST = (*_GROUPS, "tests/system/", "tests/pipeline/", "tests/jobs/", "tests/models/")
 
 
 def pytest_addoption(parser):
@@ -40,13 +41,24 @@ def pytest_xdist_auto_num_workers():
     return (os.cpu_count() or 1) + 2
 
 
-class _ByFile(LoadScopeScheduling):
-    def _split_scope(self, nodeid):
-        return _TOGETHER[0] if nodeid.startswith(_TOGETHER) else nodeid.partition("::")[0]
+def _unit(nodeid: str) -> str:
+    """What a process takes at a time: a group, or else a file."""
+    path = nodeid.partition("::")[0]
+    groups = (name for name, files in _GROUPS.items() if re.fullmatch(rf"tests/({files}).py", path))
+    return next(groups, path)
+
+
+def _rank(item) -> list[bool]:
+    unit = _unit(item.nodeid)
+    return [not unit.startswith(start) for start in _LONGEST_FIRST]
+
+
+class _ByUnit(LoadScopeScheduling):
+    _split_scope = staticmethod(_unit)
 
 
 def pytest_xdist_make_scheduler(config, log):
-    return _ByFile(config, log) if config.getoption("dist") == "loadscope" else None
+    return _ByUnit(config, log) if config.getoption("dist") == "loadscope" else None
 
 
 def pytest_collection_modifyitems(config, items):
@@ -55,7 +67,7 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=list(left_out))
         items[:] = [item for item in items if item not in left_out]
     if hasattr(config, "workerinput"):
-        items.sort(key=lambda item: [not item.nodeid.startswith(it) for it in _LONGEST_FIRST])
+        items.sort(key=_rank)
 
 
 def _starts_a_command(item) -> bool:

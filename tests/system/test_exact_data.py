@@ -32,7 +32,6 @@ def fetched(host, path):
 
 
 @needs_shared
-@pytest.mark.slow
 def test_real_documents_go_in_as_files_and_by_url_through_separate_processes(cluster, host):
     bodies = {oracle.document(b)["commit"]: b for b in (p.read_bytes() for p in SAVED.iterdir())}
     entries = [oracle.document(body) for body in bodies.values()]
@@ -100,7 +99,6 @@ def test_odd_commits_are_stored_as_the_host_shows_them(pipeline, host, tmp_path)
 
 
 @needs_shared
-@pytest.mark.slow
 def test_a_list_of_iree_ids_matches_the_corpus(pipeline, host):
     source = iree()
     url, shas = host.add("iree", source), random.Random(1).sample(source.shas, 2000)

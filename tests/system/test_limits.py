@@ -3,8 +3,6 @@
 import resource
 import zlib
 
-import pytest
-
 from tests.support.gitiles import Generated, GitRepository, faults
 from tests.support.gitiles.messages import Answer
 from worker import limits
@@ -69,7 +67,6 @@ def refusals(cluster, host, cases) -> None:
     assert cluster.column("SELECT repository FROM git.repository_commits") == urls[-1:]
 
 
-@pytest.mark.slow
 def test_an_answer_past_a_limit_is_refused_by_name(cluster, host):
     too_large = "larger than the limit of 256 MiB"
     cases = [
@@ -114,7 +111,6 @@ def test_a_line_past_the_limit_is_reported_and_the_rest_go_in(cluster, host, tmp
     assert cluster.value("SELECT count(*) FROM git.commits") == 2
 
 
-@pytest.mark.slow
 def test_200_000_files_and_a_5_mb_message_are_stored_whole(cluster, host, repo):
     """In crawls, so the wide commit first overflows its page."""
     wide, message = wide_commit(200_000), long_message()

@@ -160,7 +160,6 @@ def test_a_form_on_another_port_gets_the_cookie_but_queues_nothing(page, site, s
     assert queued(site.cluster) == before
 
 
-@pytest.mark.slow
 def test_the_empty_page_fills_under_a_selection_and_says_when_its_server_stops(
     page, pipeline, host, repo
 ):

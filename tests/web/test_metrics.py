@@ -15,7 +15,6 @@ def hours(seconds):
     return round(seconds / HOUR)
 
 
-@pytest.mark.slow
 def test_any_server_reports_what_other_processes_did(cluster, host, repo):
     repo.commits(7)
     url, name = watch(cluster, host.add("app", GitRepository(repo))), host.origin.split("/")[-1]

@@ -55,7 +55,6 @@ def test_a_later_crawl_costs_three_requests_and_new_commits_two_more(pipeline, h
     assert oracle.held(pipeline, url) == set(source.shas)
 
 
-@pytest.mark.slow
 def test_two_thousand_refs_cost_about_one_request_for_each_tip_of_its_own(pipeline, host, repo):
     trunk = [repo.commit(files={"file": str(n)}) for n in range(1500)]
     for n in range(1000):
@@ -214,7 +213,6 @@ def test_all_repos_crawls_the_index_under_a_prefix(pipeline, host, repo):
         oracle.assert_mirrors(pipeline, url, repo)
 
 
-@pytest.mark.slow
 def test_an_interrupted_crawl_goes_on_where_it_was(cluster, host):
     source = Generated(4000, files=1)
     url = host.add("repo", source)

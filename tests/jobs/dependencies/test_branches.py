@@ -34,7 +34,6 @@ def test_a_watch_opens_each_roll_as_it_lands(pipeline, host, project):
     assert rows(pipeline, top, old, new) == expected_rows(top, old, new)
 
 
-@pytest.mark.slow
 def test_a_first_crawl_goes_back_a_thousand_rolls_and_says_so(pipeline, project):
     top, lib = project("top"), project("lib")
     url = "https://not-allowed.invalid/lib"
@@ -88,7 +87,6 @@ def test_carried_finds_in_out_and_in_without_reading_every_version(cluster, host
     assert host.requests == []
 
 
-@pytest.mark.slow
 def test_carried_reaches_nested_dependencies_and_never_guesses(cluster, project):
     top, middle, lib = project("top"), project("middle"), project("lib")
     shas = lib.commits(3)

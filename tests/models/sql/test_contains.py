@@ -41,7 +41,6 @@ def test_its_json_has_the_rows_of_fix_status(released):
     assert sorted(tuple(ref.values()) for ref in change["refs"]) == sorted(rows)
 
 
-@pytest.mark.slow
 def test_it_sums_up_many_refs_unless_asked_and_says_when_none_is_stored(pipeline, host, repo):
     shas = repo.commits(2)
     for number in range(120):

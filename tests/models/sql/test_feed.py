@@ -25,7 +25,6 @@ def entries(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-@pytest.mark.slow
 def test_a_reader_that_is_killed_misses_nothing_of_four_writers(cluster, host):
     sources = {f"repo{seed}": Generated(500, files=1, seed=seed) for seed in range(40)}
     urls = {host.add(name, source): source for name, source in sources.items()}

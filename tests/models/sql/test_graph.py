@@ -96,7 +96,6 @@ def test_an_answer_is_gits_or_else_names_a_missing_commit(tangle, connection, lo
 
 
 @pytest.mark.parametrize("branch", ["main", "release"])
-@pytest.mark.slow
 def test_a_short_range_does_not_read_the_whole_history(pipeline, host, repo, branch):
     repo.branch("release", repo.commit())
     shas = [repo.commit(files={}, branch=branch) for _ in range(3000)]

@@ -45,7 +45,6 @@ def is_ancestor(git, old, new):
     return True
 
 
-@pytest.mark.slow
 def test_200_pairs_agree_with_git(iree_cluster, git):
     shas, pick = iree().shas, random.Random(200)
     with iree_cluster.connect() as connection:

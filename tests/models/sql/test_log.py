@@ -62,7 +62,6 @@ def test_release_notes_by_bug_keep_commit_text_as_text(released):
     assert "Enable tokens" not in page and "Update the link" not in page
 
 
-@pytest.mark.slow
 def test_it_fetches_what_it_lacks_and_is_the_hint_after_a_range(released, cluster, host):
     url = host.add("tools", GitRepository(released.repo))
     hint = cluster.run("ingest", f"{url}/+log/m144..m148").stdout.splitlines()[-1]

@@ -59,7 +59,6 @@ def test_what_it_cannot_show_gets_advice(project, text, status, advice):
     assert advice in result.stderr and result.stdout == ""
 
 
-@pytest.mark.slow
 def test_it_fetches_a_commit_first_and_keeps_its_text_harmless(cluster, host, repo):
     repo.commit()
     sha = repo.commit(
@@ -87,7 +86,6 @@ def test_it_shows_a_saved_document(cluster, host, repo, tmp_path):
     assert cluster.run("show", tmp_path / "saved.json").stdout.startswith(f"Commit       {sha}\n")
 
 
-@pytest.mark.slow
 def test_it_says_when_the_list_of_refs_is_not_the_whole(cluster, host, repo):
     shas = repo.commits(4)
     repo.commit(parents=shas[:1], branch="release")

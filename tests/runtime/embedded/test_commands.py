@@ -20,6 +20,7 @@ EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
 def user(cluster):
     """Someone with no settings but a home."""
     cluster.set(DATABASE_URL=None, REDIS_URL=None)
+    cluster.forks = None  # the true entry point; `left_behind` cannot see a fork's environment
     yield cluster
     for process in cluster.processes:
         process.kill()
@@ -76,7 +77,6 @@ def test_two_ingests_share_a_new_home_and_the_last_stops_the_servers(user, host,
     assert not left_behind(user)
 
 
-@pytest.mark.slow
 def test_kept_servers_serve_other_programs_until_they_are_stopped(user):
     assert "db start" in user.run("db", "url", status=1).stderr
     url = user.run("db", "start").stdout

@@ -149,7 +149,6 @@ def test_what_is_not_imitated_is_refused(host):
 
 
 @needs_shared
-@pytest.mark.slow
 def test_iree_is_served_as_it_was_recorded(host):
     source = iree()
     host.add("r", source)

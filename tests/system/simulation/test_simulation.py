@@ -11,7 +11,6 @@ def test_the_guarantees_hold_whatever_a_seed_does(postgres, seed):
     assert simulate(postgres, seed, steps=250).faults.total() > 50
 
 
-@pytest.mark.slow
 def test_a_seed_replays(postgres):
     first, second = (simulate(postgres, 2, steps=80).trace for _ in range(2))
     assert first == second
