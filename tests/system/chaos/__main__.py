@@ -1,4 +1,4 @@
-"""The long chaos run: python -m tests.system.chaos [--seeds 10] [--break GUARD]"""
+"""The long chaos run: python -m tests.system.chaos [--seeds 10] [--pgbouncer] [--break GUARD]"""
 
 import argparse
 import sys
@@ -15,6 +15,7 @@ from tests.system.chaos.workload import Workload
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--seeds", type=int, default=10)
 parser.add_argument("--first", type=int, default=1, help="the first seed")
+parser.add_argument("--pgbouncer", action="store_true", help="in transaction mode")
 parser.add_argument("--break", dest="broken", choices=GUARDS, help="the run must then fail")
 arguments = parser.parse_args()
 
@@ -26,7 +27,9 @@ with running_postgres() as postgres, Gitiles() as host:
     host.delay_per_commit = 0.004  # so that the crawl lasts as long as the faults do
     for seed in range(arguments.first, arguments.first + arguments.seeds):
         began = time.monotonic()
-        report = chaos.run(seed, broken=arguments.broken, patience=60)
+        report = chaos.run(
+            seed, broken=arguments.broken, pgbouncer=arguments.pgbouncer, patience=60
+        )
         counts = {"faults": report.faults, "during the crawl": report.during_the_crawl}
         totals.update(counts | report.harm)
         print(f"seed {seed}: {counts | report.harm}, {time.monotonic() - began:.0f} s", flush=True)

@@ -14,6 +14,7 @@ import psycopg
 from tests.support.cluster import Cluster, Process, eventually
 from tests.support.gitiles import Gitiles
 from tests.support.gitiles.faults import CutOff, Fault, Html, Reset, Status, Trickle
+from tests.support.pgbouncer import PgBouncer
 from tests.support.postgres import Postgres
 from worker.ledger.job import STAGES
 from worker.pipeline.queues import create_app
@@ -46,7 +47,14 @@ WHERE j.state = 'running' AND j.stage = %s AND p.id = j.worker_id
 
 
 class Saboteur:
-    def __init__(self, postgres: Postgres, cluster: Cluster, host: Gitiles, chance: random.Random):
+    def __init__(
+        self,
+        postgres: Postgres,
+        cluster: Cluster,
+        host: Gitiles,
+        chance: random.Random,
+        pooler: PgBouncer | None,
+    ):
         self._postgres, self._cluster, self._host, self._chance = postgres, cluster, host, chance
         self._processes = {role: cluster.start(*command) for role, command in _ROLES.items()}
         self._thaws: list[threading.Timer] = []
@@ -61,6 +69,8 @@ class Saboteur:
             "deliver messages twice": self._repeat_messages,
             **{f"answer with {name}": partial(self._answer, f) for name, f in _ANSWERS.items()},
         }
+        if pooler:
+            self.faults["kill PgBouncer"] = partial(self._kill_pooler, pooler)
 
     def restart_the_dead(self) -> None:
         """As an orchestrator would. A command refuses to start during an outage."""
@@ -101,6 +111,12 @@ class Saboteur:
         time.sleep(self._chance.uniform(0, 2))
         self._cluster.redis.start()
 
+    def _kill_pooler(self, pooler: PgBouncer) -> None:
+        self._busy("store")
+        pooler.kill()
+        time.sleep(self._chance.uniform(0, 2))
+        pooler.start()
+
     def _stop_postgres(self, number: int) -> None:
         self._busy("store")
         (pid_file,) = self._postgres.servers.home.glob("servers/*/postmaster.pid")
@@ -115,8 +131,10 @@ class Saboteur:
         eventually(self._postgres_answers)
 
     def _postgres_answers(self) -> bool:
-        with suppress(psycopg.OperationalError):
-            return self._cluster.value("SELECT true")
+        """By the way that the commands take."""
+        url = self._cluster.settings.database_url
+        with suppress(psycopg.OperationalError), psycopg.connect(url) as connection:
+            return bool(connection.execute("SELECT true").fetchone())
         return False
 
     def _repeat_messages(self) -> None:

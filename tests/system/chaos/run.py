@@ -5,10 +5,12 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from tests.support.cluster import OPEN, PATIENCE, Cluster
 from tests.support.gitiles import Gitiles
+from tests.support.pgbouncer import behind_pgbouncer
 from tests.support.postgres import Postgres
 from tests.system.chaos import checks
 from tests.system.chaos.faults import LEASE_SECONDS, Saboteur
@@ -55,16 +57,20 @@ class Chaos:
         *,
         only: Sequence[str] = (),
         broken: str | None = None,
+        pgbouncer: bool = False,
         patience: float = PATIENCE,
     ) -> Report:
         """Every fault once, in an order that the seed decides."""
         chance = random.Random(seed)
-        with self._postgres.cluster() as cluster:
+        with (
+            self._postgres.cluster() as cluster,
+            behind_pgbouncer(cluster) if pgbouncer else nullcontext() as pooler,
+        ):
             cluster.set(LEASE_SECONDS=LEASE_SECONDS, REQUEST_SECONDS=10, RETRY_SECONDS=0.1)
             if broken:
                 cluster.command = [sys.executable, "-m", "tests.system.chaos.broken", broken]
             (reader := checks.Reader(cluster, self._files)).start()
-            saboteur = Saboteur(self._postgres, cluster, self._host, chance)
+            saboteur = Saboteur(self._postgres, cluster, self._host, chance, pooler)
             faults = list(only) or chance.sample(list(saboteur.faults), len(saboteur.faults))
             asked, during_the_crawl = len(self._host.requests), 0
             cluster.enqueue(self._workload.crawled)
