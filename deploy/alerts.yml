@@ -65,3 +65,10 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.host }} keeps answering 429 or 503."
+
+      - alert: GitilesIngestOldSnapshot
+        expr: max by (job) (gitiles_ingest_oldest_snapshot_age_seconds) > 3600
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A snapshot has kept Postgres from removing dead rows for {{ $value | humanizeDuration }}."

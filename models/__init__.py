@@ -1,6 +1,6 @@
 """The private tables, in schema `ingest`. Consumers read schema `git` instead."""
 
-from models import crawl, feed, git, jobs, messages, people, pins
+from models import crawl, feed, git, jobs, messages, people, pins, time_marks
 from models.base import Base
 
-__all__ = ["Base", "crawl", "feed", "git", "jobs", "messages", "people", "pins"]
+__all__ = ["Base", "crawl", "feed", "git", "jobs", "messages", "people", "pins", "time_marks"]

@@ -40,6 +40,8 @@ CASES = {
     "failures are old": ({'failures{stage="fetch"}': "90x60"}, None),
     "throttling goes on": ({'throttled_requests_total{host="h"}': "0+1x60"}, "HostThrottling"),
     "throttled once": ({'throttled_requests_total{host="h"}': "0x50 3x10"}, None),
+    "a snapshot is forgotten": ({"oldest_snapshot_age_seconds{}": "1800+60x60"}, "OldSnapshot"),
+    "a backup runs": ({"oldest_snapshot_age_seconds{}": "0x20 0+60x40"}, None),
 }
 
 
@@ -55,7 +57,10 @@ def test_an_alert_fires_on_its_trouble_and_on_nothing_else(tmp_path, case):
     test = {
         "interval": "1m",
         "input_series": [
-            {"series": f'gitiles_ingest_{name[:-1]},job="j",instance="{n}"}}', "values": values}
+            {
+                "series": f"gitiles_ingest_{name}".replace("{", f'{{job="j",instance="{n}",'),
+                "values": values,
+            }
             for name, values in series.items()
             for n in (1, 2)
         ],

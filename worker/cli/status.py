@@ -1,5 +1,7 @@
 """The `status` command."""
 
+from dataclasses import asdict
+
 import click
 from rich.filesize import decimal
 
@@ -58,6 +60,7 @@ def _summary(work: "Backlog") -> dict[str, object]:
         "watches": work.watches,
         "rederive_due": work.rederive_due,
         "schedulers": work.processes["scheduler"],
+        "oldest_snapshot": asdict(work.oldest_snapshot),
         "stages": {
             stage.name: {
                 "workers": stage.workers,
@@ -88,6 +91,8 @@ def _print_backlog(work: "Backlog") -> None:
         ),
     )
     print_lines("", f"Schedulers: {work.processes['scheduler']}. Watches: {work.watches:,}.")
+    if (oldest := work.oldest_snapshot).holder:
+        print_lines(f"The oldest snapshot is {span(oldest.seconds)} old: {oldest.holder}.")
     if work.missing_patches:
         print_lines(
             f"Commits whose patch was refused: {work.missing_patches:,}. "

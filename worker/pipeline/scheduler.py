@@ -9,6 +9,7 @@ import psycopg
 import structlog
 
 from worker.control import watches
+from worker.db import time_marks
 from worker.db.connection import OUTAGES, Transaction, wait_for_notice
 from worker.errors import CrashError
 from worker.gitiles import ratelimit
@@ -44,7 +45,11 @@ class Scheduler:
             self._recover_lost_work: min(1, settings.lease_seconds / 4),
             self._review_new_failures: 15,
             upkeep.prune: 15,
-            **({watches.run: 0.5} if run_watches else {}),
+            **(
+                {watches.run: 0.5, time_marks.mark: time_marks.PERIOD_SECONDS}
+                if run_watches
+                else {}
+            ),
             upkeep.promote_due: 0,
             changes.wake: 0,
         }

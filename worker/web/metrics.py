@@ -65,6 +65,12 @@ def _of_backlog(work: Backlog) -> Iterator[Metric]:
         {(role,): work.processes[role] for role in ROLES},
     )
     yield _counter("commits_stored", "Distinct commits stored.", [], {(): work.commits})
+    yield _gauge(
+        "oldest_snapshot_age_seconds",
+        "Time for which a session, replica or slot has kept Postgres from removing dead rows.",
+        [],
+        {(): work.oldest_snapshot.seconds},
+    )
 
 
 def _of_freshness(freshness: Freshness) -> Iterator[Metric]:

@@ -8,6 +8,8 @@ from worker.db import meanings, patches
 from worker.db.connection import Transaction
 from worker.ledger.job import STAGES, Stage
 from worker.query import troubles
+from worker.query.health import oldest_snapshot
+from worker.query.health.oldest_snapshot import OldestSnapshot
 from worker.query.troubles import Trouble
 
 OPEN_STATES = ("queued", "running", "delayed", "waiting")
@@ -55,6 +57,7 @@ class Backlog:
     rederive_due: bool = False
     troubles: Sequence[Trouble] = ()
     missing_patches: int = 0
+    oldest_snapshot: OldestSnapshot = field(default_factory=OldestSnapshot)
 
     @property
     def pending(self) -> int:
@@ -85,4 +88,5 @@ def read(tx: Transaction) -> Backlog:
         meanings.is_due(tx),
         troubles.read(tx),
         patches.count_refused(tx, None),
+        oldest_snapshot.read(tx),
     )

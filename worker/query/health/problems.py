@@ -8,6 +8,7 @@ from worker.settings import PREFIX
 from worker.text import count, span
 
 _NOTABLE_WAIT_SECONDS = 5
+_OLD_SNAPSHOT_SECONDS = 3600  # as in deploy/alerts.yml
 
 
 def find(backlog: Backlog, hosts: list[Host] | None) -> list[str]:
@@ -16,6 +17,7 @@ def find(backlog: Backlog, hosts: list[Host] | None) -> list[str]:
         *_of_workers(backlog),
         *_of_scheduler(backlog),
         *_of_hosts(backlog, hosts),
+        *_of_snapshots(backlog),
     ]
 
 
@@ -62,3 +64,12 @@ def _of_hosts(backlog: Backlog, hosts: list[Host] | None) -> Iterator[str]:
                 f"{host.name} has throttled requests, and is left alone for another "
                 f"{span(host.wait_seconds)}. If that recurs, lower its rate in {PREFIX}HOST_RATES."
             )
+
+
+def _of_snapshots(backlog: Backlog) -> Iterator[str]:
+    if (oldest := backlog.oldest_snapshot).seconds > _OLD_SNAPSHOT_SECONDS:
+        yield (
+            f"A snapshot that is {span(oldest.seconds)} old is held by {oldest.holder}, so "
+            "Postgres cannot remove dead rows, and the tables grow. End it, or run long queries "
+            "on a replica without hot_standby_feedback."
+        )

@@ -111,7 +111,7 @@ def _clear(tx: Transaction) -> None:
     if tx.value("SELECT true FROM ingest.processes WHERE expires_at > now()"):
         raise _in_use("a worker or a scheduler is using it")
     tx.run(f"LOCK {', '.join(catalog.tables(tx))}")
-    tx.run("DELETE FROM ingest.processes")
+    _run(tx, "DELETE FROM ingest.processes", "DELETE FROM ingest.time_marks")
     found = _row_counts(tx)
     tx.run(_DROP)
     schema.upgrade(tx, revision)

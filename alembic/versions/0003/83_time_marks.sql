@@ -1,0 +1,1 @@
+CREATE TABLE ingest.time_marks (at timestamp with time zone PRIMARY KEY);
