@@ -1,15 +1,12 @@
 """Upserts commits. A fuller record completes a row; a poorer one never degrades it."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
-from operator import attrgetter
+from itertools import chain, count, islice, repeat
 from typing import Any
 
-from psycopg.errors import SerializationFailure
+from psycopg.errors import SerializationFailure, UniqueViolation
 
-from models.git import CommitParent, FileChange
-from worker import records
-from worker.db import meanings, paths
+from worker.db import commit_rows, meanings, paths
 from worker.db.connection import Transaction, as_array, as_json, id_array
 from worker.db.feed import News
 from worker.records import Commit, Person
@@ -25,19 +22,10 @@ def _time(seconds: str) -> str:
     return f"timestamptz 'epoch' + ({seconds} || ' seconds')::interval"
 
 
-_INSERT = f"""
-INSERT INTO ingest.commits (
-    sha, tree, parents, author_name, author_email, committer_name, committer_email, subject,
-    message, files_known, authored_at, author_utc_offset, committed_at, committer_utc_offset,
-    times_exact)
-SELECT sha, tree, parents, author_name, author_email, committer_name, committer_email, subject,
-    message, files_known, {_time("authored_at")}, author_utc_offset,
-    {_time("committed_at")}, committer_utc_offset, times_exact
-FROM json_to_recordset(%(commits)s) AS new (
-    sha text, tree text, parents text[], author_name text, author_email text, committer_name text,
-    committer_email text, subject text, message text, files_known bool, {_PEOPLE})
-ON CONFLICT (sha) DO NOTHING
-RETURNING sha, id
+# A row ID for each commit that is not stored.
+_NUMBER = """
+SELECT sha, nextval('ingest.commits_id_seq') FROM unnest(%(shas)s::text[]) new (sha)
+WHERE (SELECT true FROM ingest.commits c WHERE c.sha = new.sha) IS NULL
 """
 
 # How much is known of the times: 0 a guess, 1 the instants, 2 their offsets too.
@@ -77,13 +65,12 @@ _FILES_AT_ONCE = 20_000  # bounds the memory that a huge commit's paths take
 
 def upsert(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, int]:
     """Returns every commit's row ID. Call it once in a transaction, so that locks stay sorted."""
+    # A log comes newest first. With IDs in history's order, neighbours share pages of every table.
     first = {commit.sha: commit for commit in reversed(commits)}
-    # Overlapping writers that insert in different orders would deadlock.
-    rows = [_row(first[sha]) for sha in sorted(first)]
-    ids: dict[str, int] = dict(tx.rows(_INSERT, commits=as_json(rows))) if rows else {}
-    new = {id_: first[sha] for sha, id_ in ids.items()}
+    new = _insert(tx, first) if first else {}
+    ids = {commit.sha: id_ for id_, commit in new.items()}
     if new:
-        _copy_parents(tx, new)
+        commit_rows.copy_parents(tx, new)
         _copy_files(tx, new)
         meanings.copy(tx, {id_: commit.meaning for id_, commit in new.items()})
     news.commits.update(new)
@@ -96,8 +83,11 @@ def upsert(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, 
 
 def link(tx: Transaction, pairs: set[tuple[int, int]], news: News) -> None:
     """Records (commit, repository) pairs. Call it once in a transaction, after `upsert`."""
-    if pairs:
-        commits, repositories = map(id_array, zip(*sorted(pairs), strict=True))
+    own = {pair for pair in pairs if pair[0] in news.commits}  # no other writer sees these yet
+    commit_rows.copy_memberships(tx, sorted(own))
+    news.pairs.update(own)
+    if others := sorted(pairs - own):
+        commits, repositories = map(id_array, zip(*others, strict=True))
         news.pairs.update(tx.rows(_LINK, commits=commits, repositories=repositories))
     pin(tx, {id_ for id_, _ in news.pairs} - news.commits)
 
@@ -107,6 +97,20 @@ def pin(tx: Transaction, ids: set[int]) -> None:
     a deadlock, and its next attempt finds them gone."""
     if ids and tx.value(_PIN, ids=id_array(ids)) < len(ids):
         raise SerializationFailure(_REMOVED)
+
+
+def _insert(tx: Transaction, commits: Mapping[str, Commit]) -> dict[int, Commit]:
+    """Returns those that were not stored, by row ID. IDs rise in the order given."""
+    shas = as_array(commits)
+    while new := {id_: commits[sha] for sha, id_ in tx.rows(_NUMBER, shas=shas)}:
+        try:
+            with tx.driver.transaction():  # a savepoint
+                commit_rows.copy_commits(tx, new)
+            break
+        except UniqueViolation as error:  # another writer has just stored some
+            if error.diag.constraint_name != "commits_sha_key":
+                raise
+    return new
 
 
 def _complete(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, int]:
@@ -156,38 +160,9 @@ def _times(commit: Commit) -> dict[str, Any]:
     }
 
 
-def _row(commit: Commit) -> dict[str, Any]:
-    author, committer = commit.author, commit.committer
-    return _times(commit) | {
-        "sha": commit.sha,
-        "tree": commit.tree,
-        "parents": commit.parents,
-        "author_name": author and author.name,
-        "author_email": author and author.email,
-        "committer_name": committer and committer.name,
-        "committer_email": committer and committer.email,
-        "subject": commit.meaning.subject,
-        "message": commit.message,
-        "files_known": commit.files is not None,
-    }
-
-
-def _copy_parents(tx: Transaction, commits: Mapping[int, Commit]) -> None:
-    tx.copy(
-        [CommitParent.commit_id, CommitParent.position, CommitParent.parent],
-        ((id_, *parent) for id_, commit in commits.items() for parent in enumerate(commit.parents)),
-    )
-
-
 def _copy_files(tx: Transaction, commits: Mapping[int, Commit]) -> None:
-    fields = [field for field in records.FileChange.__struct_fields__ if field != "path"]
-    columns = [getattr(FileChange, name) for name in ("commit_id", "position", "path_id", *fields)]
-    values = attrgetter(*fields)
-    files = (
-        (id_, position, file)
-        for id_, commit in commits.items()
-        for position, file in enumerate(commit.files or ())
+    files = chain.from_iterable(
+        zip(repeat(id_), count(), commit.files or ()) for id_, commit in commits.items()
     )
     while some := list(islice(files, _FILES_AT_ONCE)):
-        ids = paths.identify(tx, {file.path for _, _, file in some})
-        tx.copy(columns, ((id_, n, ids[file.path], *values(file)) for id_, n, file in some))
+        commit_rows.copy_files(tx, some, paths.identify(tx, {file.path for _, _, file in some}))

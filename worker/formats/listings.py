@@ -1,12 +1,14 @@
 """Lists of refs and of repositories, and a log page read for its graph alone."""
 
+from contextlib import suppress
+
 import msgspec
 from msgspec import Raw, Struct
 
 from worker.errors import WrongDocumentError
-from worker.formats.bodies import json_fields
+from worker.formats.bodies import json_fields, payload
 from worker.formats.document_types import Kind, kind_of, malformed, wrong_kind
-from worker.formats.entries import NO_ID, Id
+from worker.formats.entries import NO_ID, ClosedPage, Id
 from worker.formats.times import read_time
 from worker.formats.values import object_id, without_nul
 from worker.records import Node, Walk
@@ -92,6 +94,7 @@ class _Committer(Struct, gc=False):
     time: str
 
 
+_CLOSED_PAGE = msgspec.json.Decoder(ClosedPage)
 _NODES = msgspec.json.Decoder(list[_Entry])
 _COMMITTER = msgspec.json.Decoder(_Committer)
 _NEXT: msgspec.json.Decoder[str | None] = msgspec.json.Decoder(str | None)
@@ -99,22 +102,37 @@ _NEXT: msgspec.json.Decoder[str | None] = msgspec.json.Decoder(str | None)
 
 def walk(body: bytes) -> Walk:
     """One unreadable ID fails the page: a graph with a hole would pass for a whole one."""
+    with suppress(ValueError):  # an ordinary page needs one pass, as in documents.py
+        page = _CLOSED_PAGE.decode(payload(body))
+        nodes = [
+            _node(e.commit, e.parents, e.committer.time if e.committer else None) for e in page.log
+        ]
+        return Walk(nodes, _following(page.next))
     fields = json_fields(body)
     kind = kind_of(fields)
     if kind is not Kind.LOG:
         raise wrong_kind(kind, Kind.LOG)
     try:
-        nodes = [_node(entry) for entry in _NODES.decode(fields["log"])]
-        following = _NEXT.decode(fields.get("next", _NULL))
-        return Walk(nodes, None if following is None else object_id(following, "`next`"))
+        nodes = [_node(e.commit, e.parents, _time(e)) for e in _NODES.decode(fields["log"])]
+        return Walk(nodes, _following(_NEXT.decode(fields.get("next", _NULL))))
     except ValueError as error:
         raise malformed("the log page", error) from None
 
 
-def _node(entry: _Entry) -> Node:
+def _following(sha: str | None) -> str | None:
+    return None if sha is None else object_id(sha, "`next`")
+
+
+def _time(entry: _Entry) -> str | None:
+    with suppress(ValueError):
+        return _COMMITTER.decode(entry.committer).time
+    return None
+
+
+def _node(sha: str, parents: list[str], committed: str | None) -> Node:
     try:
-        time, _ = read_time(_COMMITTER.decode(entry.committer).time)
+        time, _ = read_time(committed or "")
     except ValueError:
         time = None
-    parents = [object_id(parent, "a parent") for parent in entry.parents]
-    return Node(object_id(entry.commit, "`commit`"), parents, time)
+    parents = [object_id(parent, "a parent") for parent in parents]
+    return Node(object_id(sha, "`commit`"), parents, time)

@@ -1,4 +1,4 @@
-"""The first stage: asks the host, and stages its answers as they came."""
+"""The first stage: asks the host, and hands on its answers as they came."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -15,6 +15,7 @@ from worker.gitiles.client import Client
 from worker.jobs import access, endings
 from worker.jobs.kind import KINDS, Fetching
 from worker.ledger import changes, staging
+from worker.ledger.carrying import Carry
 from worker.ledger.job import Job
 from worker.pipeline import retries
 from worker.settings import Settings
@@ -23,7 +24,9 @@ CLAIM_SECONDS = 0.3  # of one claim's requests, unless the first alone takes lon
 _TRUSTED_SECONDS = 0.5  # for which a job is taken to be still this worker's
 
 
-def fetch(settings: Settings, database: Database, client: Client, jobs: Sequence[Job[Any]]) -> None:
+def fetch(
+    settings: Settings, database: Database, client: Client, jobs: Sequence[Job[Any]], carry: Carry
+) -> None:
     """Once time is up, or a job does not get on, the rest go back untried."""
     with database.statements() as tx:
         kept = staging.read(tx, jobs)
@@ -40,6 +43,8 @@ def fetch(settings: Settings, database: Database, client: Client, jobs: Sequence
             except RepositoryLostError as error:
                 lost = job, error
             going = got_on(job) and time.monotonic() < deadline
+    if not lost and carry(bodies):
+        return
     with database.transaction(durable=False) as tx:
         endings.save(tx, [job for job in jobs if not (lost and job is lost[0])], bodies)
     if lost:

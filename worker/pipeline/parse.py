@@ -8,23 +8,34 @@ import zstandard
 
 from worker.db.connection import Database
 from worker.jobs import endings
-from worker.jobs.kind import KINDS
+from worker.jobs.kind import KINDS, Parsed
 from worker.ledger import changes, staging
+from worker.ledger.carrying import Carry
 from worker.ledger.job import Job
 from worker.pipeline import retries
 from worker.settings import Settings
 
 
-def parse(settings: Settings, database: Database, jobs: Sequence[Job[Any]]) -> None:
+def parse(settings: Settings, database: Database, jobs: Sequence[Job[Any]], carry: Carry) -> None:
     with database.transaction(durable=False) as tx:
         changes.hold(tx, jobs)
         staged = staging.read(tx, jobs)
+    if len(staged) == len(jobs) and carry(staged):
+        return
     bodies: dict[int, bytes] = {}
     for job in jobs:
-        kind = KINDS[job.kind]
+        if job.id not in staged:  # a process was carrying its answer, and has stopped
+            job.go_to("fetch")
+            continue
         with retries.guard(job, settings):
-            parsed = kind.parse(job, msgspec.msgpack.decode(staged.pop(job.id), type=kind.fetched))
+            parsed = records(job, staged.pop(job.id))
             body = zstandard.compress(msgspec.msgpack.encode(parsed), 1)
             bodies[job.id] = job.hand_to("store", body)
     with database.transaction(durable=False) as tx:
         endings.save(tx, jobs, bodies)
+
+
+def records(job: Job[Any], answer: bytes) -> Parsed:
+    kind = KINDS[job.kind]
+    parsed: Parsed = kind.parse(job, msgspec.msgpack.decode(answer, type=kind.fetched))
+    return parsed

@@ -1,8 +1,8 @@
 """Claims a stage's work and runs it. This is the one boundary that every error stops at."""
 
+import copy
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -15,14 +15,14 @@ from worker.errors import CrashError, IngestError
 from worker.gitiles.client import Client
 from worker.gitiles.ratelimit import PATIENCE
 from worker.jobs.kind import KINDS, typed
-from worker.ledger import changes, claims
+from worker.ledger import carrying, changes, claims
 from worker.ledger.claims import Claim
 from worker.ledger.job import Job, Stage
 from worker.ledger.leases import Lease
 from worker.pipeline import retries
 from worker.pipeline.fetch import CLAIM_SECONDS, fetch, got_on
-from worker.pipeline.parse import parse
-from worker.pipeline.store import store
+from worker.pipeline.parse import parse, records
+from worker.pipeline.store import store, store_records
 from worker.settings import Settings
 from worker.text import brief
 
@@ -34,7 +34,10 @@ _MOST_COMPANIONS = 31
 
 
 class Runner:
-    """With `submission`, it fetches only for that command."""
+    """With `submission`, it fetches only for that command.
+
+    It carries a job on through the later `stages`, which spares staging it, a message and a claim.
+    """
 
     def __init__(
         self,
@@ -43,21 +46,19 @@ class Runner:
         client: Client,
         wake: Callable[[Stage], object],
         submission: UUID | None = None,
+        stages: Collection[Stage] = (),
     ) -> None:
         self.stopping = False
         self._settings = settings
         self._lease = lease
         self._database = lease.database
+        self._client = client
         self._limiter = client.limiter
         self._wake = wake
         self._submission = submission
         self._order = claims.FairOrder()
         self._companions: dict[str, int] = {}  # for the next job fetched from each host
-        self._stages: dict[Stage, Callable[[Sequence[Job[Any]]], None]] = {
-            "fetch": partial(fetch, settings, lease.database, client),
-            "parse": partial(parse, settings, lease.database),
-            "store": partial(store, settings, lease.database),
-        }
+        self._carries = {"parse", "store"}.issubset(stages)
 
     def work(self, stage: Stage) -> None:
         """Runs what is ready. In an outage it gives up, since the scheduler will wake it again."""
@@ -82,7 +83,7 @@ class Runner:
             began, contexts = time.monotonic(), [retries.job_context(job) for job in jobs]
             with bound_contextvars(**(contexts[0] if len(jobs) == 1 else {"stage": stage})):
                 try:
-                    self._stages[stage](jobs)
+                    stored = self._run(stage, jobs)
                 except Exception as error:
                     if (cause := retries.blame(error)) is None:
                         raise
@@ -95,8 +96,51 @@ class Runner:
         for job, context in zip(jobs, contexts, strict=True):
             report = log.info if job.state == "done" else log.debug
             report(job.state, revision=job.revision, added=job.added, note=job.note, **context)
-        self._hand_on(stage, jobs)
+        self._hand_on(stage, jobs, stored=stored)
         return True
+
+    def _run(self, stage: Stage, jobs: list[Job[Any]]) -> bool:
+        """True if the jobs have passed through `store`. The list then holds what came of them."""
+        stored = stage == "store"
+
+        def carry(answers: Mapping[int, bytes]) -> bool:
+            nonlocal stored
+            if carried := self._carry(stage, jobs, answers):
+                jobs[:], stored = carried, True
+            return stored
+
+        if stage == "fetch":
+            fetch(self._settings, self._database, self._client, jobs, carry)
+        elif stage == "parse":
+            parse(self._settings, self._database, jobs, carry)
+        else:
+            store(self._settings, self._database, jobs)
+        return stored
+
+    def _carry(
+        self, stage: Stage, jobs: Sequence[Job[Any]], answers: Mapping[int, bytes]
+    ) -> list[Job[Any]] | None:
+        """Parses and stores copies of the jobs. After any error they go stage by stage instead,
+        so that it is charged to the right stage and job."""
+        if not (self._carries and all(map(_can_be_carried, jobs))):
+            return None
+        with self._database.statements() as tx:
+            if not carrying.keep(tx, jobs, stage):
+                return None
+            more_to_fetch = stage == "fetch" and "fetch" in claims.stages_with_work(tx)
+        if more_to_fetch:
+            self._wake("fetch")
+        work = []
+        try:
+            for job in map(copy.deepcopy, jobs):
+                answer = answers.get(job.id)
+                work.append((job, records(job, answer) if answer else KINDS[job.kind].parsed()))
+                job.stage, job.state = "store", "running"
+            store_records(self._settings, self._database, work)
+        except Exception as error:  # noqa: BLE001 (it comes up again, and is charged then)
+            log.debug("not carried", error=brief(str(error)))
+            return None
+        return [job for job, _ in work]
 
     def _claim(self, stage: Stage, claim: Claim) -> list[Job[Any]]:
         with self._database.statements() as tx:
@@ -122,10 +166,10 @@ class Runner:
         with self._database.transaction() as tx:
             retries.charge(tx, claims.held(tx, claim), cause, self._settings)
 
-    def _hand_on(self, stage: Stage, jobs: Sequence[Job[Any]]) -> None:
+    def _hand_on(self, stage: Stage, jobs: Sequence[Job[Any]], *, stored: bool) -> None:
         """Wakes workers only after the commit, or they could look before there is work."""
         ready: set[Stage] = {job.stage for job in jobs if job.state == "queued"}
-        if stage == "store" or any(job.state in ("done", "failed", "waiting") for job in jobs):
+        if stored or any(job.state in ("done", "failed", "waiting") for job in jobs):
             with self._database.statements() as tx:
                 changes.wake(tx)
                 ready.update(claims.stages_with_work(tx))
@@ -134,6 +178,12 @@ class Runner:
             return
         for following in ready - {"store"} if stage == "store" else ready:
             self._wake(following)
+
+
+def _can_be_carried(job: Job[Any]) -> bool:
+    """One that has gone wrong before, or that no host can give again, keeps each stage's body."""
+    is_ready = job.stage != "fetch" and job.state in ("queued", "running")
+    return is_ready and not job.attempts and KINDS[job.kind].refetchable
 
 
 def _companions_after(jobs: Sequence[Job[Any]], seconds: float) -> int:

@@ -47,7 +47,12 @@ class PoolProcess:
     def start(self, **_: Any) -> None:
         self._lease = Lease(self._settings, self._stages, extend=self.keeper.ask)
         self._runner = Runner(
-            self._settings, self._lease, self._client, self._queues.wake, self._submission
+            self._settings,
+            self._lease,
+            self._client,
+            self._queues.wake,
+            self._submission,
+            self._stages,
         )
         self._lease.start()
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import count, cycle
 from types import SimpleNamespace
 from unittest import mock
 
@@ -67,7 +67,10 @@ class Worker:
         self.between_transactions = lambda: None
         self.lease = Lease(settings, ["fetch", "parse", "store"])
         self.client = Client(settings, world.limiter)
-        self._runner = runner.Runner(settings, self.lease, self.client, lambda _: 0, submission)
+        carried = next(world.carried_stages)
+        self._runner = runner.Runner(
+            settings, self.lease, self.client, lambda _: 0, submission, carried
+        )
         begin = self.lease.database._begin
 
         def interruptible(**arguments):
@@ -114,6 +117,7 @@ class World:
         self.limiter = ratelimit.RateLimiter(cluster.redis.client, self.settings)
         self.scheduler = Scheduler(replace(self.settings, lease_seconds=0.001), run_watches=True)
         stack.callback(self.scheduler.lease.database.close)
+        self.carried_stages = cycle([(), ("parse", "store")])  # of each new worker
         self.workers = [Worker(self) for _ in range(3)]
         stack.callback(lambda: [worker.close() for worker in self.workers])
         self.sources: dict[Pusher, Replicated] = {}

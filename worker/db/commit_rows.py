@@ -1,0 +1,119 @@
+"""Commits and their files as rows of binary COPY.
+
+They are most of what a crawl writes, and psycopg takes five times as long to adapt them.
+"""
+
+import struct
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from worker.db.connection import Transaction
+from worker.records import Commit, FileChange, Person
+
+_COMMITS = """
+ingest.commits (
+    id, files_known, times_exact, sha, tree, parents, subject, message,
+    author_name, author_email, authored_at, author_utc_offset,
+    committer_name, committer_email, committed_at, committer_utc_offset)
+"""
+_PARENTS = "ingest.commit_parents (commit_id, position, parent)"
+_MEMBERSHIPS = "ingest.repository_commits (commit_id, repository_id)"
+_FILES = """
+ingest.file_changes (
+    commit_id, position, path_id, change, old_mode, new_mode, similarity, old_id, new_id,
+    source_path)
+"""
+
+# A row is its number of fields, and then each field's length and bytes.
+_HEADER, _TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+_NULL = b"\xff" * 4
+_length = struct.Struct(">i").pack
+_smallint = struct.Struct(">ih").pack
+_integer = struct.Struct(">ii").pack
+_bigint = struct.Struct(">iq").pack
+_commit_start = struct.Struct(">hiqi?i?i40si40s").pack
+_file_start = struct.Struct(">hiqiiiq").pack
+_parent = struct.Struct(">hiqiii40s").pack
+_membership = struct.Struct(">hiqii").pack
+_array_start = struct.Struct(">6i").pack
+
+_TEXT_OID = 25
+_YEAR_2000 = 946_684_800  # Postgres counts microseconds from then
+_SHA_LENGTH, _BLOB_LENGTH = _length(40), _length(20)
+
+
+def copy_commits(tx: Transaction, commits: Mapping[int, Commit]) -> None:
+    """In the order of their SHAs, since overlapping writers in different orders would deadlock."""
+    rows = {commit.sha: _commit(id_, commit) for id_, commit in commits.items()}
+    _copy(tx, _COMMITS, [rows[sha] for sha in sorted(rows)])
+
+
+def copy_parents(tx: Transaction, commits: Mapping[int, Commit]) -> None:
+    rows = [
+        _parent(3, 8, id_, 4, position, 40, parent.encode())
+        for id_, commit in commits.items()
+        for position, parent in enumerate(commit.parents)
+    ]
+    _copy(tx, _PARENTS, rows)
+
+
+def copy_memberships(tx: Transaction, pairs: Iterable[tuple[int, int]]) -> None:
+    _copy(tx, _MEMBERSHIPS, [_membership(2, 8, id_, 4, repository) for id_, repository in pairs])
+
+
+def copy_files(
+    tx: Transaction, files: Iterable[tuple[int, int, FileChange]], path_ids: Mapping[str, int]
+) -> None:
+    """Each file comes with its commit's row ID and its position."""
+    pieces: list[bytes] = []
+    for id_, position, file in files:
+        old, new = file.old_id, file.new_id
+        pieces += (
+            _file_start(10, 8, id_, 4, position, 8, path_ids[file.path]),
+            _change(file.change, file.old_mode, file.new_mode, file.similarity),
+            _NULL if old is None else _BLOB_LENGTH + old,
+            _NULL if new is None else _BLOB_LENGTH + new,
+            _NULL if file.source_path is None else _text(file.source_path),
+        )
+    _copy(tx, _FILES, pieces)
+
+
+def _copy(tx: Transaction, columns: str, pieces: list[bytes]) -> None:
+    if pieces:
+        statement = f"COPY {columns} FROM STDIN (FORMAT binary)".encode()
+        with tx.driver.cursor() as cursor, cursor.copy(statement) as copy:
+            copy.write(b"".join([_HEADER, *pieces, _TRAILER]))
+
+
+def _commit(id_: int, commit: Commit) -> bytes:
+    sha, tree, has_files = commit.sha.encode(), commit.tree.encode(), commit.files is not None
+    count = len(commit.parents)
+    return b"".join(
+        (
+            _commit_start(16, 8, id_, 1, has_files, 1, commit.times_exact, 40, sha, 40, tree),
+            _array_start(20 + 44 * count, 1, 0, _TEXT_OID, count, 1),
+            *[_SHA_LENGTH + parent.encode() for parent in commit.parents],
+            _text(commit.meaning.subject),
+            _text(commit.message),
+            _person(commit.author),
+            _person(commit.committer),
+        )
+    )
+
+
+def _person(person: Person | None) -> bytes:
+    if person is None:
+        return _NULL * 4
+    time = _NULL if person.time is None else _bigint(8, (person.time - _YEAR_2000) * 1_000_000)
+    offset = _NULL if person.offset is None else _smallint(2, person.offset)
+    return _text(person.name) + _text(person.email) + time + offset
+
+
+@lru_cache(maxsize=1024)
+def _change(change: str, *numbers: int | None) -> bytes:
+    return _text(change) + b"".join(_NULL if n is None else _integer(4, n) for n in numbers)
+
+
+def _text(text: str) -> bytes:
+    data = text.encode()
+    return _length(len(data)) + data
