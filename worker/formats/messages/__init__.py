@@ -18,14 +18,15 @@ def meaning(message: str) -> Meaning:
     title = text[: blank.start()] if blank else text
     subject, body = _subject(title), text[len(title) :]
     words = own_words(title, body)
+    lowered = words.replace("\u0130", "I").lower()  # the one letter that would shift the places
     footers = trailers(text) if blank and ":" in text else []
     by_id: list[Link] = []
     names: list[tuple[NameKind, str]] = []
-    for link in links(subject, body, words):
+    for link in links(subject, body, words, lowered):
         (names if ":" in link[1] else by_id).append(link)
     for name in own_names(words):
         names.append(("own", name))
-    return Meaning(subject, footers, by_id, bugs(words), positions(words), names)
+    return Meaning(subject, footers, by_id, bugs(words, lowered), positions(words), names)
 
 
 def _from_first_line(message: str) -> str:

@@ -74,12 +74,14 @@ _MOST_MENTIONS = 10_000
 Mention = tuple[int, str, bool]  # place, bug, fixes
 
 
-def bugs(words: str) -> list[tuple[str, bool]]:
+def bugs(words: str, lowered: str) -> list[tuple[str, bool]]:
     mentions: list[Mention] = []
     if first := _LINE.search(words):
         mentions += islice(_named_in_lines(words, first.start()), _MOST_MENTIONS)
-    if any(sign.search(words) for sign in _SIGNS):
-        mentions += islice(_closed_in_prose(words), _MOST_MENTIONS)
+    fix, close, resolve = _CLOSING_WORDS
+    closes = fix.search(lowered) or close.search(lowered) or resolve.search(lowered)
+    if closes and any(sign.search(words) for sign in _SIGNS):
+        mentions += islice(_closed_in_prose(words, lowered), _MOST_MENTIONS)
     if not mentions:
         return []
     found: dict[str, bool] = {}
@@ -94,8 +96,7 @@ def _named_in_lines(words: str, start: int) -> Iterator[Mention]:
         yield from _listed(words, line.end(), form, fixes=line["closing"] is not None)
 
 
-def _closed_in_prose(words: str) -> Iterator[Mention]:
-    lowered = words.replace("\u0130", "I").lower()  # the one letter that would shift the places
+def _closed_in_prose(words: str, lowered: str) -> Iterator[Mention]:
     for pattern in _CLOSING_WORDS:
         for word in pattern.finditer(lowered):
             doubt = _DOUBT.search(lowered, max(word.start() - _DOUBT_REACH, 0), word.start())

@@ -13,10 +13,8 @@ _BIGINT = 2**63 - 1
 _MOST_LINKS = 10_000
 _TITLE_CHARACTERS = 200
 
-_STEMS = (
-    *("revert", "undo", "rollback", "roll back", "cherry", "backport", "upstream"),
-    *("reland", "re-land", "reappl", "re-appl", "recommit", "re-commit"),
-)
+_RE_STEM = re.compile("re(?:vert|-?(?:land|appl|commit))")
+_STEMS = ("undo", "rollback", "roll back", "cherry", "backport", "upstream")
 
 _THIS = r"""\bthis\s++ (?:(?:commit|change|cl|patch|pr|revert)\s++)?
     (?:(?:also|simply|just|temporarily|manually|effectively|fully)\s++)?"""
@@ -75,10 +73,10 @@ _POSITION = re.compile(
 )
 
 
-def links(subject: str, body: str, words: str) -> list[Link]:
+def links(subject: str, body: str, words: str, lowered: str) -> list[Link]:
     """Each target is a full ID, one of names.py's names, or `title:` and the title."""
     # Rules out nearly every message, for a small part of what _PHRASE costs.
-    if not any(map(words.lower().__contains__, _STEMS)):
+    if not (_RE_STEM.search(lowered) or any(map(lowered.__contains__, _STEMS))):
         return []
     found = [*islice(_declared(words), _MOST_LINKS), *_of_subject(subject, body)]
     return list(dict.fromkeys([*found, *_of_rietveld(subject, body)]))

@@ -21,9 +21,16 @@ def own_words(title: str, body: str) -> str:
         title = title[: opening.end()] + (title[closing:] if closing >= 0 else "")
     if "`" in body and "```" in body:  # one character is far quicker to rule out
         body = _without_fenced_blocks(body)
-    if _ENTRY_BY_ID.search(body) and _ROLL.search(title) and not _QUOTING_TITLE.search(title):
+    if body and _is_a_roll(title):
         body = _ENTRY_BY_ID.sub(_GAP, body)
     return _QUOTED_LINE.sub(_GAP, f"\n{title.lstrip()}{_DATED_ENTRY.sub(_GAP, body)}")
+
+
+def _is_a_roll(title: str) -> bool:
+    # Plain searches rule out nearly every title, in a tenth of the pattern's time.
+    if "oll" in title or "ump" in title or "prev" in title or "ntegrate" in title or ".." in title:
+        return bool(_ROLL.search(title)) and not _QUOTING_TITLE.search(title)
+    return False
 
 
 def _without_fenced_blocks(body: str) -> str:
