@@ -40,21 +40,11 @@ def test_questions_inside_a_stream_share_its_one_idle_connection(site, db, monke
     assert set(shas) == set(site.app.git("rev-list", "--all").split())
 
 
-def test_a_log_is_refused_at_the_call_read_in_parts_and_let_go(site, db, monkeypatch):
-    def open_cursors():
-        with db._reading() as tx:
-            return tx.value("SELECT count(*) FROM pg_cursors WHERE is_holdable")
-
-    monkeypatch.setattr(client, "_BATCH", 2)
+def test_a_log_is_refused_at_the_call_and_may_be_read_among_other_questions(site, db):
     with pytest.raises(worker.NotStoredError, match="v9"):
         db.log("team/app", "v1.0", "v9")
     subjects = [db.commit(entry.sha).subject for entry in db.log("team/app", "v1.0", "v2.0")]
     assert subjects == site.app.git("log", "--format=%s", "v1.0..v2.0").splitlines()
-    abandoned = db.log("team/app", "v1.0", "v2.0")
-    next(abandoned)
-    assert open_cursors() == 1
-    del abandoned
-    assert open_cursors() == 0
 
 
 @pytest.mark.parametrize("text", ["a\0b", "a\udcffb"])
@@ -71,11 +61,9 @@ def test_text_that_postgres_cannot_take_is_refused_in_any_argument(db, text):
 
 
 def test_a_lost_connection_is_made_again_and_a_closed_one_says_so(site, db):
-    broken = db.log("team/app", "v1.0", "v2.0")
+    db.commit(site["fix"])
     site.cluster.rows(f"SELECT pg_terminate_backend(pid, 60000) FROM ({_OWN}) own")
     assert next(db.feed()).cursor == 1
-    with pytest.raises(worker.ServiceError, match="midst of an answer"):
-        next(broken)
     db.close()
     eventually(lambda: not site.cluster.rows(_OWN))
     with pytest.raises(worker.UsageError, match="closed"):

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import date
-from itertools import count
 from typing import Self
 
 from worker.control import option_values
@@ -19,7 +18,7 @@ from worker.errors import ServiceError, UsageError
 from worker.ledger import leases
 from worker.ledger.job import Options
 from worker.pipeline.queues import wake_workers
-from worker.query import cursors, feed, job_status, log, lookups, search
+from worker.query import feed, job_status, log, lookups, search
 from worker.query.commits import Commit
 from worker.query.feed import FeedEntry
 from worker.query.job_status import JobStatus
@@ -61,8 +60,6 @@ class Connection:
         self._running = replace(running, database=database)
         self._close = weakref.finalize(self, stack.close)  # also if a notebook never closes it
         self._turn = threading.Lock()
-        self._cursor_numbers = count()
-        self._spent_cursors: list[str] = []
 
     def __enter__(self) -> Self:
         return self
@@ -88,14 +85,9 @@ class Connection:
         paths: str | Iterable[str] = (),
     ) -> Iterator[LogEntry]:
         """The commits of old..new, newest first, as `git.log` has them at the time of the call."""
-        question = log.Question(repository, old, new, _strings(paths), deps=deps)
-        cursor = f"log_{next(self._cursor_numbers)}"
         with self._reading() as tx:
-            cursors.declare(tx, cursor, log.ENTRIES, log.parameters(question))
-        entries = self._entries(cursor)
-        # Not closed at once, since an iterator may be collected in the midst of another question.
-        weakref.finalize(entries, self._spent_cursors.append, cursor)
-        return entries
+            span = log.span(tx, log.Question(repository, old, new, _strings(paths)))
+            return iter(log.entries(tx, span, deps=deps))
 
     def contains(self, repository: str, revision: str) -> list[RefStatus]:
         """Whether each ref has a change, lacks it or has reverted it, in version order."""
@@ -185,19 +177,9 @@ class Connection:
                 time.sleep(feed.POLL_SECONDS)
         return [ended[id_] for id_ in ids]
 
-    def _entries(self, cursor: str) -> Iterator[LogEntry]:
-        while True:
-            with self._reading() as tx:
-                rows = cursors.fetch(tx, cursor, _BATCH)
-            yield from (LogEntry(*row) for row in rows)
-            if len(rows) < _BATCH:
-                return
-
     @contextmanager
     def _reading(self) -> Iterator[Transaction]:
         with self._using(), reading(self._running.database) as tx:
-            while self._spent_cursors:
-                cursors.close(tx, self._spent_cursors.pop())
             yield tx
 
     @contextmanager

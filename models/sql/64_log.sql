@@ -1,21 +1,77 @@
--- The rows of git.log, for two IDs. With `paths`, only the dependencies that those touch.
-CREATE OR REPLACE FUNCTION ingest.log(here int, old text, new text, deps boolean, paths text[])
-RETURNS TABLE (repository text, sha text, dependency text, rolled_by text, removed boolean,
-               reverted_by text, net boolean, problem text)
+-- The places in `ids` of the first `most` commits that touch one of `paths`, or with NULL of any.
+-- `prefix` is their repository's folder in the checkout. A commit whose files are not known may
+-- touch any path, and a merge lists none. OFFSET 0 prevents a join with every file change.
+CREATE OR REPLACE FUNCTION ingest.touching(ids bigint[], prefix text, paths text[], most bigint)
+RETURNS int[] LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    folders CONSTANT text[] := ARRAY(SELECT unnest(paths) || '/');
+BEGIN
+    RETURN ARRAY(
+        SELECT l.place FROM unnest(ids) WITH ORDINALITY l (id, place)
+        WHERE paths IS NULL OR EXISTS (
+            SELECT FROM ingest.file_changes f,
+                LATERAL (SELECT p.path FROM ingest.paths p WHERE p.id = f.path_id OFFSET 0) p
+            WHERE f.commit_id = l.id AND (prefix || p.path || '/' ^@ ANY (folders)
+                                          OR prefix || f.source_path || '/' ^@ ANY (folders))
+            OFFSET 0
+        ) OR (SELECT NOT ingest.has_files(c) FROM ingest.commits c WHERE c.id = l.id)
+        LIMIT most);
+END $$;
+
+-- The rows of git.log, for two IDs: with `paths` those that touch one, and of those the `most`
+-- that follow the first `skip`. Rows before a page are only counted.
+CREATE OR REPLACE FUNCTION ingest.log(
+    here int, old text, new text, deps boolean, paths text[] DEFAULT NULL,
+    skip bigint DEFAULT 0, most bigint DEFAULT NULL
+) RETURNS TABLE (repository text, sha text, dependency text, rolled_by text, removed boolean,
+                 reverted_by text, net boolean, problem text)
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
+    own CONSTANT record := ingest.between(here, old, new);
+    last CONSTANT bigint := skip + most;
+    places int[] := ingest.touching(own.ids, '', paths, last);
+    counted bigint := cardinality(places);
     d record;
+    ids bigint[];
+    rolls text[];
+    gained int;
 BEGIN
-    RETURN QUERY
-    SELECT (SELECT url FROM ingest.repositories WHERE id = here), l.sha, NULL, NULL, l.removed,
-           l.reverted_by, l.net, NULL
-    FROM ingest.range_log(here, old, new) l WHERE NOT l.removed;
-    FOR d IN SELECT * FROM ingest.range_dependencies(here, old, new, paths) WHERE deps LOOP
+    PERFORM ingest.refuse_missing(own.missing);
+    IF counted > skip THEN
         RETURN QUERY
-        SELECT r.repository, r.sha, d.path, r.rolled_by, r.removed, r.reverted_by, r.net, r.problem
-        FROM ingest.dependency_rows(d.repository_id, d.url, d.old_sha, d.added, d.removed,
-                                    d.added_by || d.removed_by, d.problem) r;
+        SELECT (SELECT url FROM ingest.repositories WHERE id = here), l.sha, NULL, NULL, false,
+               l.reverted_by, l.net, NULL
+        FROM ingest.log_rows(here, old, own.ids, ingest.left_behind(here, old, new, own.ids),
+                             places[skip + 1 :]) l;
+    END IF;
+    IF NOT deps OR counted = last THEN
+        RETURN;
+    END IF;
+
+    FOR d IN SELECT * FROM ingest.range_dependencies(here, old, new, paths) LOOP
+        ids := ARRAY(SELECT (SELECT c.id FROM ingest.commits c WHERE c.sha = member.sha COLLATE "C")
+                     FROM unnest(d.added || d.removed) member (sha));
+        places := ingest.touching(ids, d.path || '/', paths, last - counted);
+        IF counted + cardinality(places) > greatest(skip, counted) THEN
+            rolls := d.added_by || d.removed_by;
+            gained := cardinality(d.added);
+            RETURN QUERY
+            SELECT coalesce((SELECT r.url FROM ingest.repositories r WHERE r.id = CASE
+                             WHEN ingest.holds(d.repository_id, l.id) THEN d.repository_id
+                             ELSE ingest.holder(l.sha) END), d.url),
+                   l.sha, d.path, rolls[l.place], l.place > gained, l.reverted_by, l.net, NULL
+            FROM ingest.log_rows(d.repository_id, d.old_sha, ids[: gained], ids[gained + 1 :],
+                                 places[skip - counted + 1 :]) l;
+        END IF;
+        counted := counted + cardinality(places);
+        EXIT WHEN counted = last;
+        CONTINUE WHEN d.problem IS NULL;
+        counted := counted + 1;
+        RETURN QUERY
+        SELECT d.url, NULL, d.path, NULL, false, NULL, NULL::boolean, d.problem WHERE counted > skip;
+        EXIT WHEN counted = last;
     END LOOP;
 END $$;
 
@@ -26,7 +82,7 @@ RETURNS TABLE (repository text, sha text, dependency text, rolled_by text, remov
 LANGUAGE sql STABLE STRICT SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
     SELECT l.* FROM ingest.repository_id($1) here, ingest.range_ends(here, $2, $3) ends,
-        ingest.log(here, ends.old, ends.new, $4, NULL) l
+        ingest.log(here, ends.old, ends.new, $4) l
 $$;
 
 COMMENT ON FUNCTION git.log IS

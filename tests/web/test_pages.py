@@ -117,6 +117,17 @@ def test_a_stored_range_whose_rolls_are_unread_says_so(site, repo):
     assert f"gitiles-ingest log {url}/+log/{old}..{new} --deps" in notice
 
 
+def test_release_notes_are_refused_where_the_net_change_is_not_known(site, repo):
+    root, _, old = repo.commits(3)
+    new = repo.commit(parents=[root], branch="side")
+    url = site.host.add("one-way", GitRepository(repo))
+    site.cluster.ingest(f"{url}/+log/{old}..{new}")
+    question = urlencode({"repo": url, "old": old, "new": new, "format": "markdown"})
+    assert new in site.server.get(f"/log?{question}").text
+    answer = site.server.get(f"/log?{question}&net=1")
+    assert (answer.status, "The net change depends on" in answer.text) == (404, True)
+
+
 def test_the_oddest_commits_have_a_page_and_an_answer(site, tmp_path):
     repo = odd_repository(tmp_path / "odd.git")
     repo.commit("From a clock that was never set\n", time=0)

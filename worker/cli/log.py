@@ -1,7 +1,5 @@
 """The `log` command."""
 
-from dataclasses import replace
-
 import click
 import msgspec
 
@@ -10,7 +8,7 @@ from worker.cli.output import print_json, say
 from worker.control.dependencies import open_range
 from worker.db import meanings
 from worker.db.connection import Database
-from worker.errors import NotStoredError, PermanentError
+from worker.errors import PermanentError
 from worker.ledger.job import Options
 from worker.query import dependencies, log_text
 from worker.query import log as logs
@@ -67,12 +65,15 @@ def log(
     target, path = logs.parse_range(text.strip(), lookup.repository_url(repo))
     with services.connect(create=True) as running:
         target, path = _fetched(running.database, target, path, timeout)
-        question = Question(target.repository, target.old, target.new, paths, net, deps)
-        if path:
-            question = replace(question, paths=(path, *paths))
-        _fetch_way_back(running.database, question, timeout)
+        paths = (path, *paths) if path else paths
+        question = Question(target.repository, target.old, target.new, paths, deps)
+        _fetch_way_back(running.database, question, timeout, needed=net)
         doubt = _open_dependencies(running.database, question, timeout) if deps else None
-        answer = _read(running.database, question)
+        with reading(running.database) as tx:
+            answer = logs.read(tx, question)
+    if net:
+        answer = answer.net_change()
+        answer.require_net()
     if form == "json":
         print_json(_as_json(answer, group_by))
     else:
@@ -100,7 +101,9 @@ def _fetched(
         return logs.locate(tx, target, path) or (target, path)
 
 
-def _fetch_way_back(database: Database, question: Question, timeout: float | None) -> None:
+def _fetch_way_back(
+    database: Database, question: Question, timeout: float | None, *, needed: bool
+) -> None:
     """What had already shipped is in NEW..OLD, so that is fetched too."""
     with reading(database) as tx:
         ends = logs.ends(tx, question.repository, question.old, question.new)
@@ -112,7 +115,7 @@ def _fetch_way_back(database: Database, question: Question, timeout: float | Non
         try:
             lookup.fetch(database, [RangeTarget(**vars(way_back))], Options(), timeout)
         except PermanentError as error:
-            if question.net:
+            if needed:
                 raise
             say(f"Note: what only {question.old} has could not be fetched. {error}")
 
@@ -124,23 +127,13 @@ def _open_dependencies(database: Database, question: Question, timeout: float | 
         if dependencies.are_settled(tx, span):
             return None
     outcome = lookup.run(database, lambda tx, mark: open_range(tx, mark, **vars(span)), timeout)
+    if not outcome.failures:
+        return None
+    _, cause = outcome.failures[0]
     with reading(database) as tx:
-        ends, between = dependencies.are_read(tx, span)
-    cause = next((cause for _, cause in outcome.failures), None)
-    if cause and not ends:
-        raise PermanentError(cause)
-    return None if between else cause
-
-
-def _read(database: Database, question: Question) -> Log:
-    with reading(database) as tx:
-        answer = logs.read(tx, question)
-    if question.net and any(entry.sha and entry.net is None for entry in answer.entries):
-        raise NotStoredError(
-            f"The net change depends on {question.new}..{question.old}, which could not be told. "
-            f"Crawl the repository: gitiles-ingest ingest {answer.repository}"
-        )
-    return answer
+        if not dependencies.ends_are_read(tx, span):
+            raise PermanentError(cause)
+        return None if dependencies.moves_are_read(tx, span) else cause
 
 
 def _as_json(answer: Log, grouping: Grouping | None) -> object:

@@ -15,12 +15,15 @@ SELECT path, url, nullif(old_revision, ''), nullif(new_revision, ''), old_sha, n
 {_FROM}
 """
 _UNSETTLED = f"SELECT true {_FROM} WHERE NOT settled LIMIT 1"
-_ARE_READ = """
-SELECT ingest.pins_at(here, %(old)s) IS NOT NULL AND ingest.pins_at(here, %(new)s) IS NOT NULL,
-       NOT EXISTS (
-           SELECT FROM ingest.commits c
-           WHERE c.id = ANY ((ingest.between(here, %(old)s, %(new)s)).ids)
-             AND NOT ingest.moves_known(here, c, has_manifest))
+_ENDS_ARE_READ = """
+SELECT ingest.pins_at(here, %(old)s) IS NOT NULL AND ingest.pins_at(here, %(new)s) IS NOT NULL
+FROM ingest.repository_id(%(repository)s) here
+"""
+_MOVES_ARE_READ = """
+SELECT NOT EXISTS (
+    SELECT FROM ingest.commits c
+    WHERE c.id = ANY ((ingest.between(here, %(old)s, %(new)s)).ids)
+      AND NOT ingest.moves_known(here, c, has_manifest))
 FROM ingest.repository_id(%(repository)s) here, ingest.has_manifest(here, %(new)s) has_manifest
 """
 
@@ -55,12 +58,17 @@ def moved(tx: Transaction, span: Span) -> list[Dependency]:
     return [Dependency(*row) for row in tx.rows(_MOVED, **vars(span))]
 
 
-def are_read(tx: Transaction, span: Span) -> tuple[bool, bool]:
-    """Whether the pins of the two ends are stored, and the moves of all that lies between."""
-    ((ends, between),) = tx.rows(_ARE_READ, **vars(span))
-    return ends, between
+def ends_are_read(tx: Transaction, span: Span) -> bool:
+    """Whether the pins of both are stored."""
+    return bool(tx.value(_ENDS_ARE_READ, **vars(span)))
+
+
+def moves_are_read(tx: Transaction, span: Span) -> bool:
+    """Whether it is known what each commit between the ends has moved."""
+    return bool(tx.value(_MOVES_ARE_READ, **vars(span)))
 
 
 def are_settled(tx: Transaction, span: Span) -> bool:
     """Whether no fetch could add to the answer."""
-    return all(are_read(tx, span)) and not tx.value(_UNSETTLED, **vars(span))
+    is_read = ends_are_read(tx, span) and moves_are_read(tx, span)
+    return is_read and not tx.value(_UNSETTLED, **vars(span))

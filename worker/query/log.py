@@ -3,50 +3,42 @@
 import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Self
 from urllib.parse import unquote
 
 from psycopg.errors import NoDataFound
 
 from worker.db.connection import Transaction
-from worker.errors import UsageError
+from worker.errors import NotStoredError, UsageError
 from worker.query import dependencies
 from worker.query.dependencies import Dependency, Span
 from worker.targets import RangeTarget, parse_target
 from worker.targets.pasted import unwrap
+from worker.text import command_line
 
 _ENDS = """
 SELECT (SELECT url FROM ingest.repositories WHERE id = here), ends.old, ends.new
 FROM ingest.repository_id(%(repository)s) here, ingest.range_ends(here, %(old)s, %(new)s) ends
 """
 
-# A commit whose files are not known may touch any path, so it stays. A merge lists none.
 # Times are text, since Python's own type ends with the year 9999.
-ENTRIES = """
+# OFFSET 0 keeps a probe for each commit and path, where a join would read them all.
+_ENTRIES = """
 SELECT l.repository, l.sha, l.dependency, l.rolled_by, l.removed, l.reverted_by, l.net, l.problem,
        c.subject, c.author_name, c.author_email, to_json(c.committed_at) #>> '{}',
        ARRAY(SELECT git.bug_key(b.bug) FROM ingest.commit_bugs b WHERE b.commit_id = c.id
              GROUP BY 1 ORDER BY min(b.position)),
-       files.directory
+       (SELECT mode() WITHIN GROUP (ORDER BY coalesce(
+                   substring(f.path, '^[^/]+/(?:[^/]+/)?'), '') COLLATE "C")
+        FROM (SELECT (SELECT p.path FROM ingest.paths p WHERE p.id = f.path_id)
+              FROM ingest.file_changes f WHERE f.commit_id = c.id OFFSET 0) f)
 FROM ingest.repository_id(%(repository)s) here
-CROSS JOIN ingest.range_ends(here, %(old)s, %(new)s) ends
-CROSS JOIN ingest.log(here, ends.old, ends.new, %(deps)s, %(opened)s::text[]) WITH ORDINALITY l
-LEFT JOIN LATERAL (SELECT * FROM ingest.commits c WHERE c.sha = l.sha OFFSET 0) c ON true,
-LATERAL (
-    SELECT mode() WITHIN GROUP (ORDER BY coalesce(
-               substring(f.path, '^[^/]+/(?:[^/]+/)?'), '') COLLATE "C") AS directory,
-           bool_or(concat_ws('/', l.dependency, f.path, '') ^@ ANY (%(paths)s::text[])
-                   OR concat_ws('/', l.dependency, f.source_path, '') ^@ ANY (%(paths)s::text[])
-           ) AS touched
-    FROM (SELECT (SELECT p.path FROM ingest.paths p WHERE p.id = f.path_id), f.source_path
-          FROM ingest.file_changes f WHERE f.commit_id = c.id OFFSET 0) f) files
-WHERE (cardinality(%(paths)s::text[]) = 0 OR files.touched
-       OR (c.files_known OR cardinality(c.parents) > 1) IS NOT TRUE)
-  AND (NOT %(net)s OR l.net IS NOT FALSE)
-ORDER BY l.ordinality OFFSET %(offset)s LIMIT %(limit)s
+CROSS JOIN ingest.log(here, %(old)s, %(new)s, %(deps)s, %(paths)s::text[], %(skip)s, %(limit)s)
+    WITH ORDINALITY l
+LEFT JOIN LATERAL (SELECT * FROM ingest.commits c WHERE c.sha = l.sha OFFSET 0) c ON true
+ORDER BY l.ordinality
 """
-
 _IS_STORED = """
 SELECT (ingest.between(here, %(old)s, %(new)s)).ids IS NOT NULL
 FROM ingest.repository_id(%(repository)s) here
@@ -75,13 +67,12 @@ class Entry:
 
 @dataclass(frozen=True)
 class Question:
-    """With `net`, only the net change; with `paths`, only what touches those files or folders."""
+    """With `paths`, only what touches those files or folders."""
 
     repository: str
     old: str
     new: str
     paths: Sequence[str] = ()
-    net: bool = False
     deps: bool = False
 
 
@@ -108,26 +99,47 @@ class Log:
     entries: list[Entry]
     dependencies: list[Dependency] = field(default_factory=list)
 
+    def net_change(self) -> Self:
+        """Without what was reverted or had already shipped, where that is known."""
+        return replace(self, net=True, entries=[e for e in self.entries if e.net is not False])
 
-def read(tx: Transaction, question: Question, offset: int = 0, limit: int | None = None) -> Log:
-    found = ends(tx, question.repository, question.old, question.new)
-    rows = tx.rows(ENTRIES, **parameters(question, offset, limit))
-    names, paths = (question.old, question.new), _cleaned(question.paths)
-    entries = [Entry(*row) for row in rows]
-    moved = dependencies.moved(tx, span(tx, question)) if question.deps else []
-    return Log(found.repository, *names, found.old, found.new, paths, question.net, entries, moved)
+    def lacks_net(self) -> bool:
+        """Whether the net change was asked for, and NEW..OLD is not stored to tell it."""
+        return self.net and any(entry.sha and entry.net is None for entry in self.entries)
+
+    def require_net(self) -> None:
+        if self.lacks_net():
+            raise NotStoredError(
+                f"The net change depends on {self.new}..{self.old}, which is not stored whole. "
+                f"Crawl the repository: {command_line('ingest', self.repository)}"
+            )
+
+
+def read(tx: Transaction, question: Question, skip: int = 0, limit: int | None = None) -> Log:
+    found = span(tx, question)
+    return Log(
+        repository=found.repository,
+        old=question.old,
+        new=question.new,
+        old_sha=found.old,
+        new_sha=found.new,
+        paths=list(found.paths or ()),
+        net=False,
+        entries=entries(tx, found, skip, limit, deps=question.deps),
+        dependencies=dependencies.moved(tx, found) if question.deps else [],
+    )
+
+
+def entries(
+    tx: Transaction, found: Span, skip: int = 0, limit: int | None = None, *, deps: bool
+) -> list[Entry]:
+    rows = tx.rows(_ENTRIES, **vars(found), deps=deps, skip=skip, limit=limit)
+    return [Entry(*row) for row in rows]
 
 
 def span(tx: Transaction, question: Question) -> Span:
     found = ends(tx, question.repository, question.old, question.new)
     return Span(found.repository, found.old, found.new, _cleaned(question.paths) or None)
-
-
-def parameters(question: Question, offset: int = 0, limit: int | None = None) -> dict[str, Any]:
-    """For ENTRIES, whose rows are the fields of an Entry."""
-    paths = _cleaned(question.paths)
-    folders = {"paths": [f"{path}/" for path in paths], "opened": paths or None}
-    return vars(question) | folders | {"offset": offset, "limit": limit}
 
 
 def ends(tx: Transaction, repository: str, old: str, new: str) -> Ends:

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from tests.models.sql.asking import assert_pages_add_up
 from tests.support.superprojects import (
     SOURCES,
     expected_changes,
@@ -47,6 +48,8 @@ def test_a_range_lists_what_git_does_and_costs_nothing_again(pipeline, host, tmp
         members = top.between(old, new)
         stored = {row for row in pipeline.rows(CHANGES, top.url) if row[0] in members}
         assert stored == expected_changes(top, members)
+        with pipeline.connect() as connection:
+            assert_pages_add_up(connection, top.url, old, new, 5)
 
     host.requests.clear()
     pipeline.ingest(top.span(old, new), deps=True)

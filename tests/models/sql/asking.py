@@ -17,6 +17,17 @@ def ask(connection, query, *parameters) -> list:
         return [row[0] for row in connection.execute(query, parameters or None)]
 
 
+def assert_pages_add_up(connection, url, old, new, size):
+    """Each page is worked out by itself, and must still be a slice of git.log."""
+    page = "SELECT * FROM ingest.log(ingest.repository_id(%s), %s, %s, true, NULL, %s, %s)"
+    whole = connection.execute(
+        "SELECT * FROM git.log(%s, %s, %s, true)", [url, old, new]
+    ).fetchall()
+    for skip in range(0, len(whole) + size, size):
+        rows = connection.execute(page, [url, old, new, skip, size]).fetchall()
+        assert rows == whole[skip : skip + size]
+
+
 def refusal(connection, sqlstate, query, *parameters) -> str:
     with pytest.raises(psycopg.errors.lookup(sqlstate)) as raised:
         ask(connection, query, *parameters)

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Generic, TypeVar, get_type_hints
 from msgspec import Meta, Struct
 
 from worker import limits
+from worker.db.connection import Transaction
 from worker.errors import TimeLimitError, UsageError
 from worker.query import feed, job_status, log, lookups, repositories, search
 from worker.query.commits import Commit
@@ -94,10 +95,14 @@ async def get_log(readers: Readers, asked: _Log) -> Page[Entry]:
         if not (cursor := _LOG_CURSOR.fullmatch(asked.after)):
             raise UsageError("The parameter `after` is not valid. Give the last page's `next`.")
         old, new, skip = cursor[1], cursor[2], int(cursor[3])
-    question = Question(asked.repo, old, new, asked.path, deps=asked.deps)
-    found = await readers.ask(lambda tx: log.read(tx, question, skip, asked.limit + 1))
-    following = f"{found.old_sha}-{found.new_sha}-{skip + asked.limit}"
-    return _page(found.entries, asked.limit, lambda _: following)
+    question = Question(asked.repo, old, new, asked.path)
+
+    def read(tx: Transaction) -> Page[Entry]:
+        span = log.span(tx, question)
+        entries = log.entries(tx, span, skip, asked.limit + 1, deps=asked.deps)
+        return _page(entries, asked.limit, lambda _: f"{span.old}-{span.new}-{skip + asked.limit}")
+
+    return await readers.ask(read)
 
 
 class _Contains(Struct):

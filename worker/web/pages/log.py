@@ -49,18 +49,20 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
     url = missing.repository_url(tx, asked.repo)
     question = _question(tx, url, asked)
     here = {"repo": url, "old": question.old, "new": question.new}
-    narrowed = here | {"path": question.paths, "net": question.net}
+    narrowed = here | {"path": question.paths, "net": asked.net}
     target = f"{url}/+log/{question.old}..{question.new}"
     form = missing.Form(target, address("log", **narrowed), deps=True)
     offer = missing.offer(tx, form, asked.job, "log", target, "--deps")
+    skip, size = (0, _MARKDOWN_ENTRIES) if asked.format == "markdown" else (asked.skip, _ENTRIES)
     try:
         with attempt(tx):
-            if asked.format == "markdown":
-                return _markdown(log.read(tx, question, limit=_MARKDOWN_ENTRIES + 1))
-            found = log.read(tx, question, asked.skip, _ENTRIES + 1)
+            found = log.read(tx, question, skip, size + 1)
     except NotStoredError:
         return missing.page(view, "range", offer)
-    shown = replace(found, entries=found.entries[:_ENTRIES])
+    shown, more = replace(found, entries=found.entries[:size]), len(found.entries) > size
+    shown = shown.net_change() if asked.net else shown
+    if asked.format == "markdown":
+        return _markdown(shown, more=more)
     unopened = [each for each in found.dependencies if each.failed]
     return view.render(
         "log.html",
@@ -69,10 +71,10 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         tree=nest(shown.entries),
         here=here,
         narrowed=narrowed,
-        skip=asked.skip,
-        size=_ENTRIES,
-        more=len(found.entries) > _ENTRIES,
-        net_unknown=found.net and any(entry.sha and entry.net is None for entry in found.entries),
+        skip=skip,
+        size=size,
+        more=more,
+        net_unknown=shown.lacks_net(),
         offer=offer,
         unopened=unopened,
         # Otherwise asking again would meet the same refusals.
@@ -108,11 +110,13 @@ def _question(tx: Transaction, url: str, asked: Asked) -> Question:
     if "/" in asked.new:
         target, path = log.locate(tx, target, "") or (target, "")
     paths = ["/".join([path, each]) for each in asked.path] if path else asked.path
-    return Question(url, target.old, target.new, paths or [path][: bool(path)], asked.net, True)
+    return Question(url, target.old, target.new, paths or [path][: bool(path)], deps=True)
 
 
-def _markdown(found: Log) -> Response:
-    if len(found.entries) > _MARKDOWN_ENTRIES:
+def _markdown(found: Log, *, more: bool) -> Response:
+    """Text that is copied elsewhere has no notice beside it, so it is whole or refused."""
+    found.require_net()
+    if more:
         raise UsageError(
             f"The range has over {_MARKDOWN_ENTRIES:,} commits. Narrow it, or run "
             "`gitiles-ingest log` with --format markdown."

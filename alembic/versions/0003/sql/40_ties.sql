@@ -264,6 +264,7 @@ BEGIN
         SELECT DISTINCT r.commit_id FROM ingest.referrers(is_reverted.id, it.sha, it.subject) r
         WHERE ingest.holds(repository, r.commit_id)
     LOOP
+        -- || '' keeps to the referrer's own links, where the other index has every link to it.
         IF EXISTS (SELECT FROM ingest.commit_links l WHERE l.commit_id = referrer
                    AND l.kind = 'revert' AND l.target_sha || '' = it.sha) THEN
             RETURN true;
@@ -329,9 +330,9 @@ BEGIN
     GROUP BY other.sha;
 END $$;
 
--- False for most commits, at a small part of the cost of `ingest.ties`.
-CREATE OR REPLACE FUNCTION ingest.may_be_tied(repository int, ids bigint[]) RETURNS SETOF text
-LANGUAGE plpgsql STABLE
+-- Leaves most commits out, at a small part of the cost of `ingest.ties`.
+CREATE OR REPLACE FUNCTION ingest.may_be_tied(repository int, ids bigint[], places int[])
+RETURNS TABLE (place int, sha text) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
@@ -339,8 +340,8 @@ SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
 SET enable_material = off SET enable_memoize = off AS $$
 BEGIN
     RETURN QUERY
-    SELECT c.sha FROM unnest(ids) member (id),
-        LATERAL (SELECT * FROM ingest.commits c WHERE c.id = member.id OFFSET 0) c,
+    SELECT member.place, c.sha FROM unnest(places) member (place),
+        LATERAL (SELECT * FROM ingest.commits c WHERE c.id = ids[member.place] OFFSET 0) c,
         LATERAL (SELECT FROM ingest.commit_links l WHERE l.commit_id = c.id
                  UNION ALL
                  SELECT FROM ingest.commit_names n WHERE n.commit_id = c.id AND n.kind <> 'own'

@@ -1,9 +1,10 @@
--- What a range does to the stories of its commits.
+-- What a range does to the stories of its commits. A `place` counts from 1 through OLD..NEW
+-- (`added`) and then through NEW..OLD.
 
--- Where each commit stands in these two lists, or in the history that they share: a side, 'new',
--- 'old' or 'both', and its place in the list. Then the stories of the lists' commits, a row each.
+-- The stories of the commits at the `shown` places, a row each. Each member has a side: 'new' or
+-- 'old' with its place, or 'both' in the history that the two ends share.
 CREATE OR REPLACE FUNCTION ingest.range_stories(
-    repository int, old text, added bigint[], removed bigint[]
+    repository int, old text, added bigint[], removed bigint[], shown int[]
 ) RETURNS TABLE (shas text[], applies boolean[], sides text[], places int[])
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
@@ -15,21 +16,24 @@ DECLARE
     listed CONSTANT bigint[] := added || removed;
     places_by_id CONSTANT jsonb :=
         (SELECT jsonb_object_agg(l.id, l.place) FROM unnest(listed) WITH ORDINALITY l (id, place));
-    seen text[] := '{}';
-    start text;
+    seen boolean[] := array_fill(false, ARRAY[cardinality(listed)]);
+    start record;
+    member int;
     story record;
     floor bigint;
     below_old jsonb;
 BEGIN
-    FOR start IN SELECT ingest.may_be_tied(repository, listed) LOOP
-        CONTINUE WHEN start = ANY (seen);
+    FOR start IN SELECT * FROM ingest.may_be_tied(repository, listed, shown) LOOP
+        CONTINUE WHEN seen[start.place];
         FOR story IN
             SELECT array_agg(m.sha) AS shas, array_agg(m.id) AS ids, array_agg(m.applies) AS applies,
                    array_agg((places_by_id -> m.id::text)::int) AS places
-            FROM ingest.stories(repository, start) m WHERE m.id IS NOT NULL GROUP BY m.root
+            FROM ingest.stories(repository, start.sha) m WHERE m.id IS NOT NULL GROUP BY m.root
         LOOP
-            seen := seen || story.shas;
             CONTINUE WHEN array_remove(story.places, NULL) = '{}';
+            FOREACH member IN ARRAY array_remove(story.places, NULL) LOOP
+                seen[member] := true;
+            END LOOP;
             IF floor IS NULL AND array_position(story.places, NULL) IS NOT NULL THEN
                 SELECT coalesce(max(w.place) FILTER (WHERE w.edge), 0),
                        jsonb_object_agg(w.sha, true) FILTER (WHERE NOT w.edge)
@@ -92,10 +96,12 @@ BEGIN
     END IF;
 END $$;
 
--- The commits of OLD..NEW (`added`) and then of NEW..OLD (`removed`), from `ingest.between`.
--- If the second is not known, give NULL, and `net` is NULL too.
-CREATE OR REPLACE FUNCTION ingest.log_rows(repository int, old text, added bigint[], dropped bigint[])
-RETURNS TABLE (sha text, removed boolean, reverted_by text, net boolean) LANGUAGE plpgsql STABLE
+-- The commits at the `shown` places. Only their stories are worked out, which is most of a log's
+-- cost. If NEW..OLD (`dropped`) is not known, give NULL, and `net` is NULL too.
+CREATE OR REPLACE FUNCTION ingest.log_rows(
+    repository int, old text, added bigint[], dropped bigint[], shown int[]
+) RETURNS TABLE (place int, id bigint, sha text, reverted_by text, net boolean)
+LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
@@ -106,46 +112,31 @@ DECLARE
     -- By place. A commit in no story is a change of its own.
     in_story boolean[] := array_fill(false, ARRAY[cardinality(listed)]);
     nets boolean[] := in_story;
-    reverts jsonb := '{}';
+    reverts text[] := array_fill(NULL::text, ARRAY[cardinality(listed)]);
     story record;
 BEGIN
     FOR story IN
-        SELECT * FROM ingest.range_stories(repository, old, added, dropped) s,
+        SELECT * FROM ingest.range_stories(repository, old, added, dropped, shown) s,
             ingest.story_outcome(s.shas, s.applies, s.sides, s.places)
     LOOP
         FOR n IN 1 .. cardinality(story.places) LOOP
             CONTINUE WHEN story.places[n] IS NULL;
             in_story[story.places[n]] := true;
             IF story.applies[n] AND story.revert IS NOT NULL THEN
-                reverts := reverts || jsonb_build_object(story.shas[n], story.revert);
+                reverts[story.places[n]] := story.revert;
             END IF;
         END LOOP;
         IF story.net IS NOT NULL THEN
             nets[story.net] := true;
         END IF;
     END LOOP;
-    RETURN QUERY
-    SELECT c.sha, l.place > cardinality(added), reverts ->> c.sha,
-           CASE WHEN dropped IS NOT NULL THEN l.net OR NOT l.in_story END
-    FROM unnest(listed, in_story, nets) WITH ORDINALITY l (id, in_story, net, place),
-        LATERAL (SELECT c.sha FROM ingest.commits c WHERE c.id = l.id OFFSET 0) c
-    ORDER BY l.place;
-END $$;
-
--- The same for two IDs. It refuses if OLD..NEW is not stored.
-CREATE OR REPLACE FUNCTION ingest.range_log(repository int, old text, new text)
-RETURNS TABLE (sha text, removed boolean, reverted_by text, net boolean) LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp
-SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
-SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
-SET enable_material = off SET enable_memoize = off AS $$
-DECLARE
-    added CONSTANT record := ingest.between(repository, old, new);
-BEGIN
-    PERFORM ingest.refuse_missing(added.missing);
-    RETURN QUERY SELECT * FROM ingest.log_rows(
-        repository, old, added.ids, ingest.left_behind(repository, old, new, added.ids));
+    FOREACH place IN ARRAY shown LOOP
+        id := listed[place];
+        SELECT c.sha INTO sha FROM ingest.commits c WHERE c.id = log_rows.id;
+        reverted_by := reverts[place];
+        net := CASE WHEN dropped IS NOT NULL THEN nets[place] OR NOT in_story[place] END;
+        RETURN NEXT;
+    END LOOP;
 END $$;
 
 -- NEW..OLD, given OLD..NEW; NULL if it is not stored.
@@ -157,6 +148,7 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
 SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
 SET enable_material = off SET enable_memoize = off AS $$
 BEGIN
+    -- + 0 looks up the few children of `old`, where the other index takes a probe for each commit.
     IF old = new OR EXISTS (SELECT FROM ingest.commit_parents p
                             WHERE p.parent = old COLLATE "C" AND p.commit_id + 0 = ANY (added)) THEN
         RETURN '{}';

@@ -157,37 +157,6 @@ BEGIN
     END LOOP;
 END $$;
 
--- The rows of git.log for one dependency.
-CREATE OR REPLACE FUNCTION ingest.dependency_rows(
-    theirs int, url text, old_sha text, added text[], dropped text[], rolls text[], cause text
-) RETURNS TABLE (repository text, sha text, rolled_by text, removed boolean, reverted_by text,
-                 net boolean, problem text)
-LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp
-SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
-SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
-SET enable_material = off SET enable_memoize = off AS $$
-DECLARE
-    ids CONSTANT bigint[] := ARRAY(
-        SELECT (SELECT c.id FROM ingest.commits c WHERE c.sha = member.sha COLLATE "C")
-        FROM unnest(added || dropped) member (sha));
-    gained CONSTANT int := cardinality(added);
-BEGIN
-    IF ids <> '{}' THEN
-        RETURN QUERY
-        SELECT coalesce((SELECT r.url FROM ingest.repositories r WHERE r.id = CASE
-                         WHEN ingest.holds(theirs, member.id) THEN theirs
-                         ELSE ingest.holder(member.sha) END), url),
-               member.sha, member.roll, member.removed, member.reverted_by, member.net, NULL
-        FROM ROWS FROM (ingest.log_rows(theirs, old_sha, ids[: gained], ids[gained + 1 :]),
-                        unnest(ids), unnest(rolls)) member (sha, removed, reverted_by, net, id, roll);
-    END IF;
-    IF cause IS NOT NULL THEN
-        RETURN QUERY SELECT url, NULL, NULL, false, NULL, NULL::boolean, cause;
-    END IF;
-END $$;
-
 -- The dependencies of a stored range, for two IDs. `paths` may be NULL. If its pins have not been
 -- read, and may have moved, one row says so.
 CREATE OR REPLACE FUNCTION ingest.range_dependencies(repository int, old text, new text, paths text[])
@@ -202,12 +171,11 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
 SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
 SET enable_material = off SET enable_memoize = off AS $$
 DECLARE
-    members CONSTANT text[] := ingest.pin_range(repository, old, new);
     span record;
 BEGIN
     IF ingest.pins_at(repository, old) IS NOT NULL AND ingest.pins_at(repository, new) IS NOT NULL THEN
         RETURN QUERY SELECT * FROM ingest.dependency_tree(
-            ARRAY[repository], old, new, members, 'all', '', 1, paths);
+            ARRAY[repository], old, new, ingest.pin_range(repository, old, new), 'all', '', 1, paths);
         RETURN;
     END IF;
     span := ingest.pin_span(repository, ARRAY[old, new]);
