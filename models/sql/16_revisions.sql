@@ -5,6 +5,7 @@ CREATE OR REPLACE FUNCTION ingest.spellings(name text) RETURNS text[] LANGUAGE s
 RETURN CASE WHEN name ^@ 'refs/' THEN ARRAY[name]
             ELSE ARRAY['refs/' || name, 'refs/tags/' || name, 'refs/heads/' || name] END;
 
+-- + 0 keeps the planner off the index by repository, along which it might read all of that one.
 CREATE OR REPLACE FUNCTION ingest.holds(repository_id int, commit_id bigint) RETURNS boolean
 LANGUAGE sql STABLE AS $$
     SELECT holds.repository_id IS NULL OR EXISTS (
@@ -34,7 +35,7 @@ BEGIN
     ELSIF word = 'HEAD' THEN
         word := (SELECT r.default_branch FROM ingest.repositories r WHERE r.id = repository);
     END IF;
-    RETURN QUERY
+    RETURN QUERY  -- OFFSET 0: a probe for each spelling, not a read of all the repository's refs
     SELECT f.sha, f.name FROM unnest(ingest.spellings(word)) spelling, LATERAL (
         SELECT * FROM ingest.refs WHERE repository_id = repository AND name = spelling OFFSET 0) f;
     IF count <= 9223372036854775807 THEN

@@ -35,6 +35,7 @@ COMMENT ON FUNCTION git.commits_of IS
     'As git rev-list revision: newest first, and never a parent before its child.';
 
 -- Where a commit stands in such a history; no row if it is not in it.
+-- + 0 keeps the planner from reading the mainline by place, all the way up to the floor.
 CREATE OR REPLACE FUNCTION ingest.standing(repository int, floor bigint, rest jsonb, id bigint)
 RETURNS TABLE (clock bigint, place bigint) LANGUAGE sql STABLE AS $$
     SELECT m.clock, m.place FROM ingest.landing(repository, id) m WHERE m.place + 0 <= floor
@@ -43,6 +44,7 @@ RETURNS TABLE (clock bigint, place bigint) LANGUAGE sql STABLE AS $$
 $$;
 
 -- As `git log --follow`: newest first, and under its former name from each rename or copy on.
+-- Each OFFSET 0 starts from the few commits in question, where a join might start from the history.
 CREATE OR REPLACE FUNCTION git.file_history(repository text, path text, revision text DEFAULT NULL)
 RETURNS SETOF git.file_changes LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$

@@ -34,12 +34,7 @@ BEGIN
     IF NOT FOUND THEN
         named := ingest.canonical(coalesce(given, ''));
         given := named.url;
-        IF given ~ ('://(www\.)?((github|gitlab|crrev|crosreview|r\.android|cs\.android)\.com'
-                    '|(bitbucket|codeberg|crsrc|(source|cs|bugs|issues)\.chromium)\.org'
-                    '|(cr|angle|sk)bug\.com|(fx|pw)(bug|rev)\.dev|issuetracker\.google\.com'
-                    '|cs\.opensource\.google|goo\.gl|bit\.ly|t\.co'
-                    '|[^/]*-review\.googlesource\.com)/') AND given !~ '/plugins/gitiles/'
-        THEN
+        IF named.host ~ :other_sites AND given !~ '/plugins/gitiles/' THEN
             PERFORM ingest.refuse_url('that site is not a Gitiles host');
         END IF;
         INSERT INTO ingest.repositories (url, host, name)

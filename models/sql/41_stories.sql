@@ -1,4 +1,5 @@
 -- Stories: a change with its picks, reverts and relands.
+-- Each OFFSET 0 keeps a probe for each member, where a join might read all commits.
 
 CREATE OR REPLACE FUNCTION ingest.strength(evidence text) RETURNS int LANGUAGE sql IMMUTABLE
 RETURN array_position('{subject,files,author,change-id,message}'::text[], evidence);
@@ -257,6 +258,7 @@ BEGIN
             link := next_link[link];
         END LOOP;
     END LOOP;
+    -- IS TRUE has the tips hashed, where a join would loop over them for each node.
     RETURN QUERY
     SELECT n.sha, n.set FROM unnest(shas, sets) n (sha, set)
     WHERE n.set <> nobody AND n.sha IN (SELECT unnest(tips)) IS TRUE;

@@ -110,7 +110,8 @@ END $$;
 CREATE OR REPLACE FUNCTION ingest.revision_of(pin jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE STRICT RETURN coalesce(pin ->> 'revision', '');
 
--- Whether these commits may move a gitlink. A merge, which lists no changes, may.
+-- Whether these commits may move a gitlink, whose mode 160000 is 57344.
+-- A merge, which lists no changes, may.
 CREATE OR REPLACE FUNCTION ingest.may_move_gitlinks(shas text[]) RETURNS boolean
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$

@@ -3,9 +3,15 @@
 Edit them here, then run `scripts/copy-sql`, which copies what changed into the newest migration.
 `CREATE OR REPLACE` resets a function's settings, so each function states its own. Functions in
 plain SQL have none, since a setting would stop Postgres from inlining them.
+
+Two idioms steer the planner. `LATERAL (... OFFSET 0)` makes a look-up for each row, where a join
+might read a whole table. `column + 0` keeps a condition off that column's index.
 """
 
+import re
 from pathlib import Path
+
+from models import sites
 
 # A function was written for its indexes, and must keep to them whatever the caller's session has
 # set and however stale the statistics are.
@@ -16,11 +22,17 @@ SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
 SET enable_material = off SET enable_memoize = off"""
 _KEEP_PRIVATE = "\nREVOKE ALL ON ALL FUNCTIONS IN SCHEMA ingest FROM PUBLIC;\n"
 
+_OTHER_SITES = "'^(www[.])?({})$|{}$'".format(
+    "|".join(map(re.escape, sites.ALL)), re.escape(sites.REVIEW_SUFFIX)
+)
+
 
 def scripts() -> dict[str, str]:
     """Each file by name, as Postgres is to run it."""
     return {
-        path.name: path.read_text("utf-8").replace(" :keep_to_indexes", _KEEP_TO_INDEXES)
+        path.name: path.read_text("utf-8")
+        .replace(" :keep_to_indexes", _KEEP_TO_INDEXES)
+        .replace(":other_sites", _OTHER_SITES)
         + _KEEP_PRIVATE
         for path in sorted(Path(__file__).parent.glob("*.sql"))
     }

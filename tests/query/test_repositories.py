@@ -28,3 +28,8 @@ def test_a_name_that_looks_like_a_host_still_names_its_repository(pipeline, host
     sha = repo.commit()
     pipeline.ingest(host.add("socket.io", GitRepository(repo)))
     assert pipeline.json("show", "main", "--repo", "socket.io", "--json")["sha"] == sha
+    later = repo.commit()
+    pipeline.run("enqueue", "--repo", "socket.io", later)
+    pipeline.wait_until_idle()
+    assert set(pipeline.column("SELECT sha FROM git.repository_commits")) == {sha, later}
+    assert "socket.io" in pipeline.run("enqueue", "--repo", "socket.i0", later, status=2).stderr

@@ -40,7 +40,7 @@ def carried(text: str, parent: str, repo: str | None, as_json: bool, timeout: fl
     Example:
       gitiles-ingest carried 113784c9cf --in https://chromium.googlesource.com/angle/angle
     """
-    url, revision = canonical_repository(lookup.repository_url(parent) or ""), text.strip().lower()
+    url, revision = canonical_repository(options.repository_url(parent) or ""), text.strip().lower()
     if repo or not is_id(revision):  # else the dependencies are asked for it
         with lookup.commit(text, repo, timeout) as found:
             revision = found.sha

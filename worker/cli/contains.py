@@ -15,8 +15,8 @@ from worker.query import commits, stories
 from worker.query.log_text import SHORT_ID
 from worker.query.reading import reading
 from worker.query.stories import Change, Containment, RefStatus
-from worker.query.versions import short_name
 from worker.text import count
+from worker.versions import short_name
 
 _ROWS_SHOWN = 50
 _SERIES_SHOWN = 3

@@ -25,7 +25,7 @@ from worker.runtime.services import Services
 from worker.runtime.supervisor import Supervisor
 from worker.targets import RangeTarget, Target
 from worker.tasks import worker_part
-from worker.text import count, printable
+from worker.text import command_line, count, printable
 
 _LOOK_SECONDS = 0.03
 _BAR_SECONDS = 0.25
@@ -66,7 +66,7 @@ def _say_how_to_cancel(services: Services, mark: UUID) -> None:
     with suppress(*OUTAGES), services.database.transaction() as tx:
         ways = submissions.ways_to_cancel(tx, mark)
     for arguments in ways:
-        say(f"To cancel it: {shlex.join(['gitiles-ingest', 'cancel', *arguments])}")
+        say(f"To cancel it: {command_line('cancel', *arguments)}")
     if not ways:
         say("To cancel it, see `gitiles-ingest jobs`, and `gitiles-ingest cancel --help`.")
 
@@ -123,8 +123,8 @@ class Meter:
         self._due = began + max(self._period, 20 * (time.monotonic() - began))
         for note in now.notes:
             self.tell(note)
-        if now.setback:
-            self.tell(f"Trying again: {now.setback}")
+        if now.last_error:
+            self.tell(f"Trying again: {now.last_error}")
         done, left, noun = now.new + now.known, now.awaited, "commits"
         if now.awaited_patches and not now.awaited:
             done, left, noun = now.patches, now.awaited_patches, "patches"
@@ -147,7 +147,7 @@ class Meter:
             say(message)
 
 
-def _bar() -> "Progress":
+def _bar() -> Progress:
     columns = BarColumn(), TextColumn("{task.fields[text]}", markup=False), TimeElapsedColumn()
     bar = Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=5)
     bar.add_task("", total=None, text="starting")
@@ -181,8 +181,8 @@ def report(outcome: Outcome, bad_lines: int = 0, targets: Sequence[Target] = ())
             f"Timed out with {count(outcome.open_jobs, 'job')} still queued. "
             "Run this again, or `gitiles-ingest up`, to go on."
         )
-        if outcome.setback:
-            print_lines(f"  Last setback: {outcome.setback}")
+        if outcome.last_error:
+            print_lines(f"  Last setback: {outcome.last_error}")
     if outcome.new or outcome.known:
         print_lines(f"Try: gitiles-ingest {_next_command(targets)}")
     return int(bool(outcome.failed or outcome.cancelled or outcome.open_jobs or bad_lines))

@@ -10,7 +10,7 @@ import click
 from worker.cli import foreground, options
 from worker.cli.output import say
 from worker.control import submit
-from worker.errors import UsageError
+from worker.errors import NotStoredError, UsageError
 from worker.ledger import leases
 from worker.ledger.job import Options
 from worker.pipeline.queues import wake_workers
@@ -113,6 +113,10 @@ def _read(
     if "-" in texts:
         raise UsageError("To read targets from standard input, write: --from-file -")
     options.require_index(exclude, all_repos)
+    try:
+        repo = options.repository_url(repo)
+    except NotStoredError as error:
+        raise UsageError(f"--repo is neither a URL nor a stored name. {error}") from None
     targets = [t for text in texts for t in parse_target(text, repo=repo, all_repos=all_repos)]
     asked = Asked(targets, Options(refs, since, patches, deps, exclude))
     for stream in lists:

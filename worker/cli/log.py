@@ -62,7 +62,7 @@ def log(
       gitiles-ingest log https://go.googlesource.com/tools/+log/v0.20.0..v0.21.0/go/ssa
       gitiles-ingest log v0.20.0..v0.21.0 --repo tools --net --group-by bug --format markdown
     """
-    target, path = logs.parse_range(text.strip(), lookup.repository_url(repo))
+    target, path = logs.parse_range(text.strip(), options.repository_url(repo))
     with services.connect(create=True) as running:
         target, path = _fetched(running.database, target, path, timeout)
         paths = (path, *paths) if path else paths

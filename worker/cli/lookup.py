@@ -6,23 +6,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from uuid import UUID
 
-from worker.cli import foreground
+from worker.cli import foreground, options
 from worker.cli.output import say
 from worker.control import submit
 from worker.db.connection import Database, Transaction
 from worker.errors import PermanentError, UsageError
 from worker.ledger.job import Options
-from worker.query import commits, repositories
-from worker.query.reading import reading
+from worker.query import commits
 from worker.query.submissions import Outcome
 from worker.runtime import services
 from worker.targets import CommitTarget, DocumentTarget, Target, canonical_repository, parse_target
-from worker.targets.urls import looks_like_url
 
 _POSITION = re.compile(r"(?:Cr-Commit-Position: *)?(\S+@\{#[0-9]+\}|[#r]?[0-9]+)")
 _ID = re.compile(r"[0-9a-fA-F]{4,40}(?:[~^][0-9]*)*")
 _NAME = re.compile(r"\w[\w.+/-]*(?:[~^][0-9]*)*")
-_REPOSITORY_NAME = re.compile(r"[\w.+ /-]+")
 
 
 @dataclass(frozen=True)
@@ -39,22 +36,9 @@ class _Wanted:
     target: Target | None  # to ingest if it is not there
 
 
-def repository_url(given: str | None) -> str | None:
-    """`--repo` takes a URL, or the name of a stored repository."""
-    if not given or not _REPOSITORY_NAME.fullmatch(given) or _is_address(given.strip()):
-        return given
-    with services.connect() as running, reading(running.database) as tx:
-        return repositories.stored_url(tx, given.strip().strip("/"))
-
-
-def _is_address(text: str) -> bool:
-    """A host alone is no repository's address, so `socket.io` is a name."""
-    return looks_like_url(text) and "/" in text.strip("/")
-
-
 @contextmanager
 def commit(text: str, repo: str | None, timeout: float | None) -> Iterator[Found]:
-    wanted = _read(text.strip(), repository_url(repo))
+    wanted = _read(text.strip(), options.repository_url(repo))
     with services.connect(create=wanted.target is not None) as running:
         with running.database.transaction() as tx:
             sha = wanted.revision and commits.find(tx, wanted.repository, wanted.revision)
@@ -63,12 +47,12 @@ def commit(text: str, repo: str | None, timeout: float | None) -> Iterator[Found
 
 
 def fetch(
-    database: Database, targets: Sequence[Target], options: Options, timeout: float | None
+    database: Database, targets: Sequence[Target], asked: Options, timeout: float | None
 ) -> list[int]:
     """Ingests them in the foreground, and returns their jobs' IDs. Raises if any does not end."""
     ids: list[int] = []
     outcome = run(
-        database, lambda tx, mark: ids.extend(submit.submit(tx, targets, options, mark)), timeout
+        database, lambda tx, mark: ids.extend(submit.submit(tx, targets, asked, mark)), timeout
     )
     if outcome.failures:
         raise PermanentError(outcome.failures[0][1])
@@ -87,7 +71,9 @@ def run(
     if outcome.cancelled:
         raise PermanentError(outcome.cancelled[0])
     if outcome.open_jobs:
-        raise PermanentError(f"Timed out; the work stays queued. {outcome.setback or ''}".strip())
+        raise PermanentError(
+            f"Timed out; the work stays queued. {outcome.last_error or ''}".strip()
+        )
     return outcome
 
 

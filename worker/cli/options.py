@@ -11,11 +11,16 @@ import click
 from worker import limits
 from worker.control.option_values import moment, ref_glob, repository_glob
 from worker.errors import UsageError
+from worker.query import repositories
+from worker.query.reading import reading
+from worker.runtime import services
+from worker.targets.urls import looks_like_url
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _SPAN = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?) ?(s(?:ec)?|m(?:in)?|h|d|w) ?")
+_REPOSITORY_NAME = re.compile(r"[\w.+ /-]+")
 _LONGEST_INTERVAL = 366 * _UNITS["d"]
 
 
@@ -61,6 +66,19 @@ def limit(which: str, shown: int) -> Callable[[Command], Command]:
         metavar="N",
         help=f"Only the {which} N. The default is {shown}, or all with --json.",
     )
+
+
+def repository_url(given: str | None) -> str | None:
+    """`--repo` takes a URL, or the name of a stored repository."""
+    if not given or not _REPOSITORY_NAME.fullmatch(given) or _is_address(given.strip()):
+        return given
+    with services.connect() as running, reading(running.database) as tx:
+        return repositories.stored_url(tx, given.strip().strip("/"))
+
+
+def _is_address(text: str) -> bool:
+    """A host alone is no repository's address, so `socket.io` is a name."""
+    return looks_like_url(text) and "/" in text.strip("/")
 
 
 def require_index(exclude: tuple[str, ...], all_repos: bool) -> None:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 import msgspec
-from starlette.exceptions import HTTPException
 
 from worker.control import submit
 from worker.db import exclusions
 from worker.db.connection import Transaction
-from worker.errors import TargetError
+from worker.errors import AmbiguousError, TargetError, UsageError
 from worker.jobs import index
 from worker.jobs.crawl import requests
 from worker.jobs.crawl.listings import Coverage
@@ -27,6 +26,10 @@ WHERE all_repos OR right(url, length(%(ending)s)) = %(ending)s ORDER BY url
 """
 
 _KNOWN = "SELECT url FROM ingest.repositories WHERE url = ANY (%(urls)s)"
+
+
+class UnwatchedHostError(UsageError):
+    """An event says that it is from a host on which nothing is watched."""
 
 
 @dataclass(frozen=True)
@@ -92,8 +95,7 @@ def on_host(tx: Transaction, host: str | None) -> list[Watched]:
     """Every watch, or those of one host, which must have some."""
     watches = [watch for watch in _watches(tx, _ALL) if _is_on(watch, host)]
     if host and not watches:
-        raise HTTPException(
-            403,
+        raise UnwatchedHostError(
             "The host in ?host= is not watched. Give it as 'gitiles-ingest watch list' shows it, "
             "with any port and no path.",
         )
@@ -111,8 +113,7 @@ def by_name(tx: Transaction, project: str, host: str | None) -> list[Watched]:
         known = {*tx.column(_KNOWN, urls=[w.url for w in below]), *(w.url for w in named)}
         named = named + [watch for watch in below if watch.url in known] or below
     if len(hosts := sorted({host_of(watch.url) for watch in named})) > 1:
-        raise HTTPException(
-            409,
+        raise AmbiguousError(
             f"The project is watched on several hosts: {', '.join(hosts)}. "
             "Add ?host=HOST to the webhook's URL to say which.",
         )
@@ -139,7 +140,7 @@ def _below(tx: Transaction, index: Watched, project: str) -> Watched | None:
     try:
         url = child_repository(index.url, project.removeprefix(prefix))
     except TargetError as error:
-        raise HTTPException(400, f"The event's project is not valid. {error}") from None
+        raise UsageError(f"The event's project is not valid. {error}") from None
     if not exclusions.admitted(tx, index.url, [url], index.options.exclude):
         return None
     return Watched(url, False, index.options.for_repositories())

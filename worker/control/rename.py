@@ -28,7 +28,7 @@ def rename(database: Database, old: str, new: str) -> bool:
 
 
 def _rename(tx: Transaction, old: str, new: str) -> bool:
-    tx.run("SET LOCAL statement_timeout = 0")
+    tx.lift_time_limits()
     if not (repositories.find(tx, old) or watches.has_own(tx, old)):
         raise NotStoredError(f"{old} is not stored. See: gitiles-ingest repo list")
     host_watch = watches.covering(tx, old)

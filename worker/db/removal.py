@@ -15,7 +15,7 @@ _CURSORS = 50_000
 APART = ("repository_commits", "feed", "repository_tallies", "jobs")
 
 # Statistics lag behind a large deletion, and a scan would hold the locks many times longer.
-_BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL statement_timeout = 0"
+_BY_INDEX = "SET LOCAL enable_seqscan = off"
 
 _DELETE_ROWS = f"""
 DELETE FROM {{0}} WHERE ctid = ANY (ARRAY(
@@ -78,7 +78,8 @@ def commit_tables() -> list[Table]:
 
 def delete_rows(tx: Transaction, table: Table, repository_id: int) -> bool:
     """True if there may be more."""
-    tx.driver.execute(_BY_INDEX)
+    tx.lift_time_limits()
+    tx.run(_BY_INDEX)
     return tx.run(_DELETE_ROWS.format(table.fullname), repository=repository_id) == _ROWS
 
 
@@ -98,7 +99,8 @@ def delete_commits(
 ) -> tuple[int, int]:
     """Takes these from the repository, but for those that a store is using, and deletes those that
     no other holds. The feed is clear up to `cursor`. Returns how many went, and the new cursor."""
-    tx.driver.execute(_BY_INDEX)
+    tx.lift_time_limits()
+    tx.run(_BY_INDEX)
     locked = id_array(tx.column(_LOCK, ids=id_array(ids)))
     released = tx.run(_RELEASE, repository=repository_id, ids=locked)
     # A statement of its own, whose snapshot has every adoption that came before the locks.

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import msgspec
 from psycopg.errors import NoDataFound, TooManyRows
 
+from worker import versions
 from worker.db import repositories
 from worker.db.connection import Transaction, as_array
 from worker.errors import AmbiguousError
-from worker.query import stories, versions
+from worker.query import stories
 from worker.query.stories import Story
 from worker.records import Change, LinkKind
 
@@ -25,6 +26,7 @@ def _person(role: str, time: str) -> str:
                        + make_interval(mins => coalesce({role}_utc_offset, 0)))::text) END"""
 
 
+# OFFSET 0 keeps a probe for each ID, where a join might read all commits.
 _COMMITS = f"""
 SELECT to_json(commit)::text FROM unnest(%(shas)s::text[]) WITH ORDINALITY asked (sha), LATERAL (
     SELECT sha, tree, parents, subject, message, files_known, times_exact,

@@ -37,6 +37,7 @@ WHERE j.id = ANY (%(ids)s::bigint[]) ORDER BY j.id
 _ROOT_OF = "SELECT id, coalesce(root_id, id) FROM ingest.jobs WHERE id = ANY (%(ids)s::bigint[])"
 _WITH_TARGET = "SELECT id FROM ingest.jobs WHERE id = ANY (%(ids)s::bigint[]) AND target = %(url)s"
 # The host has said that it has no such thing, or the answer is not what was asked for.
+# `|| ''` keeps the planner from reading every failure.
 _DEAD_ENDS = """
 SELECT id, coalesce((SELECT url FROM ingest.repositories r WHERE r.id = repository_id), target, '')
 FROM ingest.jobs WHERE id = ANY (%(ids)s::bigint[]) AND state || '' = 'failed' AND parent_id IS NULL

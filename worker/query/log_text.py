@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Literal
 from urllib.parse import quote, urlsplit
 
-from worker.query import versions
+from worker import versions
 from worker.query.dependencies import Dependency
 from worker.query.log import Entry, Log
 from worker.text import count, markdown, printable

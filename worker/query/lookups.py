@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from worker import versions
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError
 from worker.formats.messages import names
-from worker.query import commits, repositories, versions
+from worker.query import commits, repositories
 from worker.query.commits import Commit
 from worker.query.stories import RefStatus
 from worker.targets import is_full_id

@@ -61,6 +61,7 @@ UNION ALL
  ORDER BY count(DISTINCT id) DESC, 2 LIMIT %(n)s)
 """
 
+# OFFSET 0 has each time looked up once, and not for each of its two uses.
 _REFS = """
 SELECT count(*) OVER (), name, sha, history_complete, is_default, to_char(time, 'YYYY-MM-DD')
 FROM (SELECT f.*, f.name IS NOT DISTINCT FROM r.default_branch AS is_default,

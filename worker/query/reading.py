@@ -11,20 +11,17 @@ from worker.errors import AmbiguousError, NotStoredError, TimeLimitError, UsageE
 from worker.text import brief
 
 _BEGIN = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
-_TIME_LIMIT = "; SET LOCAL statement_timeout = {}"
+_TIME_LIMIT = "SELECT set_config('statement_timeout', %(milliseconds)s, true)"
 
 
 @contextmanager
 def reading(database: Database, seconds: float | None = None) -> Iterator[Transaction]:
     """`seconds` is the time limit of each query in it."""
     with refusals(), database.transaction() as tx:
-        begin(tx, seconds)
+        tx.run(_BEGIN)
+        if seconds is not None:
+            tx.run(_TIME_LIMIT, milliseconds=str(max(round(seconds * 1000), 1)))
         yield tx
-
-
-def begin(tx: Transaction, seconds: float | None = None) -> None:
-    limit = "" if seconds is None else _TIME_LIMIT.format(max(round(seconds * 1000), 1))
-    tx.driver.execute((_BEGIN + limit).encode())
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
+from worker import versions
 from worker.db.connection import Transaction
 from worker.jobs.crawl.listings import Coverage
-from worker.query import versions
 
 Role = Literal["original", "cherry-pick", "revert", "reland"]
 Evidence = Literal["message", "change-id", "author", "files", "subject"]

@@ -53,7 +53,7 @@ SELECT note FROM ingest.jobs WHERE submission = %(mark)s AND note IS NOT NULL
 GROUP BY note ORDER BY min(id) LIMIT {SHOWN + 1}
 """
 
-_SETBACK = f"""
+_LAST_ERROR = f"""
 SELECT error FROM ingest.jobs WHERE submission = %(mark)s AND {OPEN} AND error IS NOT NULL LIMIT 1
 """
 
@@ -64,7 +64,7 @@ class Outcome:
     failures: list[tuple[str, str]]  # the first few targets, each with its cause
     dead_ends: list[int]  # of those, the ones that a retry will not mend
     notes: list[str]
-    setback: str | None  # why some job is being tried again
+    last_error: str | None  # why some job is being tried again
     cancelled: list[str]  # why some were
     new: int = 0  # to their repositories
     adopted: int = 0  # of those, the ones that another repository had brought
@@ -94,7 +94,7 @@ def outcome(tx: Transaction, mark: UUID) -> Outcome:
         failures=[(failure.target, failure.error) for failure in failures.read(tx, failed)],
         dead_ends=list(dead_ends(tx, failed)),
         notes=tx.column(_NOTES, mark=mark),
-        setback=tx.value(_SETBACK, mark=mark),
+        last_error=tx.value(_LAST_ERROR, mark=mark),
         cancelled=tx.column(_CANCELLED, mark=mark),
     )
     for kind, is_done, is_open, jobs, commits, added, adopted in tx.rows(_TOTALS, mark=mark):

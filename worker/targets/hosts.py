@@ -4,6 +4,7 @@ import ipaddress
 import re
 from functools import lru_cache
 
+from models import sites
 from worker.targets.refusals import Refusal
 from worker.targets.repositories import host_of, is_on_gerrit
 
@@ -11,27 +12,18 @@ CREDENTIALS = "credentials do not belong in a URL. Take them out, and put them i
 _AUTHORITY = re.compile(r"(\[[0-9a-fA-F:.]+\]|[^:\[\]]{1,253})(?::([0-9]{0,5}))?")
 _NAME = re.compile(r"[a-z0-9_][a-z0-9_-]*(?:\.[a-z0-9_][a-z0-9_-]*)*")
 _LOOPBACK = re.compile(r"localhost|127(?:\.[0-9]+){3}|\[::1\]")
-_SHORT_LINKS = {"crrev.com", "crosreview.com", "r.android.com", "goo.gl", "bit.ly", "t.co"}
-_SHORT_LINKS_TO_REVIEWS = re.compile(
-    r"(?:go\.dev|golang\.org)/cl/|(?:fxrev|pwrev)\.dev/|(?:cl|ag|aosp)/[0-9]+$"
-)
-_BUGS = re.compile(
-    r"""(?: (?:cr|angle|sk)bug\.com | (?:fx|pw)bug\.dev | (?:bugs|issues)\.chromium\.org
-          | issuetracker\.google\.com | (?:go\.dev|golang\.org)/issues? ) (?:/|$)
-        | b/[0-9]+$""",
-    re.VERBOSE,
-)
+_SHORT_LINK = "a short link. Open it, and give the Gitiles URL that it leads to."
+_REVIEW_LINK = "a short link to a code review. Give the Gitiles link shown on its page."
+_BUG = "a bug, not a commit. Give the Gitiles link of a commit that it names."
+_OTHER_FORGE = "not a Gitiles host. Give the URL of a Gitiles mirror of the repository."
 _OTHER_SITES = {
-    "github.com",
-    "gitlab.com",
-    "bitbucket.org",
-    "codeberg.org",
-    "source.chromium.org",
-    "cs.chromium.org",
-    "crsrc.org",
-    "cs.android.com",
-    "cs.opensource.google",
+    **dict.fromkeys(sites.SHORT_LINKS, _SHORT_LINK),
+    **dict.fromkeys(sites.REVIEW_LINKS, _REVIEW_LINK),
+    **dict.fromkeys(sites.BUG_TRACKERS, _BUG),
+    **dict.fromkeys(sites.OTHER_FORGES, _OTHER_FORGE),
 }
+_REVIEW_LINK_PATH = re.compile(r"(?:go\.dev|golang\.org)/cl/|(?:cl|ag|aosp)/[0-9]+$")
+_BUG_PATH = re.compile(r"(?:go\.dev|golang\.org)/issues?(?:/|$)|b/[0-9]+$")
 _OTHER_SITES_PATH = re.compile(r"/-/|/commits?/[0-9a-fA-F]{7,40}$")
 _REVIEW_PATH = re.compile(
     r"(?:/[^/]+)?/c/.+/\+/[0-9]{1,9}(?:/|$)|(?:/r|/gerrit)?/[cr]/[0-9]+(?:/|$)"
@@ -61,16 +53,16 @@ def require_gitiles(origin: str, path: str, fragment: str) -> None:
     if is_on_gerrit(path):
         return
     host = origin.partition("://")[2].removeprefix("www.")
-    if _SHORT_LINKS_TO_REVIEWS.match(host + path):
-        raise Refusal("a short link to a code review. Give the Gitiles link shown on its page.")
-    if _BUGS.match(host + path):
-        raise Refusal("a bug, not a commit. Give the Gitiles link of a commit that it names.")
-    if host in _SHORT_LINKS:
-        raise Refusal("a short link. Open it, and give the Gitiles URL that it leads to.")
-    if host in _OTHER_SITES or _OTHER_SITES_PATH.search(path.partition("/+")[0]):
-        raise Refusal("not a Gitiles host. Give the URL of a Gitiles mirror of the repository.")
+    if cause := _OTHER_SITES.get(host):
+        raise Refusal(cause)
+    if _REVIEW_LINK_PATH.match(host + path):
+        raise Refusal(_REVIEW_LINK)
+    if _BUG_PATH.match(host + path):
+        raise Refusal(_BUG)
+    if _OTHER_SITES_PATH.search(path.partition("/+")[0]):
+        raise Refusal(_OTHER_FORGE)
     if (
-        host.endswith("-review.googlesource.com")
+        host.endswith(sites.REVIEW_SUFFIX)
         or _REVIEW_PATH.match(path)
         or _REVIEW_BY_NUMBER.match(host + path)
         or _REVIEW_FRAGMENT.match(fragment)

@@ -5,13 +5,20 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from worker.control.events import UnwatchedHostError
 from worker.db.connection import describe_outage
 from worker.errors import AmbiguousError, NotStoredError, TimeLimitError, UsageError
 
 log = structlog.get_logger()
 
 # Why a question has no answer. The first that fits counts.
-UNANSWERED = {NotStoredError: 404, AmbiguousError: 409, UsageError: 400, TimeLimitError: 504}
+UNANSWERED = {
+    UnwatchedHostError: 403,
+    NotStoredError: 404,
+    AmbiguousError: 409,
+    UsageError: 400,
+    TimeLimitError: 504,
+}
 
 _ROUTES = (
     "POST /events/gerrit, POST /enqueue, GET /, GET /ask, GET /metrics, GET /healthz, "

@@ -19,7 +19,7 @@ from starlette.staticfiles import StaticFiles
 from worker.control import events
 from worker.control.events import Dropped, Ignored, Outcome, Push
 from worker.db.connection import OUTAGES, Database
-from worker.errors import ServiceError
+from worker.errors import ServiceError, UsageError
 from worker.gitiles import ratelimit
 from worker.query.health import hosts
 from worker.query.health.hosts import Host
@@ -78,12 +78,15 @@ class _WaysIn:
     async def gerrit_event(self, request: Request) -> Response:
         self._access.require_api_token(request)
         event, host = gerrit.read(await bodies.read(request)), _host(request)
-        match event:
-            case Push():
-                outcome = await self._pushes.submit((event.project, host), event)
-                return _accepted(request, outcome, project=event.project)
-            case Dropped():
-                return _accepted(request, await self._checks.submit(host, event))
+        try:
+            match event:
+                case Push():
+                    outcome = await self._pushes.submit((event.project, host), event)
+                    return _accepted(request, outcome, project=event.project)
+                case Dropped():
+                    return _accepted(request, await self._checks.submit(host, event))
+        except UsageError as error:  # logged, unlike a question's: no one reads a webhook's answers
+            raise HTTPException(errors.status_of(error), str(error)) from None
         return _accepted(request, event)
 
     async def enqueue(self, request: Request) -> Response:

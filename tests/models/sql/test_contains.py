@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.gitiles import GitRepository
-from worker.query import versions
+from worker import versions
 
 
 def test_it_prints_the_story_the_first_release_and_each_ref_in_version_order(released):

@@ -1,5 +1,6 @@
 import csv
 
+from models import sites
 from tests.models.sql.asking import ask, refusal
 from tests.support.cluster import eventually
 from tests.support.gitiles import GitRepository, faults
@@ -8,7 +9,7 @@ from worker.control import submit
 from worker.errors import TargetError
 from worker.ledger import changes
 from worker.ledger.job import Priority
-from worker.targets import canonical_repository, host_of, hosts, parse_target, project_name
+from worker.targets import canonical_repository, host_of, parse_target, project_name
 
 ENQUEUE = "SELECT git.enqueue(%s, %s)"
 URL = "https://example.org/repo"
@@ -67,8 +68,7 @@ def test_a_url_names_the_same_repository_as_on_the_command_line(draft):
         *("/r/a/plugins/gitiles/b", "/a/plugins/gitiles/a/b", "/r/plugins/gitiles", "/secret@b/c"),
         "/" + "b" * 1100,
     ]
-    others = sorted(hosts._OTHER_SITES | hosts._SHORT_LINKS | {"go-review.googlesource.com"})
-    others += ["crbug.com", "anglebug.com", "issues.chromium.org", "fxbug.dev", "pwrev.dev"]
+    others = [*sites.ALL, "www.github.com", "go-review.googlesource.com", "github.com.example"]
     for text in (
         *(f"{origin}/repo" for origin in origins),
         *(f"https://example.org{path}" for path in paths),

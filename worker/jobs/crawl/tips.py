@@ -8,6 +8,7 @@ the frontier by what its tips report, and lists whatever they did not reach.
 import re
 from collections.abc import Container, Sequence
 
+from worker import versions
 from worker.errors import CrashError, IngestError, NotFoundError, PassingError
 from worker.jobs import log_requests, page, zones
 from worker.jobs.batch import Batch
@@ -81,7 +82,7 @@ class TipKind(Kind[TipState, FetchedPage, ParsedTip]):
 def newest_of_each_line(tags: Sequence[Edge]) -> list[Edge]:
     """A release line's newest tag mostly reaches its older ones, which then cost nothing."""
     lines: dict[str, Edge] = {}
-    for edge in sorted(tags, key=_version, reverse=True):
+    for edge in sorted(tags, key=lambda edge: versions.order(edge.tag or edge.sha), reverse=True):
         release = _PRERELEASE.sub("", edge.tag or edge.sha)
         lines.setdefault(_LAST_NUMBER.sub("", release), edge)
     return list(lines.values())
@@ -93,17 +94,6 @@ def size_after(tips: Sequence[Tip]) -> int:
     if not lengths or tips[0].options.since is not None:  # then old tags are passed in one go
         return max([FIRST_SIZE, *lengths[-1:]])
     return min(max(lengths[len(lengths) * 9 // 10] + 2, _SMALLEST), _LARGEST)
-
-
-def _version(edge: Edge) -> tuple[object, ...]:
-    name = edge.tag or edge.sha
-    release = _PRERELEASE.sub("", name)
-    return _natural(release), release == name, _natural(name)
-
-
-def _natural(name: str) -> list[tuple[int, str]]:
-    """Numbers sort by value, which for digits is by length first."""
-    return [(len(part) * part.isdigit(), part) for part in re.split(r"0*(\d+)", name)]
 
 
 def _descend(

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
+from worker import versions
 from worker.query.check.report import RefCost
 
 _FOR_THE_REFS = 3
@@ -24,7 +25,9 @@ class Tips:
         # A tag's name wins over a branch's, since it says more about its line.
         names = {sha: name for name, sha in sorted(refs.items()) if sha and sha not in reached}
         lines: defaultdict[str, Line] = defaultdict(list)
-        for sha, name in sorted(names.items(), key=_number, reverse=True):
+        for sha, name in sorted(
+            names.items(), key=lambda tip: versions.order(tip[1]), reverse=True
+        ):
             line = _LAST_NUMBER.sub("*", name) if name.startswith("refs/tags/") else name
             lines[line].append((name, sha))
         self._lines = list(lines.values())
@@ -51,11 +54,6 @@ class Tips:
         left = [n for line in self._lines if (n := sum(s not in self._reached for _, s in line))]
         likely = sum(1 + apart * (number - 1) for number in left)
         return RefCost(_requests(likely), _requests(sum(left)))
-
-
-def _number(tip: tuple[str, str]) -> tuple[int, str]:
-    digits = found[0].lstrip("0") if (found := _LAST_NUMBER.search(tip[1])) else ""
-    return len(digits), digits
 
 
 def _requests(tips: float) -> int:

@@ -24,11 +24,7 @@ MANIFEST = "export.json"
 
 Writer = Callable[[Transaction, View, Scope, BinaryIO], int]
 
-# A server's time limits are meant for other queries than these.
-_SETTINGS = """
-SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
-SET LOCAL work_mem = '64MB'
-"""
+_WORK_MEM = "SET LOCAL work_mem = '64MB'"
 
 
 @dataclass(frozen=True)
@@ -64,7 +60,8 @@ def export(
 ) -> Manifest:
     write = writer(format_)
     with reading(database) as tx:
-        tx.driver.execute(_SETTINGS)
+        tx.lift_time_limits()
+        tx.run(_WORK_MEM)
         cursor, chosen = feed.last_cursor(tx), _chosen(views.listing(tx), only)
         if after is not None and after > cursor:
             raise UsageError(

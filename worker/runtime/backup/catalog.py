@@ -5,8 +5,7 @@ from worker.db.connection import Transaction
 # With the search path that `prepare` sets, every name is printed with its schema.
 _SETTINGS = """
 SET LOCAL search_path = pg_catalog; SET LOCAL IntervalStyle = postgres;
-SET LOCAL extra_float_digits = 3; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
-SET LOCAL idle_in_transaction_session_timeout = 0
+SET LOCAL extra_float_digits = 3;
 """
 
 _TABLES = """
@@ -52,6 +51,7 @@ ORDER BY 1
 
 def prepare(tx: Transaction) -> None:
     """Lifts the server's time limits, and makes text mean the same on every server."""
+    tx.lift_time_limits()
     tx.driver.execute(_SETTINGS)
 
 

@@ -20,7 +20,7 @@ from worker.query.job_status import JobStatus
 from worker.query.log import Entry, Question
 from worker.query.search import Hit
 from worker.query.stories import RefStatus
-from worker.query.versions import order
+from worker.versions import order
 from worker.web.parameters import JobId, Repository, Revision
 from worker.web.readers import Readers
 

@@ -10,9 +10,9 @@ from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from worker.query.health.backlog import OPEN_STATES
-from worker.query.versions import short_name
 from worker.targets import host_of, is_full_id, project_name
 from worker.text import count, printable, span
+from worker.versions import short_name
 
 REFRESH_SECONDS = 5
 

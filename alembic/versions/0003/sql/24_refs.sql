@@ -49,6 +49,7 @@ DECLARE
     doubtful text[];
     below text[];  -- ancestors of the commit, which cannot lead to it
 BEGIN
+    -- OFFSET 0 has `contains` worked out once, and not for each of its two uses.
     SELECT coalesce(array_agg(f.name ORDER BY f.name) FILTER (WHERE f.contains), '{}'),
            array_agg(f.sha) FILTER (WHERE NOT f.contains AND NOT f.history_complete)
     INTO names, doubtful
@@ -75,6 +76,7 @@ DECLARE
     answer CONSTANT record := ingest.containing(here, ingest.resolve(here, revision));
 BEGIN
     PERFORM ingest.refuse_missing(answer.missing);
+    -- IS TRUE has the names hashed, where a join would loop over them for each ref.
     RETURN QUERY
     SELECT (SELECT url FROM ingest.repositories WHERE id = here), f.name, f.sha, f.history_complete
     FROM ingest.refs f

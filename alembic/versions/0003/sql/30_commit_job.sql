@@ -42,12 +42,7 @@ BEGIN
     IF NOT FOUND THEN
         named := ingest.canonical(coalesce(given, ''));
         given := named.url;
-        IF given ~ ('://(www\.)?((github|gitlab|crrev|crosreview|r\.android|cs\.android)\.com'
-                    '|(bitbucket|codeberg|crsrc|(source|cs|bugs|issues)\.chromium)\.org'
-                    '|(cr|angle|sk)bug\.com|(fx|pw)(bug|rev)\.dev|issuetracker\.google\.com'
-                    '|cs\.opensource\.google|goo\.gl|bit\.ly|t\.co'
-                    '|[^/]*-review\.googlesource\.com)/') AND given !~ '/plugins/gitiles/'
-        THEN
+        IF named.host ~ '^(www[.])?(bit\.ly|crosreview\.com|crrev\.com|goo\.gl|r\.android\.com|t\.co|fxrev\.dev|pwrev\.dev|anglebug\.com|bugs\.chromium\.org|crbug\.com|fxbug\.dev|issues\.chromium\.org|issuetracker\.google\.com|pwbug\.dev|skbug\.com|bitbucket\.org|codeberg\.org|crsrc\.org|cs\.android\.com|cs\.chromium\.org|cs\.opensource\.google|github\.com|gitlab\.com|source\.chromium\.org)$|\-review\.googlesource\.com$' AND given !~ '/plugins/gitiles/' THEN
             PERFORM ingest.refuse_url('that site is not a Gitiles host');
         END IF;
         INSERT INTO ingest.repositories (url, host, name)

@@ -116,6 +116,7 @@ BEGIN
 END $$;
 
 -- The commits on the mainline's first parents, from a place on, that may move a pin.
+-- OFFSET 0 starts from that stretch of the mainline, where a join might judge every stored commit.
 CREATE OR REPLACE FUNCTION ingest.pin_versions(
     repository int, tip text, lowest bigint, OUT shas text[], OUT clocks bigint[]
 ) LANGUAGE plpgsql STABLE
