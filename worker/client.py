@@ -22,7 +22,7 @@ from worker.query import feed, job_status, log, lookups, search
 from worker.query.commits import Commit
 from worker.query.feed import FeedEntry
 from worker.query.job_status import JobStatus
-from worker.query.log import Entry as LogEntry
+from worker.query.log import LogEntry
 from worker.query.reading import reading
 from worker.query.search import Hit
 from worker.query.stories import RefStatus

@@ -1,10 +1,13 @@
 import subprocess
 import sys
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from tests.support.cluster import eventually
 from tests.support.gitiles import GitRepository
 from tests.web.client import watch
+from worker.db import repositories
+from worker.db.connection import Database
 
 APP = "https://git.example/app"
 COUNTS = ("queued", "running", "failed", "commits")
@@ -20,6 +23,13 @@ def fail(cluster, id_, error, ago="0s"):
         "finished_at = now() - %s::interval WHERE id = %s",
         *(error, ago, id_),
     )
+
+
+def test_a_removal_that_was_cut_short_is_named_with_the_command_that_ends_it(cluster):
+    cluster.enqueue(APP)
+    with closing(Database(cluster.settings)) as database, database.transaction() as tx:
+        repositories.retire(tx, APP)
+    assert f"run: gitiles-ingest repo remove {APP}\n" in cluster.run("status").stdout
 
 
 def test_an_empty_database_has_no_work_and_no_problem(cluster):

@@ -8,7 +8,7 @@ import pytest
 from tests.support.gitiles import GitRepository
 from tests.support.histories import GITLINK, odd_repository
 from tests.web.programs import document, text_of
-from worker.query.log import Entry
+from worker.query.log import LogEntry
 from worker.web.pages import log, plot
 
 
@@ -167,7 +167,7 @@ def test_activity_keeps_every_commit_whatever_its_span(days, unit):
 
 def test_rolled_commits_nest_under_their_rolls_and_none_is_lost():
     def entry(sha, dependency=None, rolled_by=None):
-        return Entry("url", sha, dependency, rolled_by, *[None] * 8, [], None)
+        return LogEntry("url", sha, dependency, rolled_by, *[None] * 8, [], None)
 
     def shape(dependencies):
         return {

@@ -7,13 +7,14 @@ from rich.filesize import decimal
 
 from worker.cli import options
 from worker.cli.output import print_json, print_lines, print_table
+from worker.control.remove import how_to_finish
 from worker.db import meanings
 from worker.gitiles import ratelimit
 from worker.query.health import backlog, hosts, problems
 from worker.query.health.backlog import STATES, Backlog
 from worker.query.health.hosts import Host
 from worker.query.health.snapshot import snapshot
-from worker.query.repositories import database_bytes
+from worker.query.repositories import database_bytes, unfinished_removals
 from worker.runtime import services
 from worker.settings import Settings
 from worker.text import count, span
@@ -31,26 +32,29 @@ def status(as_json: bool) -> None:
     with services.connect() as running:
         with snapshot(running.database) as (tx, _):
             work = backlog.read(tx)
-            size = database_bytes(tx)
+            size, removals = database_bytes(tx), unfinished_removals(tx)
         found = problems.find(work, _hosts(running.settings))
     if as_json:
-        print_json(_summary(work) | {"database_bytes": size, "problems": found})
+        print_json(
+            _summary(work) | {"database_bytes": size, "problems": found, "being_removed": removals}
+        )
     else:
         _print_backlog(work)
         print_lines(f"The database takes {decimal(size)}.")
         print_lines(*(f"Problem: {problem}" for problem in found))
+        print_lines(*(f"Note: {how_to_finish(url)}" for url in removals))
         if work.rederive_due:
             print_lines(f"Note: {meanings.DUE}")
 
 
-def _hosts(settings: "Settings") -> "list[Host] | None":
+def _hosts(settings: Settings) -> list[Host] | None:
     if settings.redis_url is None:  # it is embedded, and starts with the next worker
         return []
     with ratelimit.connect(settings) as client:
         return hosts.read(client, settings)
 
 
-def _summary(work: "Backlog") -> dict[str, object]:
+def _summary(work: Backlog) -> dict[str, object]:
     return {
         "queued": work.pending,
         "running": work.running,
@@ -72,7 +76,7 @@ def _summary(work: "Backlog") -> dict[str, object]:
     }
 
 
-def _print_backlog(work: "Backlog") -> None:
+def _print_backlog(work: Backlog) -> None:
     print_lines(
         f"{count(work.commits, 'commit')} stored. "
         f"Jobs: {work.pending:,} to do, {work.running:,} running, {work.failed:,} failed.",

@@ -46,7 +46,7 @@ FROM ingest.repository_id(%(repository)s) here
 
 
 @dataclass(frozen=True)
-class Entry:
+class LogEntry:
     """A row of git.log, with its commit's subject, author, time, bugs and main directory."""
 
     repository: str | None
@@ -96,7 +96,7 @@ class Log:
     new_sha: str
     paths: list[str]
     net: bool
-    entries: list[Entry]
+    entries: list[LogEntry]
     dependencies: list[Dependency] = field(default_factory=list)
 
     def net_change(self) -> Self:
@@ -132,9 +132,9 @@ def read(tx: Transaction, question: Question, skip: int = 0, limit: int | None =
 
 def entries(
     tx: Transaction, found: Span, skip: int = 0, limit: int | None = None, *, deps: bool
-) -> list[Entry]:
+) -> list[LogEntry]:
     rows = tx.rows(_ENTRIES, **vars(found), deps=deps, skip=skip, limit=limit)
-    return [Entry(*row) for row in rows]
+    return [LogEntry(*row) for row in rows]
 
 
 def span(tx: Transaction, question: Question) -> Span:

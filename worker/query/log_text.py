@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from worker import versions
 from worker.query.dependencies import Dependency
-from worker.query.log import Entry, Log
+from worker.query.log import Log, LogEntry
 from worker.text import count, markdown, printable
 
 Grouping = Literal["bug", "directory"]
@@ -18,16 +18,16 @@ SHORT_ID = 10
 _UNGROUPED = {"bug": "No bug", "directory": "No directory"}
 
 
-def groups(log: Log, grouping: Grouping | None) -> list[tuple[str | None, list[Entry]]]:
+def groups(log: Log, grouping: Grouping | None) -> list[tuple[str | None, list[LogEntry]]]:
     """A commit is under each of its bugs. Those with no bug, or no files, come last under None."""
-    found: defaultdict[str | None, list[Entry]] = defaultdict(list)
+    found: defaultdict[str | None, list[LogEntry]] = defaultdict(list)
     for entry in filter(lambda entry: entry.sha, log.entries):
         for key in _keys(entry, grouping) or [None]:
             found[key].append(entry)
     return sorted(found.items(), key=lambda group: (not group[0], versions.order(group[0] or "")))
 
 
-def _keys(entry: Entry, grouping: Grouping | None) -> list[str | None]:
+def _keys(entry: LogEntry, grouping: Grouping | None) -> list[str | None]:
     if grouping == "directory" and entry.directory is not None:
         folder = f"{entry.dependency}/{entry.directory}" if entry.dependency else entry.directory
         return [folder or "./"]
@@ -64,7 +64,9 @@ def as_text(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
         yield from ("", *map(printable, remarks))
 
 
-def _sections(log: Log, entries: list[Entry]) -> Iterator[tuple[Dependency | None, list[Entry]]]:
+def _sections(
+    log: Log, entries: list[LogEntry]
+) -> Iterator[tuple[Dependency | None, list[LogEntry]]]:
     """The range's own commits, and then each dependency's."""
     opened = {dependency.path: dependency for dependency in log.dependencies if dependency.opened}
     for path, section in groupby(entries, lambda entry: entry.dependency):
@@ -88,7 +90,7 @@ def _remarks(log: Log) -> list[str]:
     return [f"Not expanded: {d.path} ({d.problem})" for d in remarked]
 
 
-def _text_line(entry: Entry) -> str:
+def _text_line(entry: LogEntry) -> str:
     day = (entry.committed_at or "").partition("T")[0]
     mark = f"[reverted by {entry.reverted_by[:SHORT_ID]}] " if entry.reverted_by else ""
     mark = "[removed] " * bool(entry.removed) + mark
@@ -116,7 +118,7 @@ def as_markdown(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
         yield from ("", markdown(remark))
 
 
-def _markdown_line(entry: Entry) -> str:
+def _markdown_line(entry: LogEntry) -> str:
     line = f"- {_commit_link(entry.repository, entry.sha or '')} {markdown(entry.subject or '')}"
     if entry.author_name:
         line += f" ({markdown(entry.author_name)})"

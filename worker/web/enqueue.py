@@ -18,7 +18,7 @@ from worker.targets import DocumentTarget, IndexTarget, Target, host_of, parse_t
 WANTED = '{"targets": ["URL or ID", ...]}, with "repo": "URL" for bare IDs'
 
 
-class Order(Struct, forbid_unknown_fields=True):
+class EnqueueRequest(Struct, forbid_unknown_fields=True):
     """Targets, with the options of the `enqueue` command."""
 
     targets: list[str]
@@ -31,15 +31,15 @@ class Order(Struct, forbid_unknown_fields=True):
     exclude: Annotated[list[str], Meta(description="Globs of names to leave out of those.")] = []
 
 
-class Queued(Struct):
+class EnqueueResponse(Struct):
     """A job ID for each target, in order."""
 
     jobs: list[int]
 
 
-def enqueue(database: Database, order: Order, allowed_hosts: frozenset[str]) -> list[int]:
+def enqueue(database: Database, asked: EnqueueRequest, allowed_hosts: frozenset[str]) -> list[int]:
     """A job ID for each target. If one is refused, none is queued."""
-    targets, options = _targets(order), _options(order)
+    targets, options = _targets(asked), _options(asked)
     with database.transaction() as tx:
         watched_origins = {_origin(watch.url) for watch in events.on_host(tx, None)}
         for origin in map(_origin, {_url(target) for target in targets}):
@@ -52,14 +52,14 @@ def enqueue(database: Database, order: Order, allowed_hosts: frozenset[str]) -> 
         return submit(tx, targets, options)
 
 
-def _targets(order: Order) -> list[Target]:
-    if not order.targets:
+def _targets(asked: EnqueueRequest) -> list[Target]:
+    if not asked.targets:
         raise HTTPException(400, f"The list of targets is empty. Send {WANTED}.")
     targets = []
-    for number, text in enumerate(order.targets, 1):
+    for number, text in enumerate(asked.targets, 1):
         try:
             targets += parse_target(
-                text, repo=order.repo, all_repos=order.all_repos, allow_files=False
+                text, repo=asked.repo, all_repos=asked.all_repos, allow_files=False
             )
         except TargetError as error:
             cause = re.sub(r"--(repo|all-repos)\b", r'"\1"', str(error))
@@ -68,15 +68,15 @@ def _targets(order: Order) -> list[Target]:
     return targets
 
 
-def _options(order: Order) -> Options:
+def _options(asked: EnqueueRequest) -> Options:
     try:
         return option_values.options(
-            refs=order.refs,
-            since=order.since,
-            patches=order.patches,
-            deps=order.deps,
-            exclude=order.exclude,
-            all_repos=order.all_repos,
+            refs=asked.refs,
+            since=asked.since,
+            patches=asked.patches,
+            deps=asked.deps,
+            exclude=asked.exclude,
+            all_repos=asked.all_repos,
         )
     except ValueError as error:
         raise HTTPException(400, f"Nothing was queued. {error}") from None

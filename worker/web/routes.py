@@ -27,7 +27,7 @@ from worker.settings import Settings
 from worker.web import api, bodies, enqueue, errors, gerrit, metrics
 from worker.web.auth import Access
 from worker.web.batching import Batcher
-from worker.web.enqueue import Order
+from worker.web.enqueue import EnqueueRequest
 from worker.web.pages import missing, status
 from worker.web.pages.site import Site
 from worker.web.pages.view import View
@@ -91,21 +91,21 @@ class _WaysIn:
 
     async def enqueue(self, request: Request) -> Response:
         self._access.require_api_token(request)
-        order = bodies.decode(await bodies.read(request), Order, enqueue.WANTED)
-        return _accepted(request, await self._queue(order))
+        asked = bodies.decode(await bodies.read(request), EnqueueRequest, enqueue.WANTED)
+        return _accepted(request, await self._queue(asked))
 
     async def form(self, request: Request, view: View) -> Response:
         """The button on a page that lacks something."""
         self._access.require_own_form(request)
         form = missing.read_form(await bodies.read(request))
-        (job,) = await self._queue(form.order())
+        (job,) = await self._queue(form.request())
         log.info("accepted", route=request.scope["path"], job=job, jobs=1)
         return view.redirect(form.following(job))
 
-    async def _queue(self, order: Order) -> list[int]:
+    async def _queue(self, asked: EnqueueRequest) -> list[int]:
         allowed = self._settings.allowed_hosts
         async with self._turns:
-            return await run_in_threadpool(enqueue.enqueue, self._database, order, allowed)
+            return await run_in_threadpool(enqueue.enqueue, self._database, asked, allowed)
 
     def _announce(self, source: tuple[str, str | None], pushes: list[Push]) -> list[Outcome]:
         with self._database.transaction() as tx:

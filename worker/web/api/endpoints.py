@@ -17,7 +17,7 @@ from worker.query import feed, job_status, log, lookups, repositories, search
 from worker.query.commits import Commit
 from worker.query.feed import FeedPage
 from worker.query.job_status import JobStatus
-from worker.query.log import Entry, Question
+from worker.query.log import LogEntry, Question
 from worker.query.search import Hit
 from worker.query.stories import RefStatus
 from worker.versions import order
@@ -87,7 +87,7 @@ class _Log(Struct):
 
 
 @_get("/log")
-async def get_log(readers: Readers, asked: _Log) -> Page[Entry]:
+async def get_log(readers: Readers, asked: _Log) -> Page[LogEntry]:
     """The commits of old..new, newest first, as git.log."""
     # The cursor holds both ends by their IDs, so that a push between two pages shifts nothing.
     old, new, skip = asked.old, asked.new, 0
@@ -97,7 +97,7 @@ async def get_log(readers: Readers, asked: _Log) -> Page[Entry]:
         old, new, skip = cursor[1], cursor[2], int(cursor[3])
     question = Question(asked.repo, old, new, asked.path)
 
-    def read(tx: Transaction) -> Page[Entry]:
+    def read(tx: Transaction) -> Page[LogEntry]:
         span = log.span(tx, question)
         entries = log.entries(tx, span, skip, asked.limit + 1, deps=asked.deps)
         return _page(entries, asked.limit, lambda _: f"{span.old}-{span.new}-{skip + asked.limit}")

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from worker.web.api.endpoints import ENDPOINTS, PREFIX, Endpoint
-from worker.web.enqueue import Order, Queued
+from worker.web.enqueue import EnqueueRequest, EnqueueResponse
 
 Json = dict[str, Any]
 
@@ -32,11 +32,16 @@ class Refusal(Struct):
 
 
 def document() -> Json:
-    types = [Refusal, Order, Queued, *(endpoint.returns for endpoint in ENDPOINTS)]
+    types = [
+        Refusal,
+        EnqueueRequest,
+        EnqueueResponse,
+        *(endpoint.returns for endpoint in ENDPOINTS),
+    ]
     schemas, components = msgspec.json.schema_components(
         types, ref_template="#/components/schemas/{name}"
     )
-    refusal, order, queued, *answers = schemas
+    refusal, asked, queued, *answers = schemas
 
     def responses(status: str, answer: Json, refusals: dict[str, str]) -> Json:
         others = {code: _body(refusal, cause) for code, cause in sorted(refusals.items())}
@@ -57,7 +62,7 @@ def document() -> Json:
         "post": {
             "operationId": "enqueue",
             "summary": "Queues targets for running workers. It needs the API's token.",
-            "requestBody": {"required": True, **_body(order, "What to queue.")},
+            "requestBody": {"required": True, **_body(asked, "What to queue.")},
             "responses": responses("202", queued, _REFUSALS | {"413": "The body is too large."}),
         }
     }

@@ -10,7 +10,7 @@ from worker.db import meanings
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError, UsageError
 from worker.query import dependencies, log, log_text
-from worker.query.log import Entry, Log, Question
+from worker.query.log import Log, LogEntry, Question
 from worker.query.reading import attempt
 from worker.targets import RangeTarget
 from worker.web.pages import missing
@@ -35,7 +35,7 @@ class Asked(Struct):
 class Node:
     """A commit, and for each dependency that it rolls, what it brought in or took out."""
 
-    entry: Entry
+    entry: LogEntry
     rolled: dict[str, list["Node"]] = field(default_factory=dict)
 
 
@@ -84,7 +84,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
     )
 
 
-def nest(entries: list[Entry]) -> Tree:
+def nest(entries: list[LogEntry]) -> Tree:
     tree = Tree()
     nodes = [Node(entry) for entry in entries if entry.sha]
     # One commit may be in the range twice, where two paths pin the same repository.

@@ -17,7 +17,7 @@ from worker.targets import canonical_repository
 from worker.targets.urls import looks_like_url
 from worker.text import as_text, command_line
 from worker.web import parameters
-from worker.web.enqueue import Order
+from worker.web.enqueue import EnqueueRequest
 from worker.web.pages.view import View
 
 
@@ -26,8 +26,8 @@ class Form(Struct):
     back: Annotated[str, Meta(pattern=r"^(commit/[^/?]+|log|repository|ask)\?[!-~]+$")]
     deps: bool = False
 
-    def order(self) -> Order:
-        return Order([self.target], deps=self.deps)
+    def request(self) -> EnqueueRequest:
+        return EnqueueRequest([self.target], deps=self.deps)
 
     def following(self, job: int) -> str:
         return f"{self.back}&job={job}"
