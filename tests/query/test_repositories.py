@@ -32,4 +32,4 @@ def test_a_name_that_looks_like_a_host_still_names_its_repository(pipeline, host
     pipeline.run("enqueue", "--repo", "socket.io", later)
     pipeline.wait_until_idle()
     assert set(pipeline.column("SELECT sha FROM git.repository_commits")) == {sha, later}
-    assert "socket.io" in pipeline.run("enqueue", "--repo", "socket.i0", later, status=2).stderr
+    assert "socket.io" in pipeline.run("enqueue", "--repo", "socket", later, status=2).stderr
