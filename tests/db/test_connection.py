@@ -2,11 +2,12 @@
 
 from contextlib import closing, nullcontext
 
-import psycopg
+import psutil
 import pytest
 
+from tests.support.cluster import eventually
 from tests.support.pgbouncer import behind_pgbouncer
-from worker.db.connection import Database
+from worker.db.connection import OUTAGES, Database, describe_outage
 from worker.errors import UsageError
 from worker.query.reading import reading
 from worker.query.sql import run_read_only
@@ -73,8 +74,9 @@ def test_transaction_timeout_ends_a_question_but_no_worker_or_long_command(worke
     with reading(database) as tx:
         tx.lift_time_limits()
         assert tx.value(PAST_THE_LIMIT)
-    with pytest.raises(psycopg.errors.TransactionTimeout), database.transaction() as tx:
+    with pytest.raises(OUTAGES) as ended, database.transaction() as tx:
         tx.value(PAST_THE_LIMIT)
+    assert "transaction_timeout" in describe_outage(ended.value)
 
 
 def test_a_users_query_is_in_utc_and_one_statement_alone(database):
@@ -97,3 +99,13 @@ def test_what_a_writer_remembers_is_forgotten_when_the_pooler_has_another_server
         cluster.rows("SELECT pg_stat_reset_shared('bgwriter')")  # as a crash does
         with workers.transaction() as tx:
             assert "paths" not in tx.connection.info
+
+
+@pytest.mark.parametrize("copies", [False, True])
+def test_a_session_that_is_ended_before_commit_or_copy_is_an_outage(odd, workers, copies):
+    with pytest.raises(OUTAGES), workers.transaction() as tx:
+        odd.rows("SELECT pg_terminate_backend(%s)", pid := tx.value("SELECT pg_backend_pid()"))
+        eventually(lambda: not psutil.pid_exists(pid))
+        if copies:
+            with tx.driver.cursor().copy("COPY (SELECT 1) TO STDOUT"):
+                pass

@@ -1,11 +1,17 @@
 """A worker of N processes has N + 1 connections at most, and its leases still tell the truth."""
 
+from contextlib import closing
+from uuid import uuid4
+
 import psutil
+import pytest
 
 from tests.support import oracle
 from tests.support.cluster import eventually
 from tests.support.gitiles import GitRepository
 from tests.support.pgbouncer import behind_pgbouncer
+from worker.db.connection import OUTAGES, Database
+from worker.ledger import leases
 
 PROCESSES = 3
 WORKERS_SESSIONS = """
@@ -65,3 +71,13 @@ def test_a_process_that_freezes_in_a_transaction_behind_pgbouncer_loses_its_lock
         cluster.wait_until_idle()
     assert cluster.column("SELECT sha FROM git.feed(0, 9)") == [sha]
     assert cluster.value(LEASE, pid) is None
+
+
+def test_a_process_that_freezes_while_it_renews_behind_pgbouncer_does_not_keep_its_lease(cluster):
+    process, unlocked = uuid4(), "SELECT true FROM ingest.processes FOR UPDATE SKIP LOCKED"
+    with behind_pgbouncer(cluster), closing(Database(cluster.settings, pipeline=True)) as database:
+        with database.statements() as tx:
+            leases.renew(tx, process, "frozen", ["store"], 60)
+        with pytest.raises(OUTAGES), database.statements() as tx:
+            leases.renew(tx, process, "frozen", ["store"], 0.3)
+            eventually(lambda: cluster.value(unlocked))

@@ -23,6 +23,7 @@ OUTAGES = (
     psycopg.InterfaceError,
     psycopg.errors.IdleInTransactionSessionTimeout,
     psycopg.errors.ReadOnlySqlTransaction,
+    psycopg.errors.TransactionTimeout,
     sqlalchemy.exc.TimeoutError,
     ServiceError,
 )
@@ -174,6 +175,7 @@ class Database:
 
     @contextmanager
     def _begin(self, *, autocommit: bool) -> Iterator[Transaction]:
+        tx = None
         try:
             with (
                 self._turn if self._pipeline else nullcontext(),
@@ -193,9 +195,13 @@ class Database:
                         connection.invalidate()
                         self._engine.dispose()
                     raise
-        except sqlalchemy.exc.DBAPIError as error:
-            assert error.orig is not None
-            raise error.orig from None
+        except (sqlalchemy.exc.DBAPIError, psycopg.Error) as error:
+            cause = error.orig if isinstance(error, sqlalchemy.exc.DBAPIError) else error
+            assert cause is not None
+            # psycopg takes a server's last words, if they answer COMMIT or COPY, for a misuse.
+            if tx and tx.driver.broken and not isinstance(cause, OUTAGES):
+                cause = psycopg.OperationalError("the server ended the connection")
+            raise cause from None
 
     def _begin_pooled(self, tx: Transaction) -> None:
         if not self._pipeline:
@@ -248,6 +254,8 @@ def id_array(ids: Iterable[int]) -> str:
 def describe_outage(error: Exception) -> str:
     if isinstance(error, ServiceError):
         return str(error)
+    if isinstance(error, psycopg.errors.TransactionTimeout):
+        return "Postgres ended it at its transaction_timeout. Ask for less, or raise that limit."
     return (
         f"Cannot use Postgres: {first_line(error)}. Check that it runs, and {PREFIX}DATABASE_URL."
     )

@@ -15,13 +15,15 @@ from tests.system.chaos.workload import Workload
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--seeds", type=int, default=10)
 parser.add_argument("--first", type=int, default=1, help="the first seed")
+parser.add_argument("--small", action="store_true", help="a generated history of 2,500 commits")
 parser.add_argument("--pgbouncer", action="store_true", help="in transaction mode")
 parser.add_argument("--break", dest="broken", choices=GUARDS, help="the run must then fail")
 arguments = parser.parse_args()
 
 with running_postgres() as postgres, Gitiles() as host:
-    has_iree = (SHARED / "gitiles").is_dir()
-    workload = Workload(host, iree() if has_iree else Generated(20_000), ids=3000)
+    has_iree = (SHARED / "gitiles").is_dir() and not arguments.small
+    commits, ids = (2500, 400) if arguments.small else (20_000, 3000)
+    workload = Workload(host, iree() if has_iree else Generated(commits), ids=ids)
     print(f"A crawl of {'IREE' if has_iree else 'a generated history'}, {len(workload.ids):,} IDs")
     chaos, totals = Chaos(postgres, host, workload), Counter()
     host.delay_per_commit = 0.004  # so that the crawl lasts as long as the faults do
