@@ -1,5 +1,7 @@
 """Everything runs through PgBouncer in transaction mode, and its other clients see no trace."""
 
+import asyncio
+import json
 from contextlib import ExitStack, closing
 
 import psycopg
@@ -14,6 +16,7 @@ from worker.db import search_index
 from worker.db.connection import Database
 from worker.errors import UsageError
 from worker.runtime.backup import back_up, restore
+from worker.web import routes
 
 SESSIONS = """
 SELECT count(*) FROM pg_stat_activity
@@ -71,6 +74,23 @@ def test_the_whole_product_works_and_leaves_nothing_behind(empty, host, repo, co
         server.process.stop()
         assert "outage" not in server.process.log()
         assert traces(cluster, pooler) == set()
+
+
+def test_health_does_not_wait_for_pgbouncer_to_give_up(cluster, monkeypatch):
+    monkeypatch.setattr(routes, "_PROBE_SECONDS", 0.2)
+    with (
+        behind_pgbouncer(cluster, default_pool_size=1) as pooler,
+        psycopg.connect(pooler.url) as hog,
+    ):
+        hog.execute("SELECT")
+
+        async def ask():
+            watching = routes._Health(cluster.settings, Database(cluster.settings))
+            answer = await watching.healthz(None)
+            hog.rollback()
+            return json.loads(answer.body)
+
+        assert asyncio.run(ask())["postgres"] == "down"
 
 
 def test_the_check_sees_each_kind_of_trace(cluster):

@@ -37,6 +37,7 @@ log = structlog.get_logger()
 
 Rendered = TypeVar("Rendered")
 _AT_ONCE = 3  # of each sort of slow request, so that events always find a thread and a connection
+_PROBE_SECONDS = 8  # PgBouncer keeps a client waiting for two minutes for a Postgres that is down
 
 
 def create_app(settings: Settings, *, on_loopback: bool, stopping: Callable[[], bool]) -> Starlette:
@@ -131,11 +132,15 @@ class _Health:
         return Response(await self._render(metrics.render), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def healthz(self, _: Request) -> Response:
-        postgres, redis = await asyncio.gather(
-            self._probes.submit("postgres", None), self._probes.submit("redis", None)
-        )
+        postgres, redis = await asyncio.gather(self._health("postgres"), self._health("redis"))
         healthy = postgres == redis == "ok"
         return JSONResponse({"postgres": postgres, "redis": redis}, 200 if healthy else 503)
+
+    async def _health(self, service: str) -> str:
+        try:
+            return await asyncio.wait_for(self._probes.submit(service, None), _PROBE_SECONDS)
+        except TimeoutError:
+            return "down"
 
     async def _render(self, render: Callable[[Database, list[Host] | None], Rendered]) -> Rendered:
         async with self._turns:
