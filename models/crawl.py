@@ -3,7 +3,17 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import CheckConstraint, ForeignKey, Identity, Index, SmallInteger, func
+from sqlalchemy import (
+    BigInteger,
+    CheckConstraint,
+    ForeignKey,
+    Identity,
+    Index,
+    SmallInteger,
+    func,
+    text,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.orm import Mapped, mapped_column
 
 from models.base import Base, Big, Bytewise, Key, RepositoryKey
@@ -46,6 +56,38 @@ class AwaitedCommits(Base):
     origin: Mapped[Bytewise | None]  # a tip that reaches them
     shas: Mapped[list[str]]
     samples: Mapped[list[str]] = mapped_column(server_default="{}")  # for a fork to compare
+
+
+class Shortcut(Base):
+    """A commit's distant ancestor, which was a gap or a root. It only spares a walk."""
+
+    __tablename__ = "shortcuts"
+
+    repository_id: Mapped[Key]
+    sha: Mapped[Bytewise] = mapped_column(primary_key=True)
+    ancestor: Mapped[Bytewise]
+
+
+class PatchPlan(Base):
+    """What a repository's last crawl with --patches covered; see worker/db/patch_plans.py."""
+
+    __tablename__ = "patch_plans"
+
+    repository_id: Mapped[RepositoryKey]
+    scope: Mapped[str]
+    commits: Mapped[Big]  # how many are planned
+    job_ids: Mapped[list[int]] = mapped_column(ARRAY(BigInteger))  # whose patches are not all in
+
+
+class PlannedCommit(Base):
+    __tablename__ = "planned_commits"
+    __table_args__ = (
+        Index("planned_commits_unsettled", "repository_id", postgresql_where=text("NOT settled")),
+    )
+
+    repository_id: Mapped[Key]
+    sha: Mapped[Bytewise] = mapped_column(primary_key=True)
+    settled: Mapped[bool]  # it needs no patch, or a job of the plan's is after that
 
 
 class Peeled(Base):

@@ -4,12 +4,28 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import CheckConstraint, ForeignKey, Identity, Index, SmallInteger, func, text
+from sqlalchemy import (
+    CheckConstraint,
+    ForeignKey,
+    Identity,
+    Index,
+    Sequence,
+    SmallInteger,
+    func,
+    text,
+)
 from sqlalchemy.orm import Mapped, mapped_column
 
 from models.base import Base, Big, Bytewise
 
 OPEN = "state IN ('queued', 'running', 'delayed', 'waiting')"
+
+# worker/ledger/eras.py explains these. A writer takes its transaction ID before it reads the era.
+ERA = Sequence("era", metadata=Base.metadata)
+_THIS_ERA = text(
+    "CASE WHEN pg_current_xact_id() IS NOT NULL"
+    " THEN coalesce(pg_sequence_last_value('ingest.era'), 0) END"
+)
 
 
 def _partial(name: str, *columns: str, where: str) -> Index:
@@ -30,22 +46,21 @@ class Job(Base):
         ),
         _partial(
             "to_fetch",
-            "host",
-            "priority",
-            "repository_id",
-            "id",
+            *("era", "host", "priority", "repository_id", "id"),
             where="state = 'queued' AND stage = 'fetch'",
         ),
         _partial(
             "to_fetch_for_command",
-            *("submission", "host", "priority", "repository_id", "id"),
+            *("submission", "era", "host", "priority", "repository_id", "id"),
             where="state = 'queued' AND stage = 'fetch' AND submission IS NOT NULL",
         ),
         _partial(
-            "staged", "stage", "priority", "id", where="state = 'queued' AND stage <> 'fetch'"
+            "staged",
+            *("era", "stage", "priority", "id"),
+            where="state = 'queued' AND stage <> 'fetch'",
         ),
-        _partial("running", "stage", "host", where="state = 'running'"),
-        _partial("delayed", "run_at", where="state = 'delayed'"),
+        _partial("running", "era", "stage", "host", where="state = 'running'"),
+        _partial("delayed", "era", "run_at", where="state = 'delayed'"),
         _partial("blocked", "blocked_by", where="state = 'waiting'"),
         _partial("children", "parent_id", "state", where="parent_id IS NOT NULL"),
         _partial("descendants", "root_id", "state", where="root_id IS NOT NULL"),
@@ -53,7 +68,9 @@ class Job(Base):
         _partial("in_trouble", "host", where="error IS NOT NULL AND finished_at IS NULL"),
         _partial("failed_at", "finished_at", where="state = 'failed'"),
         _partial("submitted", "submission", "state", where="submission IS NOT NULL"),
-        _partial("open", "repository_id", "kind", "revision", where=OPEN),
+        _partial("open", "repository_id", "kind", "revision", "era", where=OPEN),
+        # Its odd condition keeps the planner from using it for any other query.
+        _partial("of_era", "era", where="finished_at IS NULL AND era >= 0"),
         _partial("failed", "repository_id", "kind", "revision", where="state = 'failed'"),
         _partial("prunable", "finished_at", where="state IN ('done', 'replaced')"),
     )
@@ -93,6 +110,16 @@ class Job(Base):
     error: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(server_default=func.now())
     finished_at: Mapped[datetime | None]
+    era: Mapped[Big] = mapped_column(server_default=_THIS_ERA)
+
+
+class FirstEra(Base):
+    """No open job or wakeup is of an earlier era. The highest row counts, and none means 0."""
+
+    __tablename__ = "first_era"
+
+    era: Mapped[Big] = mapped_column(primary_key=True, autoincrement=False)
+    transaction_id: Mapped[Big]  # that added the row
 
 
 class StagedBody(Base):
@@ -109,6 +136,7 @@ class Wakeup(Base):
 
     __tablename__ = "wakeups"
 
+    era: Mapped[Big] = mapped_column(server_default=_THIS_ERA, primary_key=True)
     id: Mapped[Big] = mapped_column(Identity(), primary_key=True)
     job_id: Mapped[Big]
 

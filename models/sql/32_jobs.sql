@@ -2,6 +2,16 @@
 CREATE OR REPLACE FUNCTION ingest.is_open(state text) RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN state IN ('queued', 'running', 'delayed', 'waiting');
 
+-- The eras that open jobs may be of, newest first; usually one. See worker/ledger/eras.py.
+CREATE OR REPLACE FUNCTION ingest.eras() RETURNS SETOF bigint LANGUAGE plpgsql STABLE ROWS 1
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    first CONSTANT bigint := coalesce((SELECT max(era) FROM ingest.first_era), 0);
+BEGIN
+    RETURN QUERY
+    SELECT generate_series(greatest(first, pg_sequence_last_value('ingest.era')), first, -1);
+END $$;
+
 -- These jobs with their children, and theirs in turn. OFFSET 0 prevents a join over all jobs.
 CREATE OR REPLACE FUNCTION ingest.family(ids bigint[]) RETURNS SETOF bigint
 LANGUAGE sql STABLE AS $$
@@ -48,7 +58,7 @@ CREATE OR REPLACE FUNCTION ingest.repository_states(walks text[], crawls text[])
         SELECT count(*) > 0, coalesce(sum(done), 0)::bigint, coalesce(sum(found), 0)::bigint
         FROM (SELECT id FROM ingest.jobs
               WHERE ingest.is_open(state) AND repository_id = r.id AND kind = ANY (walks)
-              OFFSET 0) walk,
+                AND era = ANY (ARRAY(SELECT ingest.eras())) OFFSET 0) walk,
         LATERAL (SELECT sum(commits) FILTER (WHERE state = 'done') AS done, sum(commits) AS found
                  FROM ingest.jobs WHERE id = ANY (ARRAY(SELECT ingest.family(ARRAY[walk.id])))
                    AND id <> walk.id AND state <> 'replaced') parts

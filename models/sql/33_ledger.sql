@@ -1,4 +1,6 @@
--- The ledger's larger steps, which only worker/ledger/ calls. They run with its session's settings.
+-- The ledger's larger steps, which only worker/ledger/ calls. Those that every job takes are in
+-- PL/pgSQL, which keeps its plans: planning them would cost more than running them. The rest run
+-- with the session's settings.
 
 -- Adds jobs, and gives their IDs in the same order. No one else would wake a job that is added
 -- behind one that has ended.
@@ -21,9 +23,92 @@ CREATE OR REPLACE FUNCTION ingest.add_jobs(jobs json) RETURNS SETOF bigint LANGU
     SELECT id FROM added ORDER BY id
 $$;
 
--- Writes what workers have decided of the jobs that they still hold, and says how many those are.
-CREATE OR REPLACE FUNCTION ingest.save_jobs(jobs json) RETURNS bigint LANGUAGE sql AS $$
-    WITH saved AS (
+-- unnest() keeps the planner from reading every open job, as the condition of that index would.
+CREATE OR REPLACE FUNCTION ingest.has_open_children(job bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM unnest('{waiting,delayed,running,queued}'::text[]) open
+        WHERE (SELECT true FROM ingest.jobs WHERE parent_id = job AND state = open LIMIT 1));
+END $$;
+
+-- Whatever is ready at a stage after fetch, up to a size. A job that has gone wrong before, and one
+-- that is not of these kinds, is taken alone: it must not kill or hold up the jobs beside it.
+CREATE OR REPLACE FUNCTION ingest.claim_batch(
+    worker uuid, number bigint, wanted_stage text, kinds text[], most int, most_bytes int
+) RETURNS SETOF ingest.jobs LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp :keep_to_indexes
+SET enable_sort = off  -- or a plan from when the ledger was small would sort all open jobs
+AS $$
+DECLARE
+    live bigint;
+    ready record;
+    ids bigint[] := '{}';
+    bytes bigint := 0;
+BEGIN
+    FOR live IN SELECT ingest.eras() LOOP
+        FOR ready IN
+            SELECT id, size,
+                   attempts = 0 AND NOT retries ? 'throttles' AND kind = ANY (kinds) AS batchable
+            FROM ingest.jobs
+            WHERE state = 'queued' AND stage <> 'fetch' AND era = live AND stage = wanted_stage
+            ORDER BY priority, id LIMIT most FOR UPDATE SKIP LOCKED
+        LOOP
+            bytes := bytes + ready.size;
+            EXIT WHEN ids <> '{}' AND (bytes > most_bytes OR NOT ready.batchable);
+            ids := ids || ready.id;
+            EXIT WHEN NOT ready.batchable;
+        END LOOP;
+        IF ids <> '{}' THEN
+            RETURN QUERY
+            UPDATE ingest.jobs SET state = 'running', worker_id = worker, claim = number
+            WHERE id = ANY (ids) RETURNING *;
+            RETURN;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION ingest.stages_with_work() RETURNS SETOF text LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes
+SET enable_sort = off  -- with ORDER BY, it keeps each probe off the index of all open jobs
+AS $$
+BEGIN
+    RETURN QUERY
+    WITH live (era) AS (SELECT ingest.eras())
+    SELECT name FROM unnest('{fetch,parse,store}'::text[]) name WHERE EXISTS (
+        SELECT FROM live WHERE CASE name
+            WHEN 'fetch' THEN (
+                SELECT true FROM ingest.jobs j
+                WHERE state = 'queued' AND stage = 'fetch' AND j.era = live.era
+                ORDER BY host LIMIT 1)
+            ELSE (
+                SELECT true FROM ingest.jobs j
+                WHERE state = 'queued' AND stage <> 'fetch' AND j.era = live.era AND stage = name
+                ORDER BY priority LIMIT 1) END
+        OFFSET 0);
+END $$;
+
+-- Writes what workers have decided of the jobs that they still hold, and gives each one's state.
+-- One that has ended waits for its open children.
+CREATE OR REPLACE FUNCTION ingest.save_jobs(jobs json)
+RETURNS TABLE (job bigint, new_state text) LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    new record;
+    parent bigint;
+    changed bigint[];
+BEGIN
+    FOR new IN SELECT * FROM json_to_recordset(jobs) AS new (
+        id bigint, worker_id uuid, claim bigint, stage text, state text, attempts int,
+        retries jsonb, progress jsonb, size int, follows bigint, blocked_by bigint,
+        commits bigint, added bigint, adopted bigint, note text, error text, outcome text,
+        delay float8)
+    LOOP
+        IF new.state IN ('done', 'failed') AND ingest.has_open_children(new.id) THEN
+            new.outcome := new.state;
+            new.state := 'waiting';
+        END IF;
         UPDATE ingest.jobs j SET
             stage = new.stage, state = new.state, attempts = new.attempts, retries = new.retries,
             progress = new.progress, size = new.size, follows = new.follows,
@@ -32,39 +117,52 @@ CREATE OR REPLACE FUNCTION ingest.save_jobs(jobs json) RETURNS bigint LANGUAGE s
             worker_id = NULL, claim = NULL,
             run_at = clock_timestamp() + make_interval(secs => new.delay),
             finished_at = CASE WHEN new.state IN ('done', 'failed') THEN now() END
-        FROM json_to_recordset(jobs) AS new (
-            id bigint, worker_id uuid, claim bigint, stage text, state text, attempts int,
-            retries jsonb, progress jsonb, size int, follows bigint, blocked_by bigint,
-            commits bigint, added bigint, adopted bigint, note text, error text, outcome text,
-            delay float8)
         WHERE j.id = new.id
           AND (j.worker_id, j.claim) IS NOT DISTINCT FROM (new.worker_id, new.claim)
-        RETURNING j.id
-    )
-    SELECT count(*) FROM saved
-$$;
+        RETURNING j.id, j.state, j.parent_id INTO job, new_state, parent;
+        CONTINUE WHEN NOT FOUND;
+        RETURN NEXT;
+        IF new_state IN ('done', 'failed', 'waiting') THEN
+            changed := changed || job || CASE WHEN new_state <> 'waiting' THEN parent END;
+        END IF;
+    END LOOP;
+    IF changed IS NOT NULL THEN
+        INSERT INTO ingest.wakeups (job_id)
+        SELECT DISTINCT id FROM unnest(changed) id WHERE id IS NOT NULL;
+    END IF;
+END $$;
 
 -- Moves on the waiting jobs whose wait is over. True if one has ended, which may end another wait.
 --
 -- Two children that end at once each see the other still open, so this runs after their commits.
 -- Wakeups are rows so that a crash in between loses none. OFFSET 0 and || '' keep the planner from
 -- reading every waiting job.
-CREATE OR REPLACE FUNCTION ingest.wake_jobs() RETURNS boolean LANGUAGE sql AS $$
-    WITH changed AS (
-        DELETE FROM ingest.wakeups WHERE id = ANY (ARRAY(
-            SELECT id FROM ingest.wakeups ORDER BY id LIMIT 10000 FOR UPDATE SKIP LOCKED))
-        RETURNING job_id
-    ), candidates AS (
-        SELECT job_id AS id FROM changed
+CREATE OR REPLACE FUNCTION ingest.wake_jobs() RETURNS boolean LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp :keep_to_indexes
+SET enable_sort = off  -- with ORDER BY, it keeps the waiters' probe off the index of all open jobs
+AS $$
+DECLARE
+    changed bigint[];
+BEGIN
+    WITH taken AS (
+        DELETE FROM ingest.wakeups WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM ingest.wakeups WHERE era = ANY (ARRAY(SELECT ingest.eras()))
+            LIMIT 10000 FOR UPDATE SKIP LOCKED))
+        RETURNING job_id)
+    SELECT array_agg(job_id) INTO changed FROM taken;
+    IF changed IS NULL THEN
+        RETURN false;
+    END IF;
+    WITH candidates AS (
+        SELECT unnest(changed) AS id
         UNION
-        SELECT waiter.id FROM changed, LATERAL (
-            SELECT id FROM ingest.jobs WHERE state = 'waiting' AND blocked_by = changed.job_id
-            OFFSET 0) waiter
+        SELECT waiter.id FROM unnest(changed) job, LATERAL (
+            SELECT id FROM ingest.jobs WHERE state = 'waiting' AND blocked_by BETWEEN job AND job
+            ORDER BY blocked_by OFFSET 0) waiter
     ), ready AS (
         SELECT j.id FROM ingest.jobs j
         WHERE j.id = ANY (ARRAY(SELECT id FROM candidates)) AND j.state || '' = 'waiting'
-          AND (SELECT true FROM ingest.jobs
-               WHERE parent_id = j.id AND ingest.is_open(state) LIMIT 1) IS NULL
+          AND NOT ingest.has_open_children(j.id)
           AND (SELECT ingest.is_open(state) FROM ingest.jobs WHERE id = j.blocked_by) IS NOT TRUE
         ORDER BY j.id FOR UPDATE
     ), woken AS (
@@ -73,13 +171,12 @@ CREATE OR REPLACE FUNCTION ingest.wake_jobs() RETURNS boolean LANGUAGE sql AS $$
             finished_at = CASE WHEN outcome IS NOT NULL THEN now() END
         WHERE id = ANY (ARRAY(SELECT id FROM ready))
         RETURNING id, parent_id, state
-    ), ended AS (
-        INSERT INTO ingest.wakeups (job_id)
-        SELECT DISTINCT job FROM woken, unnest(ARRAY[id, parent_id]) job
-        WHERE state <> 'queued' AND job IS NOT NULL RETURNING true
     )
-    SELECT EXISTS (TABLE ended)
-$$;
+    INSERT INTO ingest.wakeups (job_id)
+    SELECT DISTINCT job FROM woken, unnest(ARRAY[id, parent_id]) job
+    WHERE state <> 'queued' AND job IS NOT NULL;
+    RETURN FOUND;
+END $$;
 
 -- Ends jobs from outside, whatever their state. A worker that held one can then change nothing.
 CREATE OR REPLACE FUNCTION ingest.end_jobs(ids bigint[], ending text, cause text) RETURNS void

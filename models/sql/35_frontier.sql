@@ -68,15 +68,6 @@ CREATE OR REPLACE FUNCTION ingest.take_gaps(
     SELECT EXISTS (TABLE taken)
 $$;
 
--- The tips with no gap anywhere below them. No page may be awaited.
-CREATE OR REPLACE FUNCTION ingest.whole_tips(repository int, tips text[]) RETURNS SETOF text
-LANGUAGE sql STABLE AS $$
-    SELECT tip FROM unnest(tips) tip
-    WHERE (SELECT * FROM ingest.walked_row(repository, tip)) AND (tip IN (SELECT ingest.climb(
-        ARRAY(SELECT sha FROM ingest.frontier WHERE repository_id = repository), NULL, NULL)
-    )) IS FALSE
-$$;
-
 -- What `verify` looks for, from the stored rows alone. A crawl has walked the `lost` commits.
 CREATE OR REPLACE FUNCTION ingest.gaps(
     repository int, OUT lost text[], OUT missing_parents text[], OUT incomplete text[]

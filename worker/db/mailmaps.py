@@ -84,9 +84,16 @@ def set_source(tx: Transaction, repository_id: int, new: Source) -> None:
 
 def deduce(tx: Transaction, repository_id: int, tip: str, old: Source) -> Source | None:
     """Which file the default branch has at `tip`; None if only the host can say."""
+    # _NEVER_HAD_ONE reads every repository's changes to the file, so after a push it comes last.
+    known = None if old.problem else old.tip
+    if known and (found := _by_last_change(tx, tip, known, old)):
+        return found
     if old.blob_id is None and tx.value(_NEVER_HAD_ONE, repository=repository_id, tip=tip):
         return Source(tip)
-    known = None if old.problem else old.tip
+    return None if known else _by_last_change(tx, tip, None, old)
+
+
+def _by_last_change(tx: Transaction, tip: str, known: str | None, old: Source) -> Source | None:
     ((below, listed, changed, blob_id),) = tx.rows(_LAST_CHANGE, tip=tip, known=known)
     if listed and (changed or below is None):
         return Source(tip, blob_id)

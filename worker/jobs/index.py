@@ -13,13 +13,13 @@ from worker.jobs.crawl import requests
 from worker.jobs.crawl.listings import Coverage
 from worker.jobs.kind import Fetched, Fetching, Kind, Parsed, State
 from worker.ledger import changes
-from worker.ledger.job import NO_REPOSITORY, OPEN, Job, NewJob, Options
+from worker.ledger.job import LIVE, NO_REPOSITORY, OPEN, Job, NewJob, Options
 from worker.targets import IndexTarget, child_repository, project_name
 
 _OPEN = f"""
 SELECT id FROM ingest.jobs
 WHERE {OPEN} AND repository_id = {NO_REPOSITORY} AND kind = 'index' AND target = %(url)s
-  AND options = %(options)s::jsonb
+  AND revision = '' AND {LIVE} AND options = %(options)s::jsonb
 LIMIT 1
 """
 

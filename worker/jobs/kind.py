@@ -96,7 +96,7 @@ class Kind(Generic[S, F, P]):
         return True
 
     def scope(self, tx: Transaction, job: Job[S]) -> Scope:
-        """The commits that a target stood for, to the jobs that follow it."""
+        """The commits that a target other than a crawl stood for, to the jobs that follow it."""
         return Scope.of([])
 
     def restart(self, tx: Transaction, job: Job[S]) -> None:
@@ -167,8 +167,8 @@ def add_follow_ups(tx: Transaction, targets: Mapping[int, NewJob]) -> None:
     changes.add(tx, follow_ups)
 
 
-def followed_scope(tx: Transaction, job: Job[Any]) -> Scope:
-    """The commits of the target that this job follows."""
+def followed(tx: Transaction, job: Job[Any]) -> Job[Any]:
+    """The target that this job follows."""
     for target in typed(changes.read(tx, [job.follows or 0])):
-        return KINDS[target.kind].scope(tx, target)
+        return target
     raise PermanentError("The job that it follows is gone. Ask for the target again.")

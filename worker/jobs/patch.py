@@ -2,7 +2,9 @@
 
 from worker import formats
 from worker.db import patches
+from worker.db.connection import Transaction
 from worker.db.lookup import Scope
+from worker.db.patch_plans import PatchPlan
 from worker.errors import (
     GarbledError,
     HostError,
@@ -14,7 +16,8 @@ from worker.errors import (
 )
 from worker.jobs import revisions
 from worker.jobs.batch import Batch
-from worker.jobs.kind import Fetched, Fetching, Kind, Parsed, State, followed_scope
+from worker.jobs.crawl import refs
+from worker.jobs.kind import KINDS, Fetched, Fetching, Kind, Parsed, State, followed
 from worker.ledger import changes
 from worker.ledger.job import ATTEMPTS, OPEN, Job, NewJob, Priority
 from worker.records import PatchedFile
@@ -39,6 +42,10 @@ _UNATTENDED_ATTEMPTS = ATTEMPTS - 1  # about four minutes
 _MAY_PASS = GarbledError | HostError | NotFoundError | TooSlowError
 
 
+class PlanState(State):
+    started: bool = False  # jobs for a crawl's patches, which it now waits for
+
+
 class PatchState(State):
     paths: int = 0  # that a whole patch names
     too_large: bool = False
@@ -48,26 +55,32 @@ class ParsedPatch(Parsed):
     patch: list[PatchedFile] | None = None
 
 
-class PatchPlanKind(Kind[State, Fetched, Parsed]):
-    name, priority = "patches", Priority.PATCH
+class PatchPlanKind(Kind[PlanState, Fetched, Parsed]):
+    name, state, priority = "patches", PlanState, Priority.PATCH
 
     def follow(self, job: NewJob) -> bool:
         return job.options.patches
 
-    def store(self, job: Job[State], parsed: Parsed, batch: Batch) -> None:
-        scope = followed_scope(batch.tx, job)
-        parameters = scope.parameters | {
-            "repository": job.repository_id,
-            "submission": job.submission,
-            "since": job.options.since,
-            # A person may have mended the cause of a refusal. A watch waits until it is due.
-            "again": is_id(job.revision) or job.submission is not None,
-        }
-        lacking = Scope(_LACKING.format(scope.query), parameters)
-        changes.add_for_each(batch.tx, job.child("patch"), lacking)
-        job.finish()
+    def store(self, job: Job[PlanState], parsed: Parsed, batch: Batch) -> None:
+        tx = batch.tx
+        if job.progress.started:
+            PatchPlan(tx, job.repository_id, job.id).finish()
+            return job.finish()
+        target = followed(tx, job)
+        if not KINDS[target.kind].refreshes_repository:
+            _add_lacking(tx, job, KINDS[target.kind].scope(tx, target))
+            return job.finish()
+        plan, options = PatchPlan(tx, job.repository_id, job.id), job.options
+        asked, tips = (job.revision, options.refs, options.since), refs.tips(tx, target)
+        scope = plan.open(asked, tips, alone=job.submission is not None)
+        job.progress.started = _add_lacking(tx, job, scope) > 0
+        plan.record(PatchKind.name, options.since, started=job.progress.started)
+        return job.wait("store") if job.progress.started else job.finish()
 
-    def covers(self, later: Job[State], failure: Job[State]) -> bool:
+    def restart(self, tx: Transaction, job: Job[PlanState]) -> None:
+        job.stage, job.progress = "fetch", PlanState()
+
+    def covers(self, later: Job[PlanState], failure: Job[PlanState]) -> bool:
         return later.options == failure.options and super().covers(later, failure)
 
 
@@ -114,3 +127,15 @@ class PatchKind(Kind[PatchState, Fetched, ParsedPatch]):
         job.note = brief(f"Commit {job.revision} has no line counts. {error}")
         job.go_to("store")
         return True
+
+
+def _add_lacking(tx: Transaction, job: Job[PlanState], scope: Scope) -> int:
+    parameters = scope.parameters | {
+        "repository": job.repository_id,
+        "submission": job.submission,
+        "since": job.options.since,
+        # A person may have mended the cause of a refusal. A watch waits until it is due.
+        "again": is_id(job.revision) or job.submission is not None,
+    }
+    lacking = Scope(_LACKING.format(scope.query), parameters)
+    return changes.add_for_each(tx, job.child(PatchKind.name), lacking)

@@ -8,7 +8,7 @@ from typing import Any
 
 from worker.db.connection import Transaction, as_json, id_array
 from worker.db.lookup import Scope
-from worker.ledger.job import JOB_COLUMNS, OPEN, Job, NewJob, as_jobs
+from worker.ledger.job import JOB_COLUMNS, Job, NewJob, as_jobs
 
 CHANNEL = "gitiles_ingest_jobs"
 CANCELLED = "Cancelled"  # how the error of every cancelled job starts
@@ -31,12 +31,8 @@ _HOLD = f"""
 SELECT id FROM ingest.jobs WHERE {_THESE} AND worker_id = %(worker)s AND claim = %(claim)s
 ORDER BY id FOR UPDATE
 """
-_PARENTS = f"""
-SELECT id FROM unnest(%(ids)s::bigint[]) j (id)
-WHERE (SELECT true FROM ingest.jobs WHERE parent_id = j.id AND {OPEN} LIMIT 1)
-"""
-_SAVE = "SELECT ingest.save_jobs(%(jobs)s)"
-_LEAVE_WAKEUPS = "INSERT INTO ingest.wakeups (job_id) SELECT unnest(%(ids)s::bigint[])"
+_PARENTS = "SELECT id FROM unnest(%(ids)s::bigint[]) id WHERE ingest.has_open_children(id)"
+_SAVE = "SELECT * FROM ingest.save_jobs(%(jobs)s)"
 _END = "SELECT ingest.end_jobs(%(ids)s, %(state)s, %(error)s)"
 _CREDIT = f"""
 UPDATE ingest.jobs j SET added = commits, adopted = commits * (
@@ -59,7 +55,7 @@ FROM json_each_text(%(revisions)s) new WHERE j.id = new.key::bigint
 _REQUEUE = """
 UPDATE ingest.jobs j SET
     state = 'queued', attempts = 0, retries = '{}', error = NULL, note = NULL, finished_at = NULL,
-    added = 0, adopted = 0,
+    added = 0, adopted = 0, era = DEFAULT,
     stage = new.stage, progress = new.progress, size = new.size, commits = new.commits,
     submission = new.submission, patient = new.submission IS NULL
 FROM json_to_recordset(%(jobs)s) AS new (
@@ -79,9 +75,10 @@ def add(tx: Transaction, jobs: Sequence[NewJob]) -> list[int]:
     return tx.column(_ADD, jobs=as_json(jobs)) if jobs else []
 
 
-def add_for_each(tx: Transaction, template: NewJob, scope: Scope) -> None:
-    """A job with each commit of the scope as its revision."""
-    tx.run(_ADD_FOR_EACH.format(scope.query), **scope.parameters, template=as_json(template))
+def add_for_each(tx: Transaction, template: NewJob, scope: Scope) -> int:
+    """A job with each commit of the scope as its revision. Returns how many."""
+    query = _ADD_FOR_EACH.format(scope.query)
+    return tx.run(query, **scope.parameters, template=as_json(template))
 
 
 def read(tx: Transaction, ids: Collection[int]) -> list[Job[Any]]:
@@ -101,16 +98,12 @@ def with_open_children(tx: Transaction, ids: Collection[int]) -> set[int]:
 
 def save(tx: Transaction, jobs: Sequence[Job[Any]]) -> None:
     """Writes what was decided and lets the jobs go. `wake` is due after the commit."""
-    parents = with_open_children(tx, [job.id for job in jobs if job.has_ended])
-    for job in jobs:
-        if job.id in parents:
-            job.outcome, job.state = job.state, "waiting"
-    if tx.value(_SAVE, jobs=as_json(jobs)) < len(jobs):
+    states = dict(tx.rows(_SAVE, jobs=as_json(jobs)))
+    if len(states) < len(jobs):
         raise LeaseLostError
-    changed = {job.id for job in jobs if job.has_ended or job.state == "waiting"}
-    changed.update(job.parent_id for job in jobs if job.has_ended and job.parent_id)
-    if changed:
-        tx.run(_LEAVE_WAKEUPS, ids=id_array(changed))
+    for job in jobs:
+        if states[job.id] != job.state:  # it has ended, but not its children
+            job.outcome, job.state = job.state, states[job.id]
 
 
 def wake(tx: Transaction) -> None:

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from worker import limits
 from worker.db.connection import Transaction, id_array
-from worker.ledger.job import JOB_COLUMNS, Job, Priority, Stage, as_jobs
+from worker.ledger.job import JOB_COLUMNS, LIVE, Job, Priority, Stage, as_jobs
 
 BATCH_JOBS = 200
 BATCH_BYTES = limits.MIB // 2  # as staged, that is, compressed
@@ -19,38 +19,53 @@ _TAKE = "UPDATE ingest.jobs j SET state = 'running', worker_id = %(worker)s, cla
 
 # The hosts with work to fetch, at one index probe each. None while too much is staged.
 _HOSTS = f"""
-WITH RECURSIVE hosts AS (
-    SELECT min(host) AS host {_TO_FETCH}
+WITH RECURSIVE live (era) AS (SELECT ingest.eras()), hosts AS (
+    SELECT era, (SELECT min(host) {_TO_FETCH} AND era = live.era) AS host FROM live
     UNION ALL
-    SELECT (SELECT min(host) {_TO_FETCH} AND host > hosts.host) FROM hosts WHERE host IS NOT NULL
+    SELECT era, (SELECT min(host) {_TO_FETCH} AND era = hosts.era AND host > hosts.host)
+    FROM hosts WHERE host IS NOT NULL
 )
-SELECT host FROM hosts WHERE host IS NOT NULL AND (
-    SELECT count(*) < {STAGED_JOBS} AND coalesce(sum(size), 0) < {STAGED_BYTES}
-    FROM (SELECT size FROM ingest.jobs WHERE state = 'queued' AND stage <> 'fetch'
-          ORDER BY stage, priority, id LIMIT {STAGED_JOBS}) staged)
+SELECT DISTINCT host FROM hosts WHERE host IS NOT NULL AND (
+    SELECT count(*) < {STAGED_JOBS} AND coalesce(sum(size), 0) < {STAGED_BYTES} FROM live, LATERAL (
+        SELECT size FROM ingest.jobs WHERE state = 'queued' AND stage <> 'fetch' AND era = live.era
+        ORDER BY stage, priority, id LIMIT {STAGED_JOBS}) staged)
 """
 _AWAITED = "SELECT ingest.awaited_jobs(%(submission)s)"
 # Held until the claim commits, so that two workers cannot both take a host's last free slot.
-_LOCK_HOST = "SELECT pg_advisory_xact_lock(1, hashtext(%(host)s))"
+# Planning a claim costs more than running it, so its plan is kept. With sorting off, even a plan
+# from when the ledger was small reads the queue's own index.
+_LOCK_HOST = """
+SELECT pg_advisory_xact_lock(1, hashtext(%(host)s)), CASE WHEN %(ordered)s THEN
+    set_config('plan_cache_mode', 'force_generic_plan', true)
+    || set_config('enable_sort', 'off', true) END
+"""
 
 _QUEUED = f"{_TO_FETCH} AND host = %(host)s"
-_FIRST = "ORDER BY priority, repository_id, id LIMIT 1 FOR UPDATE SKIP LOCKED"
+_FIRST = "ORDER BY priority, repository_id, id LIMIT 1"
 
 # The most urgent job of the next repository in turn, if the host has a free slot.
 _CLAIM_FETCH = f"""
-WITH best AS (
-    SELECT coalesce(
-        (SELECT min(priority) {_QUEUED} AND priority BETWEEN %(floor)s AND {Priority.BULK}),
-        (SELECT min(priority) {_QUEUED})) AS priority
+WITH live (era) AS (SELECT ingest.eras()), best AS MATERIALIZED (
+    SELECT era, coalesce(
+        (SELECT priority {_QUEUED} AND era = live.era
+            AND priority BETWEEN %(floor)s AND {Priority.BULK} {_FIRST}),
+        (SELECT priority {_QUEUED} AND era = live.era {_FIRST})) AS priority
+    FROM live
 )
 {_TAKE} WHERE j.id = (
     SELECT coalesce(
-        (SELECT id {_QUEUED} AND priority = best.priority
-            AND repository_id > (%(served)s::int[])[best.priority + 1] {_FIRST}),
-        (SELECT id {_QUEUED} AND priority >= best.priority {_FIRST}))
+        (SELECT id {_QUEUED} AND era = best.era AND priority = best.priority
+            AND repository_id > (%(served)s::int[])[best.priority + 1]
+         {_FIRST} FOR UPDATE SKIP LOCKED),
+        (SELECT id {_QUEUED} AND era = best.era AND priority >= best.priority
+         {_FIRST} FOR UPDATE SKIP LOCKED))
     FROM best
-    WHERE %(slots)s > (SELECT count(DISTINCT worker_id) FROM ingest.jobs
-                       WHERE state = 'running' AND stage = 'fetch' AND host = %(host)s))
+    WHERE priority IS NOT NULL AND %(slots)s > (
+        SELECT count(DISTINCT worker_id) FROM live, LATERAL (
+            SELECT worker_id FROM ingest.jobs
+            WHERE state = 'running' AND era = live.era AND stage = 'fetch'
+              AND host BETWEEN %(host)s AND %(host)s ORDER BY host OFFSET 0) running)
+    LIMIT 1)
 RETURNING {JOB_COLUMNS}
 """
 
@@ -58,41 +73,21 @@ RETURNING {JOB_COLUMNS}
 _CLAIM_COMPANIONS = f"""
 {_TAKE} WHERE j.id = ANY (ARRAY(
     SELECT id FROM (
-        SELECT id, kind, attempts {_QUEUED}
+        SELECT id, kind, attempts {_QUEUED} AND era = %(era)s
           AND priority = %(priority)s AND repository_id = %(repository)s
         ORDER BY id LIMIT %(most)s FOR UPDATE SKIP LOCKED) queue
     WHERE kind = %(kind)s AND attempts = 0))
 RETURNING {JOB_COLUMNS}
 """
 
-# Whatever is ready, up to a size. A job that has gone wrong before, and a long step of a crawl,
-# is taken alone: it must not kill or hold up the jobs beside it.
 _CLAIM_BATCH = f"""
-WITH ready AS (
-    SELECT id, priority, size,
-           attempts = 0 AND NOT retries ? 'throttles' AND kind = ANY (%(kinds)s) AS batchable
-    FROM ingest.jobs WHERE state = 'queued' AND stage <> 'fetch' AND stage = %(stage)s
-    ORDER BY stage, priority, id LIMIT {BATCH_JOBS} FOR UPDATE SKIP LOCKED
-), queue AS (
-    SELECT id, row_number() OVER line = 1
-               OR (bool_and(batchable) OVER line AND sum(size) OVER line <= {BATCH_BYTES}) AS fits
-    FROM ready WINDOW line AS (ORDER BY priority, id)
-)
-{_TAKE} WHERE j.id = ANY (ARRAY(SELECT id FROM queue WHERE fits))
-RETURNING {JOB_COLUMNS}
+SELECT {JOB_COLUMNS} FROM ingest.claim_batch(
+    %(worker)s, %(claim)s, %(stage)s, %(kinds)s, {BATCH_JOBS}, {BATCH_BYTES}) j
 """
 
 _HELD = f"""
 SELECT {JOB_COLUMNS} FROM ingest.jobs j
-WHERE j.state = 'running' AND j.worker_id = %(worker)s AND j.claim = %(claim)s
-"""
-
-_STAGES_WITH_WORK = """
-SELECT 'fetch' WHERE EXISTS (SELECT FROM ingest.jobs WHERE state = 'queued' AND stage = 'fetch')
-UNION ALL
-SELECT name FROM unnest(ARRAY['parse', 'store']) name WHERE (
-    SELECT true FROM ingest.jobs
-    WHERE state = 'queued' AND stage <> 'fetch' AND stage = name LIMIT 1)
+WHERE j.state = 'running' AND {LIVE} AND j.worker_id = %(worker)s AND j.claim = %(claim)s
 """
 
 
@@ -108,6 +103,7 @@ class Share:
 
     condition: str = "true"
     value: object = None
+    ordered: bool = True  # an index has these jobs in the order of their turns
 
     def hosts(self, tx: Transaction) -> list[str]:
         return tx.column(_HOSTS.format(self.condition), share=self.value)
@@ -120,7 +116,7 @@ def shares(tx: Transaction, submission: UUID | None) -> Iterator[Share]:
         return
     yield Share("submission = %(share)s", submission)
     if awaited := tx.column(_AWAITED, submission=submission):
-        yield Share("id = ANY (%(share)s::bigint[])", id_array(awaited))
+        yield Share("id = ANY (%(share)s::bigint[])", id_array(awaited), ordered=False)
 
 
 class FairOrder:
@@ -141,7 +137,7 @@ class FairOrder:
         # Every fourth turn passes over the more urgent classes, each in its turn.
         rounds, place = divmod(self._turn, 4)
         floor = Priority.CRAWL + rounds % 3 if place == 3 else Priority.URGENT
-        tx.run(_LOCK_HOST, host=host)
+        tx.run(_LOCK_HOST, host=host, ordered=share.ordered)
         turn = {"host": host, "floor": int(floor), "served": served, "slots": slots}
         for job in _take(tx, _CLAIM_FETCH, claim, share, **turn):
             self._turn += 1
@@ -157,7 +153,7 @@ def claim_companions(
     if not most or job.attempts or job.priority == Priority.URGENT:
         return []
     like = {"host": job.host, "priority": job.priority, "repository": job.repository_id}
-    return _take(tx, _CLAIM_COMPANIONS, claim, share, **like, kind=job.kind, most=most)
+    return _take(tx, _CLAIM_COMPANIONS, claim, share, **like, era=job.era, kind=job.kind, most=most)
 
 
 def claim_batch(tx: Transaction, claim: Claim, stage: Stage, kinds: list[str]) -> list[Job[Any]]:
@@ -171,7 +167,7 @@ def held(tx: Transaction, claim: Claim) -> list[Job[Any]]:
 
 
 def stages_with_work(tx: Transaction) -> list[Stage]:
-    return tx.column(_STAGES_WITH_WORK)
+    return tx.column("SELECT ingest.stages_with_work()")
 
 
 def _take(

@@ -14,7 +14,7 @@ _LOCK = f"""
 SELECT {JOB_COLUMNS} FROM ingest.jobs j
 WHERE id = ANY (%(ids)s::bigint[]) AND state = 'failed' ORDER BY id FOR UPDATE OF j {{}}
 """
-_SINCE = f"SELECT id {_FAILED} AND finished_at >= %(since)s"
+_SINCE = f"SELECT id {_FAILED} AND finished_at >= %(since)s ORDER BY finished_at DESC LIMIT %(n)s"
 _HERE = f"{_FAILED} AND repository_id = %(repository)s"
 _ANY = f"SELECT true {_HERE} LIMIT 1"
 # A revision may also be a short form of one of those given. OFFSET 0 keeps a probe for each.
@@ -39,8 +39,9 @@ def among(tx: Transaction, ids: Collection[int] | None) -> list[int]:
     return tx.column(_IDS, ids=None if ids is None else id_array(ids))
 
 
-def since(tx: Transaction, time: datetime) -> list[int]:
-    return tx.column(_SINCE, since=time)
+def since(tx: Transaction, time: datetime, most: int | None) -> list[int]:
+    """The latest first."""
+    return tx.column(_SINCE, since=time, n=most)
 
 
 def near(

@@ -20,11 +20,14 @@ ATTEMPTS = 10  # at one step, before the job fails
 
 # In SQL. The partial indexes on the ledger are defined by the same words.
 OPEN = "state IN ('queued', 'running', 'delayed', 'waiting')"
+# True of every open job. It spares a query the dead index entries of earlier ones: see eras.py.
+LIVE = "era = ANY (ARRAY(SELECT ingest.eras()))"
 JOB_COLUMNS = """
     j.id, j.kind, j.repository_id, j.host, j.revision, j.target, j.options, j.wanted, j.progress,
     j.stage, j.state, j.priority, j.patient, j.attempts, j.retries, j.worker_id, j.claim, j.size,
     j.root_id, j.parent_id, j.follows, j.submission, j.commits, j.added, j.adopted, j.note,
-    j.error, (SELECT url FROM ingest.repositories r WHERE r.id = j.repository_id) AS repository
+    j.error, j.era,
+    (SELECT url FROM ingest.repositories r WHERE r.id = j.repository_id) AS repository
 """
 
 
@@ -99,6 +102,7 @@ class Job(NewJob, Generic[Progress], kw_only=True):
     error: str | None = None
     outcome: State | None = None
     delay: float = 0
+    era: int = 0
 
     @property
     def url(self) -> str:

@@ -15,7 +15,7 @@ import psycopg
 
 from worker.db.connection import OUTAGES, Database, Transaction, as_array
 from worker.ledger.claims import Claim
-from worker.ledger.job import JOB_COLUMNS, Job, as_jobs
+from worker.ledger.job import JOB_COLUMNS, LIVE, Job, as_jobs
 from worker.settings import Settings
 
 _RENEWALS = 6  # in the time of one lease
@@ -44,9 +44,9 @@ _LEAVE = "DELETE FROM ingest.processes WHERE id = %(id)s"
 
 _ANYONE = "SELECT true FROM ingest.processes WHERE %(role)s = ANY (roles) AND expires_at > now()"
 
-_HAND_BACK = """
+_HAND_BACK = f"""
 UPDATE ingest.jobs SET state = 'queued', worker_id = NULL, claim = NULL
-WHERE state = 'running' AND worker_id = %(worker)s AND claim <= %(claim)s
+WHERE state = 'running' AND {LIVE} AND worker_id = %(worker)s AND claim <= %(claim)s
 """
 
 # A frozen worker may be in mid-transaction, with locks that others need, so its sessions end too.
@@ -68,7 +68,8 @@ WHERE a.application_name = 'gitiles-ingest ' || expired.id AND a.usename = curre
 
 _ORPHANS = f"""
 SELECT {JOB_COLUMNS} FROM ingest.jobs j
-WHERE j.state = 'running' AND (SELECT true FROM ingest.processes WHERE id = j.worker_id) IS NULL
+WHERE j.state = 'running' AND {LIVE}
+  AND (SELECT true FROM ingest.processes WHERE id = j.worker_id) IS NULL
 FOR UPDATE OF j SKIP LOCKED
 """
 

@@ -1,13 +1,14 @@
 """Chores that keep the ledger moving, and small."""
 
 from worker.db.connection import Transaction
+from worker.ledger.job import LIVE
 
 CHUNK = 10_000
 
 _PROMOTE = f"""
 UPDATE ingest.jobs SET state = 'queued' WHERE id = ANY (ARRAY(
-    SELECT id FROM ingest.jobs WHERE state = 'delayed' AND run_at <= now()
-    ORDER BY run_at LIMIT {CHUNK} FOR UPDATE SKIP LOCKED))
+    SELECT id FROM ingest.jobs WHERE state = 'delayed' AND {LIVE} AND run_at <= now()
+    LIMIT {CHUNK} FOR UPDATE SKIP LOCKED))
 """
 
 _DROP_OLD_TALLIES = "DELETE FROM ingest.minute_tallies WHERE minute < now() - interval '7 days'"

@@ -15,6 +15,7 @@ from worker.errors import CrashError
 from worker.gitiles import ratelimit
 from worker.jobs import endings
 from worker.ledger import changes, claims, failures, leases, upkeep
+from worker.ledger.eras import Eras
 from worker.ledger.leases import Lease
 from worker.pipeline import retries
 from worker.pipeline.queues import Queues, create_app
@@ -25,6 +26,7 @@ log = structlog.get_logger()
 
 TICK_SECONDS = 0.2
 _WHEN_BLOCKED_SECONDS = 2
+_REVIEWED_BY_A_COMMAND = 200
 _DIED = CrashError(
     "Its worker died or froze while on it. If that recurs, look in the worker's log, "
     "and at its memory limit."
@@ -39,12 +41,15 @@ class Scheduler:
         self.lease = Lease(settings, [role], lock_seconds=0.25)
         self._queues = Queues(create_app(settings), ratelimit.connect(settings))
         self._reviewed = datetime.min.replace(tzinfo=UTC)
+        # A scheduler starts with every failure, but that must not be the cost of each command.
+        self._most_reviewed = None if run_watches else _REVIEWED_BY_A_COMMAND
         self.redis_is_up = True
         # Each chore with its period in seconds. One that returns True has more to do at once.
         self.chores: dict[Callable[[Transaction], bool | None], float] = {
             self._recover_lost_work: min(1, settings.lease_seconds / 4),
             self._review_new_failures: 15,
-            upkeep.prune: 15,
+            upkeep.prune: 3600,  # it passes over every old job that a failure still refers to
+            Eras().advance: 0.5,
             **(
                 {watches.run: 0.5, time_marks.mark: time_marks.PERIOD_SECONDS}
                 if run_watches
@@ -92,7 +97,7 @@ class Scheduler:
 
     def _review_new_failures(self, tx: Transaction) -> None:
         """A job may fail just as another stores its commit, with neither seeing the other."""
-        endings.review_failures(tx, failures.since(tx, self._reviewed))
+        endings.review_failures(tx, failures.since(tx, self._reviewed, self._most_reviewed))
         self._reviewed = tx.value("SELECT now() - interval '1 minute'")
 
 

@@ -19,9 +19,6 @@ WHERE parent_id IS NOT NULL;
 -- A planner whose target had already failed was never woken.
 INSERT INTO ingest.wakeups (job_id) SELECT id FROM ingest.jobs WHERE state = 'waiting';
 
-CREATE INDEX jobs_to_fetch_for_command
-    ON ingest.jobs (submission, host, priority, repository_id, id)
-    WHERE state = 'queued' AND stage = 'fetch' AND submission IS NOT NULL;
 CREATE INDEX jobs_descendants ON ingest.jobs (root_id, state) WHERE root_id IS NOT NULL;
 CREATE INDEX jobs_followers ON ingest.jobs (follows) WHERE follows IS NOT NULL;
 CREATE INDEX jobs_failed_at ON ingest.jobs (finished_at) WHERE state = 'failed';

@@ -25,7 +25,7 @@ _WAITING = f"""
 SELECT count(*) FILTER (WHERE kind = 'commit') FROM (
     SELECT kind FROM ingest.jobs
     WHERE state = 'queued' AND stage = 'fetch' AND host = %(host)s AND priority = %(priority)s
-      AND {_HERE} ORDER BY id LIMIT {_LARGEST // 4}) queue
+      AND {_HERE} AND era = %(era)s ORDER BY id LIMIT {_LARGEST // 4}) queue
 """
 
 _TAKE_TURN = f"""
@@ -69,7 +69,7 @@ def take_turn(tx: Transaction, job: Job[CommitState]) -> int:
     here = {"repository": job.repository_id}
     if job.progress.alone or job.attempts or job.parent_id or tx.run(_REST, **here):
         return 0
-    waiting: int = tx.value(_WAITING, host=job.host, priority=job.priority, **here)
+    waiting: int = tx.value(_WAITING, host=job.host, priority=job.priority, era=job.era, **here)
     if waiting < _MANY:
         return 0
     size: int | None = tx.value(_TAKE_TURN, job=job.id, **here)

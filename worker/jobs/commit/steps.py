@@ -12,12 +12,12 @@ from worker.jobs.commit import sharing
 from worker.jobs.commit.sharing import CommitState
 from worker.jobs.kind import Fetched, Fetching, Kind, Parsed, add_targets
 from worker.ledger import changes
-from worker.ledger.job import OPEN, Job, NewJob, Priority
+from worker.ledger.job import LIVE, OPEN, Job, NewJob, Priority
 from worker.targets import CommitTarget, is_full_id, is_id
 
 _IDLE = f"""
 FROM ingest.jobs WHERE {OPEN} AND repository_id = %(repository)s AND kind = 'commit'
-  AND state <> 'running' AND stage = 'fetch'
+  AND {LIVE} AND state <> 'running' AND stage = 'fetch'
 """
 _ANY_IDLE = f"SELECT true {_IDLE} LIMIT 1"
 # A job that is locked is skipped: when its turn comes it will find the commit, and ask for nothing.

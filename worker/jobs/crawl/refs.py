@@ -3,8 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from worker.db.connection import Transaction, as_array, as_json
-from worker.db.lookup import Scope
+from worker.db.connection import Transaction, as_json
 from worker.jobs.crawl.frontier import Edge, Frontier, Rank
 from worker.jobs.crawl.listings import HEADS, TAGS, Coverage
 from worker.jobs.crawl.state import Crawl, CrawlState
@@ -51,16 +50,6 @@ SELECT ingest.extend_mainline(repository_id, sha) FROM ingest.refs
 WHERE {_HERE} AND name = %(default)s AND history_complete
 """
 
-_HELD = """
-SELECT (SELECT sha FROM ingest.commits WHERE id = commit_id) FROM ingest.repository_commits
-WHERE repository_id = %(repository)s
-"""
-_BELOW = """
-WITH RECURSIVE below (sha) AS (
-    SELECT unnest(%(shas)s::text[]) COLLATE "C"
-    UNION SELECT unnest((SELECT parents FROM ingest.commits c WHERE c.sha = below.sha)) FROM below)
-TABLE below
-"""
 _TAKE_WALKED = f"""
 DELETE FROM ingest.pending_refs p
 WHERE {_HERE} AND (SELECT * FROM ingest.walked_row(%(repository)s, p.sha)) RETURNING name, sha
@@ -114,13 +103,13 @@ def coverage(job: Crawl) -> Coverage | None:
     return None if job.revision and not globs else Coverage(globs)
 
 
-def scope(tx: Transaction, job: Crawl) -> Scope:
-    """The stored history of the refs that the crawl covers."""
+def tips(tx: Transaction, job: Crawl) -> list[str] | None:
+    """Of the stored refs that the crawl covers; None if it is of the whole repository."""
     if not (job.revision or job.options.refs):
-        return Scope(_HELD, {"repository": job.repository_id})
-    covered = coverage(job) or ()
-    tips = [ref.sha for name, ref in known(tx, job.repository_id).items() if name in covered]
-    return Scope(_BELOW, {"shas": as_array(filter(None, [*tips, job.progress.tip]))})
+        return None
+    covered = Coverage(job.options.refs) if job.options.refs else ()
+    shas = [ref.sha for name, ref in known(tx, job.repository_id).items() if name in covered]
+    return list(filter(None, [*shas, job.progress.tip]))
 
 
 def snapshot(
@@ -256,7 +245,11 @@ def _move(tx: Transaction, job: Crawl, pending: Mapping[str, str | None]) -> Non
     tx.run(_DELETE, repository=repository, names=[name for name in pending if not pending[name]])
     tips = {name: sha for name, sha in {**incomplete, **pending}.items() if sha}
     whole = Frontier(tx, job).whole(set(tips.values()))
-    rows = [{"name": name, "sha": sha, "whole": sha in whole} for name, sha in tips.items()]
+    rows = [
+        {"name": name, "sha": sha, "whole": sha in whole}
+        for name, sha in tips.items()
+        if name in pending or sha in whole
+    ]
     tx.run(_UPSERT, repository=repository, refs=as_json(rows))
 
 

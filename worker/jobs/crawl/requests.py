@@ -8,7 +8,7 @@ from worker.jobs.crawl.listings import Coverage, are_plain
 from worker.jobs.crawl.state import Crawl
 from worker.jobs.kind import add_targets
 from worker.ledger import changes
-from worker.ledger.job import OPEN, NewJob, Options, Priority
+from worker.ledger.job import LIVE, OPEN, NewJob, Options, Priority
 from worker.targets import host_of
 
 _BURST_HINTS = 4  # Gerrit announces one merge up to three times
@@ -23,7 +23,7 @@ _HOLD_ENDS = f"created_at + make_interval(secs => least(4 + {_OWN_HINTS} / 10.0,
 _UNSTARTED = f"""
 FROM ingest.jobs
 WHERE {OPEN} AND repository_id = %(repository)s AND kind = 'crawl' AND revision = %(revision)s
-  AND state <> 'running' AND stage = 'fetch' AND size = 0
+  AND {LIVE} AND state <> 'running' AND stage = 'fetch' AND size = 0
   AND NOT progress ?| '{{step,looks}}' AND outcome IS NULL AND options = %(options)s::jsonb
 """
 _PUSHED = "coalesce(progress -> 'pushed', '[]')"
@@ -47,7 +47,7 @@ WHERE repository_id = %(repository)s AND kind = 'crawl'
 
 # Events come faster than crawls end, or they keep starting crawls that find nothing new.
 _IN_BURST = f"""(
-    ({_HINTS} AND {OPEN}) + %(events)s > {_BURST_HINTS}
+    ({_HINTS} AND {OPEN} AND {LIVE}) + %(events)s > {_BURST_HINTS}
     OR ({_HINTS} AND state = 'done' AND finished_at > now() - interval '1 second'
                  AND NOT progress ? 'walked') > {_VAIN_HINTS})
 """

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from worker import formats
 from worker.db.connection import Transaction
-from worker.db.lookup import Scope
 from worker.errors import (
     IngestError,
     NotFoundError,
@@ -104,9 +103,6 @@ class CrawlKind(Kind[CrawlState, FetchedRefs, ParsedCrawl]):
 
     def is_starting(self, job: Crawl) -> bool:
         return job.progress.step == "start"
-
-    def scope(self, tx: Transaction, job: Crawl) -> Scope:
-        return refs.scope(tx, job)
 
     def restart(self, tx: Transaction, job: Crawl) -> None:
         """It starts over, which is cheap, since what it walked stays walked."""
@@ -253,6 +249,8 @@ def _aim(job: Crawl, edge: Edge) -> None:
     # With --since, a base would hide the very times that end the walk.
     base = edge.base if job.options.since is None and edge.base != edge.sha else None
     size = walking.MEDIUM if base or edge.rank == Rank.DEFAULT else walking.SHORT
+    if edge.base and job.options.since is not None:  # a push, whose listing nothing bounds
+        size = walking.SHORT
     if edge.rank == Rank.ONWARD:
         size = min(max(progress.size * 10, walking.SHORT), walking.LONG)
     progress.origin, progress.tag = edge.origin, edge.tag

@@ -9,7 +9,7 @@ from worker.jobs.dependencies.levels import Level, dependency_jobs, roll_jobs
 from worker.jobs.dependencies.reading import read_moves, read_pins
 from worker.jobs.kind import KINDS, Fetched, Kind, Parsed, typed
 from worker.ledger import changes
-from worker.ledger.job import NO_REPOSITORY, OPEN, Job, NewJob
+from worker.ledger.job import LIVE, NO_REPOSITORY, OPEN, Job, NewJob
 from worker.text import count
 
 _COMMITS = 50_000  # on a branch, in one run
@@ -42,7 +42,7 @@ SELECT NULL, sha FROM ingest.refs WHERE repository_id = %(repository)s
 _EARLIER = f"""
 SELECT max(id) FROM ingest.jobs
 WHERE {OPEN} AND repository_id = %(repository)s AND kind = %(kind)s AND revision = ''
-  AND id < %(id)s
+  AND {LIVE} AND id < %(id)s
 """
 _IS_HELD = """
 SELECT ingest.holds(%(repository)s, id) FROM ingest.commits WHERE sha = %(tip)s

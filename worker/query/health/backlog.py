@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from worker.db import meanings, patches
 from worker.db.connection import Transaction
-from worker.ledger.job import STAGES, Stage
+from worker.ledger.job import LIVE, STAGES, Stage
 from worker.query import troubles
 from worker.query.health import oldest_snapshot
 from worker.query.health.oldest_snapshot import OldestSnapshot
@@ -22,11 +22,11 @@ _AGE = "greatest(extract(epoch FROM now() - min(coalesce(run_at, created_at))), 
 # Only the first of these can be millions of rows, and it is spared the cost of grouping them.
 _JOBS = f"""
 SELECT 'fetch', 'queued', count(*), {_AGE} FROM ingest.jobs
-WHERE state = 'queued' AND stage = 'fetch'
+WHERE state = 'queued' AND stage = 'fetch' AND {LIVE}
 UNION ALL
 SELECT stage, state, count(*), {_AGE} FROM ingest.jobs
-WHERE (state = 'queued' AND stage <> 'fetch')
-   OR state = 'running' OR state = 'delayed' OR state = 'waiting' OR state = 'failed'
+WHERE (state = 'queued' AND stage <> 'fetch' AND {LIVE}) OR (state = 'running' AND {LIVE})
+   OR (state = 'delayed' AND {LIVE}) OR state = 'waiting' OR state = 'failed'
 GROUP BY stage, state
 """
 

@@ -2,6 +2,20 @@
 CREATE OR REPLACE FUNCTION ingest.is_open(state text) RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN state IN ('queued', 'running', 'delayed', 'waiting');
 
+-- The eras that open jobs may be of, newest first; usually one. See worker/ledger/eras.py.
+CREATE OR REPLACE FUNCTION ingest.eras() RETURNS SETOF bigint LANGUAGE plpgsql STABLE ROWS 1
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off AS $$
+DECLARE
+    first CONSTANT bigint := coalesce((SELECT max(era) FROM ingest.first_era), 0);
+BEGIN
+    RETURN QUERY
+    SELECT generate_series(greatest(first, pg_sequence_last_value('ingest.era')), first, -1);
+END $$;
+
 -- These jobs with their children, and theirs in turn. OFFSET 0 prevents a join over all jobs.
 CREATE OR REPLACE FUNCTION ingest.family(ids bigint[]) RETURNS SETOF bigint
 LANGUAGE sql STABLE AS $$
@@ -52,7 +66,7 @@ CREATE OR REPLACE FUNCTION ingest.repository_states(walks text[], crawls text[])
         SELECT count(*) > 0, coalesce(sum(done), 0)::bigint, coalesce(sum(found), 0)::bigint
         FROM (SELECT id FROM ingest.jobs
               WHERE ingest.is_open(state) AND repository_id = r.id AND kind = ANY (walks)
-              OFFSET 0) walk,
+                AND era = ANY (ARRAY(SELECT ingest.eras())) OFFSET 0) walk,
         LATERAL (SELECT sum(commits) FILTER (WHERE state = 'done') AS done, sum(commits) AS found
                  FROM ingest.jobs WHERE id = ANY (ARRAY(SELECT ingest.family(ARRAY[walk.id])))
                    AND id <> walk.id AND state <> 'replaced') parts
