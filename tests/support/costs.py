@@ -71,8 +71,8 @@ class Meter:
         self.ask(lambda tx: submit(tx, parse_target(url), Options(**options)))
         self.work()
 
-    def work(self) -> None:
-        while stages := self.ask(claims.stages_with_work):
+    def work(self, until: Callable[[], object] = lambda: False) -> None:
+        while not until() and (stages := self.ask(claims.stages_with_work)):
             self._runner.run_batch(max(stages, key=STAGES.index), call_for_help=False)
 
     def chores(self) -> None:

@@ -10,7 +10,7 @@ from tests.support.histories import Repo
 from worker.query.health import backlog
 
 _REPOSITORY = """
-INSERT INTO ingest.repositories (url, host, name) VALUES (%(url)s, 'git.example', %(url)s)
+INSERT INTO ingest.repositories (url, host, name) VALUES (%(url)s, 'git.example', 'branches')
 """
 # Two branches from commit 0: the odd numbers and the even ones.
 _BRANCHES = """
