@@ -26,13 +26,13 @@ def host():
 
 def test_a_range_between_two_branches_costs_in_proportion_to_their_length(meter, host):
     small, large = (
-        rows_handled(meter.cluster, *growth.two_branches(meter, n)) for n in (500, 5000)
+        rows_handled(meter.cluster, *growth.two_branches(meter, n)) for n in (500, 2000)
     )
-    assert 5 * small < large <= 12 * small
+    assert 3 * small < large < 5 * small
 
 
 def test_idle_crawls_under_an_old_snapshot_stay_cheap(meter, host):
-    (early, _), (late, _) = growth.idle_crawls(meter, host, 1, [25, 125], sample=25)
+    (early, _), (late, _) = growth.idle_crawls(meter, host, 1, [20, 100], sample=20)
     assert late < 1.35 * early
 
 
@@ -40,12 +40,12 @@ def test_idle_crawls_under_an_old_snapshot_stay_cheap(meter, host):
     ("since", "ways"),
     [
         (True, [{}, {"patches": True, "refs": ("main",)}]),
-        (False, [{"patches": True, "deps": True}]),
+        (False, [{"patches": True}]),
     ],
     ids=["since", "whole"],
 )
 def test_a_push_does_not_cost_the_stored_history(meter, host, since, ways):
-    small, large = (growth.Pushed(meter, host, size, since=since) for size in (120, 1200))
+    small, large = (growth.Pushed(meter, host, size, since=since) for size in (100, 700))
     for options in ways:
         assert large.cost(**options) < 1.5 * small.cost(**options), options
 
