@@ -1,9 +1,11 @@
 import os
+from contextlib import closing
 from unittest import mock
 
 import pytest
 
 import worker
+from worker.db.connection import Database
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -45,7 +47,7 @@ def cluster(postgres):
 
 @pytest.fixture(scope="session")
 def _running_pipeline(postgres):
-    with postgres.cluster() as made:
+    with postgres.cluster() as made, closing(Database(made.settings)) as made.enqueue_through:
         made.start_pipeline(concurrency=3)
         yield made
 

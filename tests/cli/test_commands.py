@@ -46,7 +46,6 @@ def test_version():
     assert output == f"gitiles-ingest {version('gitiles-ingest')}\n"
 
 
-@pytest.mark.slow
 def test_ingest_makes_the_schema_counts_commits_and_suggests_a_query(postgres, repo, url):
     shas = repo.commits(3)
     with postgres.cluster("template0") as empty:
@@ -78,7 +77,6 @@ def test_a_pipe_without_from_file_is_told_the_option(cluster, url, dash):
     assert "--from-file -" in result.stderr
 
 
-@pytest.mark.slow
 def test_enqueue_says_that_no_worker_runs_until_one_does(cluster, repo, url):
     target = f"{url}/+/{repo.commit()}"
     assert "Run: gitiles-ingest up" in cluster.run("enqueue", target).stderr

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -18,8 +18,12 @@ import redis
 
 from models import Base
 from tests.support.forking import ForkServer
+from worker.control import submit
+from worker.db.connection import Database
+from worker.ledger.job import Options
 from worker.runtime.embedded import programs
 from worker.settings import PREFIX, Settings
+from worker.targets import parse_target
 
 COMMAND = [sys.executable, "-m", "worker"]
 PATIENCE = int(
@@ -136,6 +140,17 @@ def _run_to_end(spawn, given: bytes) -> subprocess.CompletedProcess:
             raise
 
 
+def _truncate_large(connection, tables: list[str]) -> bool:
+    """Their dead rows would slow every later test. False if a worker was in the way."""
+    query = "SELECT string_agg(t, ', ') FROM unnest(%s::text[]) t WHERE pg_table_size(t) > 200000"
+    with suppress(psycopg.errors.LockNotAvailable), connection.transaction():
+        connection.execute("SET LOCAL lock_timeout = '50ms'")
+        if large := connection.execute(query, [tables]).fetchone()[0]:
+            connection.execute(f"TRUNCATE {large} CASCADE")
+        return True
+    return False
+
+
 class Cluster:
     """Settings are given without their prefix: `cluster.set(RATE=10)`."""
 
@@ -151,6 +166,7 @@ class Cluster:
         self.env = bare_environment(folder) | {"TMPDIR": str(folder)}
         self.set(DATABASE_URL=database_url, REDIS_URL=self.redis.url, RATE=0, RETRY_SECONDS=0.02)
         self.processes: list[Process] = []
+        self.enqueue_through: Database | None = None  # spares each `enqueue` a new session
         self._numbers = count()
         self._idle: list[psycopg.Connection] = []
 
@@ -204,18 +220,14 @@ class Cluster:
         return [self.start("worker", "--concurrency", concurrency), self.start("scheduler")]
 
     def enqueue(self, *texts, repo=None, all_repos=False, **options) -> list[int]:
-        """What the command does, without the second that it takes to start. Needs a scheduler."""
-        from worker.control import submit
-        from worker.db.connection import Database
-        from worker.ledger.job import Options
-        from worker.targets import parse_target
-
+        """What the command does, without starting it. Needs a scheduler."""
         targets = [t for x in texts for t in parse_target(str(x), repo=repo, all_repos=all_repos)]
-        database = Database(self.settings)
-        with database.transaction() as tx:
-            ids = submit.submit(tx, targets, Options(**options))
-        database.close()
-        return ids
+        kept = self.enqueue_through
+        with (
+            nullcontext(kept) if kept else closing(Database(self.settings)) as database,
+            database.transaction() as tx,
+        ):
+            return submit.submit(tx, targets, Options(**options))
 
     def wait_until_idle(self, patience=PATIENCE):
         with self._session() as connection:
@@ -236,7 +248,10 @@ class Cluster:
         tables = [t.fullname for t in reversed(Base.metadata.sorted_tables) if t.name not in kept]
         # The jobs go first, so that no worker writes anything more.
         with self._session() as connection:
-            for table in ["ingest.watches", "ingest.jobs", "ingest.jobs", *tables]:
+            for table in ["ingest.watches", "ingest.jobs", "ingest.jobs"]:
+                connection.execute(f"DELETE FROM {table}")
+            eventually(lambda: _truncate_large(connection, tables))
+            for table in tables:
                 connection.execute(f"DELETE FROM {table}")
             connection.execute("UPDATE ingest.feed_counter SET cursor = 0, commits = 0")
 

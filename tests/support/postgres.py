@@ -17,6 +17,7 @@ from worker.settings import PREFIX, Settings
 
 # Making or dropping a database takes a checkpoint, and a look at every buffer.
 _FOR_TESTS = {
+    "autovacuum": "off",  # or plans would depend on which test it had met
     "fsync": "off",
     "full_page_writes": "off",
     "shared_buffers": "256MB",

@@ -16,6 +16,7 @@ class Crawled:
         with Gitiles() as host:
             self.url = host.add("team/project", GitRepository(repo))
             cluster.run("ingest", self.url, *options)
+        repo.git("commit-graph", "write", "--reachable")  # tests ask Git hundreds of times
         self.shas = repo.git("rev-list", "--topo-order", "--branches", "--tags").split()
         # Git's own ranges go wrong under skewed clocks, but a whole history never does.
         self.history = cache(lambda sha: frozenset(repo.git("rev-list", sha).split()))

@@ -19,6 +19,7 @@ def git(tmp_path_factory):
     made, corpus = Git(tmp_path_factory.mktemp("iree")), iree()
     made("init", "--template=", "--object-format=sha1")
     made.write_commits([corpus.raw(sha) for sha in corpus.shas])
+    made("commit-graph", "write", "--stdin-commits", stdin=corpus.tip.encode())  # for speed
     return made
 
 
