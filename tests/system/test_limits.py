@@ -47,6 +47,7 @@ def wide_commit(files: int) -> Generated:
 
 
 def ingest_capped(cluster, *arguments, status: int):
+    cluster.forks = None  # a fork could start its workers before the cap is set
     process = cluster.start("ingest", *arguments)
     if hasattr(resource, "prlimit"):  # Linux; its workers, which start later, inherit it
         resource.prlimit(process.pid, resource.RLIMIT_DATA, (GIGABYTE, GIGABYTE))
