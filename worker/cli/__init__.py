@@ -23,7 +23,7 @@ _COMMANDS = {
     "check": ("check:check", "Say what a host allows, and about what a crawl would cost."),
     "contains": ("contains:contains", "Say which refs have a change, lack it or have reverted it."),
     "db": ("db:db", "Upgrade the schema, back up and restore, or keep the embedded servers up."),
-    "enqueue": ("ingest:enqueue", "Queue targets for running workers."),
+    "enqueue": ("enqueue:enqueue", "Queue targets for running workers."),
     "export": ("export:export", "Write a snapshot as Parquet or JSON Lines."),
     "failures": ("failures:list_failures", "List failures with their causes."),
     "feed": ("feed:feed", "Print new commits as JSON Lines."),

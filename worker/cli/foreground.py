@@ -17,11 +17,13 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from worker import logs
 from worker.cli.output import print_lines, say
+from worker.control.submit import submit as submit_targets
 from worker.db.connection import OUTAGES, Transaction, describe_outage
+from worker.ledger.job import Options
 from worker.pipeline.scheduler import TICK_SECONDS, Scheduler
 from worker.query import submissions, troubles
 from worker.query.submissions import SHOWN, Outcome
-from worker.runtime.services import Services
+from worker.runtime.services import Services, connect
 from worker.runtime.supervisor import Supervisor
 from worker.targets import RangeTarget, Target
 from worker.tasks import worker_part
@@ -59,6 +61,11 @@ def run(
                 signal.signal(number, signal.default_int_handler)
     with services.database.transaction() as tx:
         return submissions.outcome(tx, mark)
+
+
+def run_targets(targets: Sequence[Target], options: Options, timeout: float | None) -> Outcome:
+    with connect(redis=True, create=True) as services:
+        return run(services, lambda tx, mark: submit_targets(tx, targets, options, mark), timeout)
 
 
 def _say_how_to_cancel(services: Services, mark: UUID) -> None:

@@ -1,20 +1,20 @@
-"""The commands that put work in the ledger."""
+"""The command `ingest`, and reading its targets."""
 
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, BinaryIO
 
 import click
 
-from worker.cli import foreground, options
+from worker.cli import options
 from worker.cli.output import say
-from worker.control import submit
 from worker.errors import NotStoredError, UsageError
-from worker.ledger import leases
 from worker.ledger.job import Options
-from worker.pipeline.queues import wake_workers
-from worker.runtime import services
+from worker.runtime.embedded import Servers
+from worker.settings import Settings
 from worker.targets import (
     BadLine,
     HistoryTarget,
@@ -26,7 +26,7 @@ from worker.targets import (
 )
 from worker.text import count
 
-_IDS_ON_A_TERMINAL = 20
+_FOREGROUND = "worker.cli.foreground"
 _BAD_LINES_SHOWN = 100
 
 
@@ -45,42 +45,26 @@ def ingest(timeout: float | None, **given: Any) -> int:
       gitiles-ingest ingest https://go.googlesource.com/go/+log/go1.22.0..go1.22.1
       gitiles-ingest ingest --repo https://go.googlesource.com/go --from-file ids.txt
     """
-    wanted = _read(**given)
-    with services.connect(redis=True, create=True) as running:
-        outcome = foreground.run(
-            running,
-            lambda tx, mark: submit.submit(tx, wanted.targets, wanted.options, mark),
-            timeout,
-        )
-    return foreground.report(outcome, wanted.bad_lines, wanted.targets)
+    wanted = read_targets(**given)
+    with _servers_started_meanwhile():
+        foreground = import_module(_FOREGROUND)
+        outcome = foreground.run_targets(wanted.targets, wanted.options, timeout)
+    status: int = foreground.report(outcome, wanted.bad_lines, wanted.targets)
+    return status
 
 
-@click.command()
-@options.targets
-def enqueue(**given: Any) -> int:
-    """Queue targets for running workers, and print their job IDs.
-
-    It takes the same targets as `ingest`.
-
-    \b
-    Example:
-      git log --format=%H -500 | gitiles-ingest enqueue --repo https://host/repo --from-file -
-    """
-    wanted = _read(**given)
-    with services.connect(start=False) as running:
-        with running.database.transaction() as tx:
-            ids = submit.submit(tx, wanted.targets, wanted.options)
-            served = leases.anyone_serves(tx, "store")  # every job ends there
-        wake_workers(running.settings, running.database)
-    if len(ids) <= _IDS_ON_A_TERMINAL or not sys.stdout.isatty():
-        sys.stdout.writelines(f"{id_}\n" for id_ in ids)
-    next_step = (
-        "Follow the work with: gitiles-ingest status"
-        if served
-        else "No worker is running to store them. Run: gitiles-ingest up"
-    )
-    say(f"Queued {count(len(set(ids)), 'target')}." + f" {next_step}" * bool(ids))
-    return int(wanted.bad_lines > 0)
+@contextmanager
+def _servers_started_meanwhile() -> Iterator[None]:
+    """Loading the pipeline takes a second, and creating the embedded database nearly as long."""
+    settings = Settings.from_environment()
+    with ExitStack() as stack:
+        if settings.database_url is None:
+            servers = Servers(settings.home)
+            with ThreadPoolExecutor(1) as loader:  # which has ended before anything forks
+                for module in (_FOREGROUND, *["alembic.command"] * servers.is_new()):
+                    loader.submit(import_module, module)
+                stack.enter_context(servers.use())
+        yield
 
 
 @dataclass
@@ -90,7 +74,7 @@ class Asked:
     bad_lines: int = 0
 
 
-def _read(
+def read_targets(
     *,
     texts: Sequence[str],
     lists: Sequence[BinaryIO],

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from datetime import timedelta
+from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 import click
@@ -11,9 +12,6 @@ import click
 from worker import limits
 from worker.control.option_values import moment, ref_glob, repository_glob
 from worker.errors import UsageError
-from worker.query import repositories
-from worker.query.reading import reading
-from worker.runtime import services
 from worker.targets.urls import looks_like_url
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -72,8 +70,9 @@ def repository_url(given: str | None) -> str | None:
     """`--repo` takes a URL, or the name of a stored repository."""
     if not given or not _REPOSITORY_NAME.fullmatch(given) or _is_address(given.strip()):
         return given
-    with services.connect() as running, reading(running.database) as tx:
-        return repositories.stored_url(tx, given.strip().strip("/"))
+    # Loaded only now, since `ingest` reads its options before it loads the database's libraries.
+    url: str = resolve_name("worker.cli.stored_names:url_of")(given.strip().strip("/"))
+    return url
 
 
 def _is_address(text: str) -> bool:

@@ -27,6 +27,7 @@ SETTINGS = {
     "fsync": "on",
     "work_mem": "16MB",
     "maintenance_work_mem": "128MB",
+    "default_toast_compression": "lz4",
     "wal_level": "minimal",
     "max_wal_senders": 0,
     "wal_buffers": "16MB",

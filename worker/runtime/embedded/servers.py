@@ -79,6 +79,10 @@ class Servers:
             self._drop_keep()
             return self._stop_if_unused()
 
+    def is_new(self) -> bool:
+        """Whether its database has yet to be created."""
+        return not os.path.lexists(self._postgres.folder)
+
     def running(self) -> Addresses | None:
         """Where the servers are, if any runs. Starts and installs nothing."""
         if not os.path.lexists(self._folder):
