@@ -1,9 +1,5 @@
 -- Walks of the commit graph. No date ever ends one, since clocks are skewed.
-
-CREATE OR REPLACE FUNCTION ingest.children(sha text) RETURNS SETOF text LANGUAGE sql STABLE AS $$
-    SELECT (SELECT c.sha FROM ingest.commits c WHERE c.id = p.commit_id)
-    FROM ingest.commit_parents p WHERE p.parent = children.sha COLLATE "C"
-$$;
+-- OFFSET 0 keeps each step an index probe, where a join might read the whole table at every level.
 
 -- Whether a place in ingest.mainline is on the first-parent line.
 CREATE OR REPLACE FUNCTION ingest.on_line(place bigint) RETURNS boolean LANGUAGE sql IMMUTABLE
@@ -81,8 +77,11 @@ $$;
 -- first, in places above `base`. Edges and missing commits keep the place that they had.
 -- A commit's `clock` is the latest committer time among itself and its ancestors, so
 -- (clock, place) sorts by date without ever putting a commit below its ancestor.
+--
+-- With `among`, it reads all of that repository's commits at once, which is quicker than a step
+-- for each if most are reached. It then knows no stops or edges, and walks if one is not there.
 CREATE OR REPLACE FUNCTION ingest.sorted_walk(
-    start text, stops text[], repository_id int, floor bigint, base bigint
+    start text, stops text[], repository_id int, floor bigint, base bigint, among int DEFAULT NULL
 ) RETURNS TABLE (id bigint, place bigint, clock bigint, edge boolean)
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes
@@ -106,10 +105,21 @@ DECLARE
     node int := 1;
     link int := 1;
     parent int;
+    lowest CONSTANT bigint := base;
+    start_id bigint := (SELECT c.id FROM ingest.commits c WHERE c.sha = start AND among IS NOT NULL);
 BEGIN
     WITH nodes AS MATERIALIZED (
         SELECT w.*, CASE WHEN w.edge THEN '{}' ELSE coalesce(w.parents, '{}') END AS followed
         FROM ingest.walk(ARRAY[start], stops, NULL, repository_id, floor) WITH ORDINALITY w
+        WHERE start_id IS NULL
+        UNION ALL
+        SELECT c.sha, c.id, c.parents, NULL, date_part('epoch', c.committed_at)::bigint, false,
+               row_number() OVER (), c.parents
+        FROM (SELECT start_id UNION ALL
+              SELECT r.commit_id FROM ingest.repository_commits r
+              WHERE r.repository_id = among AND r.commit_id <> start_id) held (id),
+            LATERAL (SELECT * FROM ingest.commits c WHERE c.id = held.id OFFSET 0) c
+        WHERE start_id IS NOT NULL
     ), slots AS (
         SELECT n.ordinality, unnest(n.followed || NULL::text) AS sha,
                generate_series(0, cardinality(n.followed)) AS position
@@ -152,11 +162,18 @@ BEGIN
                 entered[parent] := true;
                 node := parent;
                 link := first_link[node];
+            ELSIF parent = 0 AND start_id IS NOT NULL THEN
+                RETURN QUERY SELECT * FROM ingest.sorted_walk(start, stops, repository_id, floor, lowest);
+                RETURN;
             ELSE
                 clocks[node] := greatest(clocks[node], clocks[parent]);
                 link := link + 1;
             END IF;
         END LOOP;
     END IF;
-    RETURN QUERY SELECT unnest(ids), unnest(places), unnest(clocks), unnest(edges);
+    RETURN QUERY
+    SELECT n.id, n.place, n.clock, n.edge
+    FROM (SELECT unnest(ids), unnest(places), unnest(clocks), unnest(edges), unnest(entered))
+        n (id, place, clock, edge, reached)
+    WHERE n.reached OR start_id IS NULL;
 END $$;

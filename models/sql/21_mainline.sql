@@ -23,7 +23,8 @@ BEGIN
 
     INSERT INTO ingest.mainline (commit_id, repository_id, place, clock)
     SELECT w.id, repository, w.place, w.clock
-    FROM ingest.sorted_walk(tip, '{}', CASE WHEN fork > 0 THEN repository END, fork, fork) w
+    FROM ingest.sorted_walk(tip, '{}', CASE WHEN fork > 0 THEN repository END, fork, fork,
+                            among => CASE WHEN top IS NULL THEN repository END) w
     WHERE NOT w.edge
     ORDER BY w.place;
 END $$;

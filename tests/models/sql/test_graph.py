@@ -57,6 +57,23 @@ def test_a_range_has_gits_commits_with_children_first(tangle, connection, any_ma
         assert all(places.get(p, len(found)) > places[c] for c in found for p in facts[c].parents)
 
 
+@pytest.mark.parametrize("unlinked", [0, 3])
+def test_a_first_mainline_is_numbered_as_a_walk_would(tangle, connection, unlinked):
+    """A commit that the same transaction has adopted is not yet linked to its repository."""
+    tip = tangle.repo.tip("main")
+    connection.execute("DELETE FROM ingest.mainline")
+    connection.execute(
+        """DELETE FROM ingest.repository_commits
+           WHERE commit_id IN (SELECT id FROM ingest.commits WHERE sha = ANY (%s))""",
+        [sorted(tangle.history(tip))[:unlinked]],
+    )
+    connection.execute("SELECT ingest.extend_mainline(id, %s) FROM ingest.repositories", [tip])
+    walk = "SELECT id, place, clock FROM ingest.sorted_walk(%s, '{}', NULL, 0, 0)"
+    numbered = connection.execute("SELECT commit_id, place, clock FROM ingest.mainline").fetchall()
+    assert sorted(numbered) == sorted(connection.execute(walk, [tip]))
+    assert len(numbered) == len(tangle.history(tip))
+
+
 def test_ancestry_is_gits(tangle, connection, any_mainline):
     for old, new in pairs(tangle.shas, 60):
         assert ask(connection, IS_ANCESTOR, old, new) == [old in tangle.history(new)]
