@@ -58,16 +58,18 @@ class Bench:
         first, command = (self._median(lambda new=new: self._command(new)) for new in (True, False))
         yield f"bare COPY: {floor}", None
         yield f"IREE crawl, workers running: {ours}", None
-        yield f"  {ours.seconds / floor.seconds:.1f} times the bare COPY's time", None
+        ratio = ours.seconds / floor.seconds
+        yield f"  {ratio:.2f} times the bare COPY's time", ratio <= 2.1
         yield f"  {sizes[0] / commits:,.0f} bytes a commit on disk", None
         yield f"IREE crawl, one command: {command}", None
         yield f"IREE crawl, one command that also creates the database: {first}", None
+        longer = first.seconds - ours.seconds
+        yield f"  {longer:.2f} s longer than with workers running", longer <= 2.5
         if self.clone:
-            arguments = self.perceval_program, self.clone, iree().tip, commits
-            rival = self._median(lambda: yardsticks.perceval(*arguments))
+            rival = yardsticks.perceval(self.perceval_program, self.clone, iree().tip, commits)
             yield f"Perceval: {rival}", None
             for name, figures, target in [
-                ("workers running", ours, 5),
+                ("workers running", ours, 7),
                 ("one command", command, 3),
                 ("creating the database", first, 3),
             ]:

@@ -1,4 +1,7 @@
-"""Ingestion, beside Perceval and a bare COPY: python -m benchmarks.ingest IREE_CLONE"""
+"""Ingestion, beside Perceval and a bare COPY: python -m benchmarks.ingest IREE_CLONE
+
+With `--only crawl` it takes about two minutes.
+"""
 
 import argparse
 import os

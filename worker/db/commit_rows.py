@@ -1,14 +1,17 @@
 """Commits and their files as rows of binary COPY.
 
-They are most of what a crawl writes, and psycopg takes five times as long to adapt them.
+They are most of what a crawl writes, and psycopg is slow to adapt them field by field.
 """
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from worker.db.connection import Transaction
 from worker.records import Commit, FileChange, Person
+
+# Some of a commit's files: its row ID, the first one's position, and the files.
+FileRun = tuple[int, int, Sequence[FileChange]]
 
 _COMMITS = """
 ingest.commits (
@@ -33,6 +36,7 @@ _integer = struct.Struct(">ii").pack
 _bigint = struct.Struct(">iq").pack
 _commit_start = struct.Struct(">hiqi?i?i40si40s").pack
 _file_start = struct.Struct(">hiqiiiq").pack
+_modified_file = struct.Struct(">hiqiiiqi6siiiiii20si20si").pack
 _parent = struct.Struct(">hiqiii40s").pack
 _membership = struct.Struct(">hiqii").pack
 _array_start = struct.Struct(">6i").pack
@@ -61,28 +65,28 @@ def copy_memberships(tx: Transaction, pairs: Iterable[tuple[int, int]]) -> None:
     _copy(tx, _MEMBERSHIPS, [_membership(2, 8, id_, 4, repository) for id_, repository in pairs])
 
 
-def copy_files(
-    tx: Transaction, files: Iterable[tuple[int, int, FileChange]], path_ids: Mapping[str, int]
-) -> None:
-    """Each file comes with its commit's row ID and its position."""
-    pieces: list[bytes] = []
-    for id_, position, file in files:
-        old, new = file.old_id, file.new_id
-        pieces += (
-            _file_start(10, 8, id_, 4, position, 8, path_ids[file.path]),
-            _change(file.change, file.old_mode, file.new_mode, file.similarity),
-            _NULL if old is None else _BLOB_LENGTH + old,
-            _NULL if new is None else _BLOB_LENGTH + new,
-            _NULL if file.source_path is None else _text(file.source_path),
-        )
-    _copy(tx, _FILES, pieces)
+def copy_files(tx: Transaction, runs: Iterable[FileRun], path_ids: Mapping[str, int]) -> None:
+    rows = []
+    for id_, start, files in runs:
+        for position, file in enumerate(files, start):
+            path_id, old, new = path_ids[file.path], file.old_id, file.new_id
+            if file.change == "modify" and old and new and file.old_mode and file.new_mode:
+                # Most rows, in one call. A length of -1 is a NULL.
+                row = _modified_file(
+                    10, 8, id_, 4, position, 8, path_id, 6, b"modify",
+                    4, file.old_mode, 4, file.new_mode, -1, 20, old, 20, new, -1,
+                )  # fmt: skip
+            else:
+                row = _file_start(10, 8, id_, 4, position, 8, path_id) + _file_rest(file)
+            rows.append(row)
+    _copy(tx, _FILES, rows)
 
 
-def _copy(tx: Transaction, columns: str, pieces: list[bytes]) -> None:
-    if pieces:
+def _copy(tx: Transaction, columns: str, rows: list[bytes]) -> None:
+    if rows:
         statement = f"COPY {columns} FROM STDIN (FORMAT binary)".encode()
         with tx.driver.cursor() as cursor, cursor.copy(statement) as copy:
-            copy.write(b"".join([_HEADER, *pieces, _TRAILER]))
+            copy.write(b"".join([_HEADER, *rows, _TRAILER]))
 
 
 def _commit(id_: int, commit: Commit) -> bytes:
@@ -107,6 +111,15 @@ def _person(person: Person | None) -> bytes:
     time = _NULL if person.time is None else _bigint(8, (person.time - _YEAR_2000) * 1_000_000)
     offset = _NULL if person.offset is None else _smallint(2, person.offset)
     return _text(person.name) + _text(person.email) + time + offset
+
+
+def _file_rest(file: FileChange) -> bytes:
+    return (
+        _change(file.change, file.old_mode, file.new_mode, file.similarity)
+        + (_NULL if file.old_id is None else _BLOB_LENGTH + file.old_id)
+        + (_NULL if file.new_id is None else _BLOB_LENGTH + file.new_id)
+        + (_NULL if file.source_path is None else _text(file.source_path))
+    )
 
 
 @lru_cache(maxsize=1024)

@@ -1,7 +1,6 @@
 """Upserts commits. A fuller record completes a row; a poorer one never degrades it."""
 
-from collections.abc import Mapping, Sequence
-from itertools import chain, count, islice, repeat
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from psycopg.errors import SerializationFailure, UniqueViolation
@@ -161,8 +160,22 @@ def _times(commit: Commit) -> dict[str, Any]:
 
 
 def _copy_files(tx: Transaction, commits: Mapping[int, Commit]) -> None:
-    files = chain.from_iterable(
-        zip(repeat(id_), count(), commit.files or ()) for id_, commit in commits.items()
-    )
-    while some := list(islice(files, _FILES_AT_ONCE)):
-        commit_rows.copy_files(tx, some, paths.identify(tx, {file.path for _, _, file in some}))
+    for runs in _in_portions(commits):
+        names = {file.path for _, _, files in runs for file in files}
+        commit_rows.copy_files(tx, runs, paths.identify(tx, names))
+
+
+def _in_portions(commits: Mapping[int, Commit]) -> Iterator[list[commit_rows.FileRun]]:
+    runs: list[commit_rows.FileRun] = []
+    size = 0
+    for id_, commit in commits.items():
+        files = commit.files or []
+        for start in range(0, len(files), _FILES_AT_ONCE):
+            run = files[start : start + _FILES_AT_ONCE]
+            if size + len(run) > _FILES_AT_ONCE:
+                yield runs
+                runs, size = [], 0
+            runs.append((id_, start, run))
+            size += len(run)
+    if runs:
+        yield runs

@@ -16,7 +16,7 @@ SELECT path, id, true FROM added
 
 _WRITER = "SELECT xmin::text FROM ingest.paths WHERE id = %(id)s"
 
-_MEMORY_BYTES = 25_000_000
+_MEMORY_BYTES = 100_000_000  # about half a million paths, as Chromium has
 _ENTRY_BYTES = 120  # beside the text
 
 

@@ -1,7 +1,8 @@
 """An answer as it came from a host, and inflating it within a limit."""
 
 import io
-import zlib
+
+from isal import isal_zlib as zlib  # three times as fast as the standard one
 
 from worker import limits
 from worker.errors import GarbledError, TooLargeError
@@ -39,7 +40,7 @@ class Body(Record):
                 if inflater.eof or (room := most - output.tell()) <= 0:
                     break
                 output.write(inflater.decompress(self.data[start : start + _PIECE], room))
-        except zlib.error:
+        except zlib.error:  # type: ignore[misc]  # its stubs declare an instance
             raise GarbledError("The answer says it is gzip, but is not. Try again.") from None
         return output.getvalue(), inflater.eof
 
