@@ -144,7 +144,7 @@ def test_a_repository_is_exported_without_its_forks_commits(pipeline, host, repo
     ("options", "error", "cause"),
     [
         ({"after": 10**30}, UsageError, "no cursor of this database"),
-        ({"repository": "http://127.0.0.1:1/\udcff"}, UsageError, "cannot be used"),
+        ({"repository": "http://127.0.0.1:1/\udcff"}, UsageError, "not UTF-8"),
         ({"only": ["comits"]}, UsageError, "no view comits"),
         ({"repository": "http://127.0.0.1:1/none"}, NotStoredError, "not stored"),
     ],
