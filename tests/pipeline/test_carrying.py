@@ -46,6 +46,12 @@ def test_a_worker_for_the_later_stages_gets_its_share(cluster, run, url):
         assert (cluster.rows(JOBS), cluster.value(STAGED)) == ([("store", "queued", 0)], 1)
 
 
+def test_a_large_answer_is_staged(cluster, run, url, monkeypatch):
+    monkeypatch.setattr(runner, "_MOST_CARRIED_BYTES", 100)
+    run("fetch")
+    assert (cluster.rows(JOBS), cluster.value(STAGED)) == ([("parse", "queued", 0)], 1)
+
+
 def test_an_error_is_charged_to_its_stage_and_costs_no_request(cluster, host, run, url):
     cluster.rows("ALTER TABLE ingest.commits ADD CONSTRAINT never CHECK (false)")
     run(*STAGES)

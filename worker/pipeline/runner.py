@@ -10,6 +10,7 @@ import redis
 import structlog
 from structlog.contextvars import bound_contextvars
 
+from worker import limits
 from worker.db.connection import OUTAGES
 from worker.errors import CrashError, IngestError
 from worker.gitiles.client import Client
@@ -31,6 +32,7 @@ log = structlog.get_logger()
 _TURN_SECONDS = 0.5  # then the process goes back to its queues, so that every stage gets a turn
 _NAP_SECONDS = 0.02
 _MOST_COMPANIONS = 31
+_MOST_CARRIED_BYTES = 8 * limits.MIB  # staged, a larger answer takes less memory, and is safe
 
 
 class Runner:
@@ -95,6 +97,7 @@ class Runner:
             self._companions[jobs[0].host] = _companions_after(jobs, time.monotonic() - began)
         for job, context in zip(jobs, contexts, strict=True):
             report = log.info if job.state == "done" else log.debug
+            context["stage"] = "store" if stored else stage
             report(job.state, revision=job.revision, added=job.added, note=job.note, **context)
         self._hand_on(stage, jobs, stored=stored)
         return True
@@ -122,7 +125,7 @@ class Runner:
     ) -> list[Job[Any]] | None:
         """Parses and stores copies of the jobs. After any error they go stage by stage instead,
         so that it is charged to the right stage and job."""
-        if not (self._carries and all(map(_can_be_carried, jobs))):
+        if not (self._carries and _can_be_carried(jobs, sum(map(len, answers.values())))):
             return None
         with self._database.statements() as tx:
             if not carrying.keep(tx, jobs, stage):
@@ -180,10 +183,17 @@ class Runner:
             self._wake(following)
 
 
-def _can_be_carried(job: Job[Any]) -> bool:
-    """One that has gone wrong before, or that no host can give again, keeps each stage's body."""
-    is_ready = job.stage != "fetch" and job.state in ("queued", "running")
-    return is_ready and not job.attempts and KINDS[job.kind].refetchable
+def _can_be_carried(jobs: Sequence[Job[Any]], size: int) -> bool:
+    """Several must make a batch as `claims.claim_batch` would. A job that has gone wrong before,
+    or that no host can give again, keeps each stage's body."""
+    kinds = [KINDS[job.kind] for job in jobs]
+    is_batch = size <= claims.BATCH_BYTES and all(kind.batched for kind in kinds)
+    return (
+        (size <= _MOST_CARRIED_BYTES if len(jobs) == 1 else is_batch)
+        and all(kind.refetchable for kind in kinds)
+        and all(job.stage != "fetch" and job.state in ("queued", "running") for job in jobs)
+        and not any(job.attempts for job in jobs)
+    )
 
 
 def _companions_after(jobs: Sequence[Job[Any]], seconds: float) -> int:
