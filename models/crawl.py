@@ -19,6 +19,18 @@ from sqlalchemy.orm import Mapped, mapped_column
 from models.base import Base, Big, Bytewise, Key, RepositoryKey
 
 
+class CrawlState(Base):
+    """One row for each repository, whose key changes with it; see worker/db/crawl_states.py."""
+
+    __tablename__ = "crawl_states"
+
+    repository_id: Mapped[Key]
+    version: Mapped[Big] = mapped_column(primary_key=True, server_default="0")
+    job_id: Mapped[Big | None]  # the crawl whose turn it is, or last was
+    crawled_with: Mapped[dict[str, Any] | None]  # the options of that crawl, if it has succeeded
+    last_crawled_at: Mapped[datetime | None]
+
+
 class Walked(Base):
     """Every parent of a walked commit is itself walked, or in the frontier."""
 

@@ -1,7 +1,6 @@
 """What Git has: repositories, commits, their files, and refs."""
 
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import CheckConstraint, Enum, ForeignKey, Identity, Index, SmallInteger, func, text
 from sqlalchemy.orm import Mapped, mapped_column
@@ -19,9 +18,6 @@ class Repository(Base):
     host: Mapped[str]
     name: Mapped[str] = mapped_column(index=True)
     default_branch: Mapped[str | None]
-    last_crawled_at: Mapped[datetime | None]
-    crawl_job_id: Mapped[Big | None]  # the crawl whose turn it is, or last was
-    crawled_with: Mapped[dict[str, Any] | None]  # the options of that crawl, if it has succeeded
 
 
 class Commit(Base):

@@ -3,7 +3,10 @@ CREATE SCHEMA IF NOT EXISTS git;
 COMMENT ON SCHEMA git IS 'Git history from Gitiles hosts, kept by gitiles-ingest.';
 
 CREATE OR REPLACE VIEW git.repositories AS
-SELECT url, host, name, default_branch, last_crawled_at FROM ingest.repositories;
+SELECT url, host, name, default_branch,
+       (SELECT last_crawled_at FROM ingest.crawl_states
+        WHERE repository_id = r.id ORDER BY version DESC LIMIT 1) AS last_crawled_at
+FROM ingest.repositories r;
 
 COMMENT ON VIEW git.repositories IS 'Every repository that has been asked for.';
 COMMENT ON COLUMN git.repositories.url IS 'Its canonical URL.';

@@ -44,6 +44,12 @@ END $$;
 COMMENT ON FUNCTION git.job_status IS
     'Whether a job is pending, done or failed, and why. NULL for an unknown ID.';
 
+-- From the highest version down, so as not to step over the dead ones.
+CREATE OR REPLACE FUNCTION ingest.crawl_state(repository int) RETURNS SETOF ingest.crawl_states
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM ingest.crawl_states WHERE repository_id = repository ORDER BY version DESC LIMIT 1
+$$;
+
 -- Each repository's size, failures and progress. `walks` are the kinds of job that list commits,
 -- and `crawls` those that make it fresh. OFFSET 0 keeps each look-up on its index, however many
 -- single IDs are queued beside them.
@@ -51,7 +57,8 @@ CREATE OR REPLACE FUNCTION ingest.repository_states(walks text[], crawls text[])
     url text, commits bigint, crawled_at timestamptz, crawling boolean, crawl_done bigint,
     crawl_found bigint, failures bigint, crawl_failed_at timestamptz
 ) LANGUAGE sql STABLE AS $$
-    SELECT r.url, coalesce(t.commits, 0), r.last_crawled_at, crawl.*, failed.*
+    SELECT r.url, coalesce(t.commits, 0), (SELECT last_crawled_at FROM ingest.crawl_state(r.id)),
+        crawl.*, failed.*
     FROM ingest.repositories r
     LEFT JOIN ingest.repository_tallies t ON t.repository_id = r.id,
     LATERAL (

@@ -53,7 +53,7 @@ class Meter:
         self.database = stack.enter_context(closing(self.scheduler.lease.database))
         client = Client(settings, RateLimiter(cluster.redis.client, settings))
         stack.callback(client.close)
-        self._runner = Runner(settings, self.scheduler.lease, client, lambda _: None)
+        self._runner = Runner(settings, self.scheduler.lease, client, lambda _: None, stages=STAGES)
         # Autovacuum's buffers would count too. So the statistics stay those of empty tables.
         tables = Base.metadata.sorted_tables
         cluster.rows(";".join(f"ALTER TABLE {t} SET (autovacuum_enabled = off)" for t in tables))

@@ -7,6 +7,10 @@ from tests.support.gitiles import GitRepository, faults
 from tests.web.client import Server, queued, ref_updated, settle, watch
 from tests.web.programs import promtool
 
+CRAWLED = """
+INSERT INTO ingest.crawl_states (repository_id, last_crawled_at)
+SELECT id, {} FROM ingest.repositories
+"""
 APP = "https://git.example/app"
 HOUR = 3600
 
@@ -63,7 +67,7 @@ def test_a_repository_is_overdue_from_when_its_schedule_called(server, crawled, 
     cluster = server.cluster
     cluster.enqueue(watch(cluster, APP), "https://git.example/unwatched")
     cluster.rows("UPDATE ingest.watches SET created_at = now() - interval '2 days'")
-    cluster.rows("UPDATE ingest.repositories SET last_crawled_at = now() - %s::interval", crawled)
+    cluster.rows(CRAWLED.format("now() - %s::interval"), crawled)
     metrics = server.metrics()
     assert hours(metrics["repository_crawl_age_seconds", APP]) == age
     assert hours(metrics["repository_overdue_seconds", APP]) == overdue
@@ -74,7 +78,7 @@ def test_a_cron_watch_is_overdue_from_its_first_missed_time(server):
     cluster = server.cluster
     cluster.enqueue(watch(cluster, APP))
     cluster.rows("UPDATE ingest.watches SET every = NULL, cron = '0 6 1 * *', created_at = 'epoch'")
-    cluster.rows("UPDATE ingest.repositories SET last_crawled_at = '2020-01-15Z'")
+    cluster.rows(CRAWLED.format("'2020-01-15Z'"))
     expected = cluster.value("SELECT extract(epoch FROM now() - '2020-02-01 06:00Z')::float8")
     assert server.metrics()["repository_overdue_seconds", APP] == pytest.approx(expected, abs=600)
 
@@ -87,8 +91,7 @@ def test_a_repository_that_left_a_watched_index_is_not_overdue(server):
         "UPDATE ingest.jobs SET state = 'failed', error = 'No.', finished_at = now() - "
         "CASE id WHEN (SELECT max(id) FROM ingest.jobs) THEN interval '1h' ELSE '8 days' END;"
         "UPDATE ingest.watches SET created_at = 'epoch', last_success_at = now() - interval '27h';"
-        "UPDATE ingest.repositories SET last_crawled_at = now() - "
-        "CASE name WHEN 'app' THEN interval '26h' ELSE interval '9 days' END"
+        + CRAWLED.format("now() - CASE name WHEN 'app' THEN interval '26h' ELSE '9 days' END")
     )
     metrics = server.metrics()
     assert hours(metrics["index_overdue_seconds", index]) == 3

@@ -1,7 +1,7 @@
 """Stops work. What is stored stays, and a gap stays known to the next crawl."""
 
 from worker.control import leftovers, watches
-from worker.db import repositories
+from worker.db import crawl_states
 from worker.db.connection import Database
 from worker.ledger import cancelling, changes
 from worker.ledger.cancelling import Work
@@ -15,7 +15,7 @@ def cancel(database: Database, work: Work, cause: str) -> int:
     while more:  # a job that was being stored meanwhile may have started others
         with database.transaction() as tx:
             ended, repository_ids = cancelling.cancel(tx, work, cause)
-            repositories.require_crawl(tx, repository_ids)
+            crawl_states.require_crawl(tx, repository_ids)
             more = work.count(tx) > 0
             changes.notify_scheduler(tx)
         total, touched = total + ended, touched.union(repository_ids)

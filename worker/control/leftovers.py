@@ -8,7 +8,8 @@ from worker.ledger import cancelling, failures
 from worker.ledger.job import OPEN
 
 _NEVER_STORED = """
-FROM ingest.repositories r WHERE id = ANY (%(ids)s::int[]) AND last_crawled_at IS NULL
+FROM ingest.repositories r WHERE id = ANY (%(ids)s::int[])
+  AND (SELECT last_crawled_at FROM ingest.crawl_state(r.id)) IS NULL
   AND NOT EXISTS (SELECT FROM ingest.repository_commits WHERE repository_id = r.id)
 """
 # Whoever is adding a job holds a lock on the repository, and so keeps it.

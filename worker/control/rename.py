@@ -5,7 +5,7 @@ from contextlib import suppress
 from psycopg.errors import DeadlockDetected, UniqueViolation
 
 from worker.control import watches
-from worker.db import exclusions, merging, repositories
+from worker.db import crawl_states, exclusions, merging, repositories
 from worker.db.connection import Database, Transaction
 from worker.errors import NotStoredError, UsageError
 from worker.jobs.kind import KINDS, typed
@@ -40,7 +40,7 @@ def _rename(tx: Transaction, old: str, new: str) -> bool:
     cancelling.seize(tx, ids.values())  # with any that were added before that lock
     changes.notify_scheduler(tx)
     repositories.redirect_dependents(tx, old, new)
-    repositories.require_crawl(tx, ids.values())
+    crawl_states.require_crawl(tx, ids.values())
     if old not in ids:
         return False
     cancelling.move(tx, ids[old], ids.get(new, ids[old]), host_of(new))

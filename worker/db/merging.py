@@ -20,6 +20,7 @@ class Rule(Enum):
 RULES = {
     "awaited_commits": Rule.UNITE,
     "commit_pins": Rule.UNITE,
+    "crawl_states": Rule.ONE_SIDE,
     "dependency_problems": Rule.DROP,
     "dependency_urls": Rule.UNITE,
     "feed": Rule.APART,
@@ -57,8 +58,7 @@ DELETE FROM ingest.frontier f WHERE repository_id = %(new)s
   AND EXISTS (SELECT FROM ingest.walked WHERE repository_id = %(new)s AND sha = f.sha)
 """
 _KEEP_FACTS = """
-UPDATE ingest.repositories n SET default_branch = coalesce(n.default_branch, o.default_branch),
-    last_crawled_at = coalesce(n.last_crawled_at, o.last_crawled_at)
+UPDATE ingest.repositories n SET default_branch = coalesce(n.default_branch, o.default_branch)
 FROM ingest.repositories o WHERE n.id = %(new)s AND o.id = %(old)s
 """
 # A reader has seen the other's entry for the same commit, or has yet to.

@@ -17,12 +17,6 @@ _IDS = (
     "SELECT url, id FROM ingest.repositories WHERE url = ANY (%(urls)s) ORDER BY id FOR KEY SHARE"
 )
 _LOCK = "SELECT url, id FROM ingest.repositories WHERE url = ANY (%(urls)s) ORDER BY id FOR UPDATE"
-# One that is locked is being crawled, and a wait for it could deadlock.
-_RECRAWL = """
-UPDATE ingest.repositories SET crawled_with = NULL WHERE id = ANY (ARRAY(
-    SELECT id FROM ingest.repositories WHERE id = ANY (%(ids)s::int[]) AND crawled_with IS NOT NULL
-    FOR NO KEY UPDATE SKIP LOCKED))
-"""
 _FORGET_ZONE = "DELETE FROM ingest.zone_witnesses WHERE repository_id = %(id)s"
 _REDIRECT = "UPDATE ingest.dependency_urls SET followed = %(new)s WHERE followed = %(old)s"
 _RETIRE = f"""
@@ -75,8 +69,3 @@ def move(tx: Transaction, id_: int, url: str) -> None:
 def redirect_dependents(tx: Transaction, old: str, new: str) -> None:
     """For the repositories whose pins name it."""
     tx.run(_REDIRECT, old=old, new=new)
-
-
-def require_crawl(tx: Transaction, ids: Collection[int]) -> None:
-    """An index may not count these as crawled, though it shows their refs unmoved."""
-    tx.run(_RECRAWL, ids=list(ids))

@@ -58,8 +58,11 @@ class Eras:
             return False
         ((first, present, age, oldest_writer),) = tx.rows(_STATE)
         if present <= first:
-            # The fence is left to the next transaction, since this one gets its ID too early.
-            return self._is_over(tx, first, age) and bool(tx.value(_BEGIN, era=first + 1))
+            if self._is_over(tx, first, age):
+                # The fence is left to the next transaction, since this one gets its ID too early.
+                tx.run(_MOVE, first=first, present=tx.value(_BEGIN, era=first + 1))
+                return True
+            return False
         if self._fence[0] != present:
             self._fence = present, tx.value(_OWN_ID)
         eras = {"first": first, "present": present}

@@ -11,7 +11,7 @@ from worker.targets.urls import looks_like_url, repository_label
 
 _REPOSITORIES = """
 SELECT r.url, r.name, r.default_branch, coalesce(t.commits, 0), coalesce(refs.count, 0),
-       r.last_crawled_at
+       (SELECT last_crawled_at FROM ingest.crawl_state(r.id))
 FROM ingest.repositories r
 LEFT JOIN ingest.repository_tallies t ON t.repository_id = r.id
 LEFT JOIN (SELECT repository_id, count(*) FROM ingest.refs GROUP BY 1) refs

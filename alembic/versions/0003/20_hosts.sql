@@ -16,7 +16,6 @@ CREATE TABLE ingest.zone_witnesses (
 
 ALTER TABLE ingest.awaited_commits ADD samples text[] COLLATE "C" NOT NULL DEFAULT '{}';
 ALTER TABLE ingest.peeled ADD expires_at timestamptz;
-ALTER TABLE ingest.repositories ADD crawled_with jsonb;
 ALTER TABLE ingest.commits ADD patch_refusals smallint, ADD patch_due_at timestamptz;
 CREATE INDEX commits_refused_patches ON ingest.commits (id) WHERE patch = 'refused';
 CREATE INDEX jobs_in_trouble ON ingest.jobs (host) WHERE error IS NOT NULL AND finished_at IS NULL;

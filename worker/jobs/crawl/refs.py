@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from worker.db import crawl_states
 from worker.db.connection import Transaction, as_json
 from worker.jobs.crawl.frontier import Edge, Frontier, Rank
 from worker.jobs.crawl.listings import HEADS, TAGS, Coverage
@@ -63,10 +64,6 @@ SELECT key FROM json_each(%(moves)s) WHERE CASE
 _SET_DEFAULT = """
 UPDATE ingest.repositories SET default_branch = %(default)s
 WHERE id = %(repository)s AND default_branch IS DISTINCT FROM %(default)s
-"""
-_CRAWLED = """
-UPDATE ingest.repositories SET last_crawled_at = clock_timestamp(), crawled_with = %(options)s
-WHERE id = %(repository)s
 """
 
 
@@ -190,7 +187,7 @@ def publish(tx: Transaction, job: Crawl, *, good: bool) -> None:
         _move(tx, job, pending)
     _set_default(tx, job, None if default in pending and pending[default] is None else default)
     if good and coverage(job) is not None:
-        tx.run(_CRAWLED, repository=repository, options=as_json(job.options))
+        crawl_states.mark_crawled(tx, repository, job.options)
 
 
 def _set_default(tx: Transaction, job: Crawl, default: str | None) -> None:

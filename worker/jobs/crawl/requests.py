@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from worker.db import patches, repositories
+from worker.db import crawl_states, patches, repositories
 from worker.db.connection import Transaction, as_json
 from worker.jobs.crawl.listings import Coverage, are_plain
 from worker.jobs.crawl.state import Crawl
@@ -59,23 +59,10 @@ SELECT {_OWN_HINTS} + %(events)s, CASE WHEN attempts = 0 AND {_HOLD_ENDS} > now(
 FROM ingest.jobs WHERE id = %(id)s AND state IN ('queued', 'waiting', 'delayed')
 FOR UPDATE SKIP LOCKED
 """
-# One that is locked is being crawled.
 _UNMOVED = """
-UPDATE ingest.repositories SET last_crawled_at = clock_timestamp() WHERE id = ANY (ARRAY(
-    SELECT r.id FROM jsonb_each(%(tips)s) listed, LATERAL (
-        SELECT id FROM ingest.repositories
-        WHERE id = listed.key::int AND crawled_with = %(options)s::jsonb AND listed.value = (
-            SELECT coalesce(jsonb_object_agg(f.name, f.sha), '{}') FROM ingest.refs f
-            WHERE f.repository_id = listed.key::int AND f.name = ANY (%(names)s))
-        FOR NO KEY UPDATE SKIP LOCKED) r))
-RETURNING id
-"""
-_TURN = "SELECT crawl_job_id FROM ingest.repositories WHERE id = %(id)s FOR NO KEY UPDATE"
-# A crawl of pushed refs builds on the last one, if that succeeded with the same options.
-_TAKE_TURN = """
-UPDATE ingest.repositories SET crawl_job_id = %(job)s,
-    crawled_with = CASE WHEN crawled_with = %(builds_on)s::jsonb THEN crawled_with END
-WHERE id = %(id)s RETURNING crawled_with IS NOT NULL
+SELECT key::int FROM jsonb_each(%(tips)s) listed WHERE listed.value = (
+    SELECT coalesce(jsonb_object_agg(f.name, f.sha), '{}') FROM ingest.refs f
+    WHERE f.repository_id = listed.key::int AND f.name = ANY (%(names)s))
 """
 _BUSY = f"SELECT {OPEN} FROM ingest.jobs WHERE id = %(job)s"
 
@@ -127,7 +114,8 @@ def count_as_crawled(
         tips = {id_: refs for id_, refs in tips.items() if id_ not in due}
     if not (tips and names):
         return set()
-    return set(tx.column(_UNMOVED, tips=as_json(tips), names=names, options=as_json(options)))
+    unmoved = tx.column(_UNMOVED, tips=as_json(tips), names=names)
+    return crawl_states.mark_still_crawled(tx, unmoved, options)
 
 
 def commits_held(tx: Transaction, repository_id: int) -> int:
@@ -136,10 +124,10 @@ def commits_held(tx: Transaction, repository_id: int) -> int:
 
 def take_turn(tx: Transaction, job: Crawl) -> int | None:
     """None if the repository is now this crawl's, else the crawl to wait for."""
-    holder: int | None = tx.value(_TURN, id=job.repository_id)
+    holder = crawl_states.lock(tx, job.repository_id)
     if holder not in (None, job.id) and tx.value(_BUSY, job=holder):
         return holder
-    builds_on = as_json(job.options) if job.progress.pushed else None
-    if not tx.value(_TAKE_TURN, id=job.repository_id, job=job.id, builds_on=builds_on):
+    builds_on = job.options if job.progress.pushed else None
+    if not crawl_states.take_turn(tx, job.repository_id, job.id, builds_on):
         job.progress.pushed = []
     return None
