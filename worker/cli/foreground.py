@@ -79,7 +79,7 @@ def _say_how_to_cancel(services: Services, mark: UUID) -> None:
 
 
 def _dispatch(services: Services, supervisor: Supervisor, mark: uuid.UUID, deadline: float) -> None:
-    next_tick, signals = 0.0, []
+    began, next_tick, signals = time.monotonic(), 0.0, []
     # Raised in the middle of a query, Ctrl-C can come out as an outage, and be waited out.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: signals.append(number))
@@ -102,7 +102,8 @@ def _dispatch(services: Services, supervisor: Supervisor, mark: uuid.UUID, deadl
             except OUTAGES as error:
                 meter.tell(f"Waiting. {describe_outage(error)}")
                 time.sleep(TICK_SECONDS)
-            time.sleep(_LOOK_SECONDS)
+            # A short command ends promptly, and a long one leaves the time to its workers.
+            time.sleep(min(max(_LOOK_SECONDS, (time.monotonic() - began) / 200), TICK_SECONDS))
 
 
 class Meter:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from worker.errors import WrongDocumentError
 from worker.formats.bodies import Fields, json_fields, payload
@@ -48,6 +49,14 @@ def commits(body: bytes) -> Commits:
     if kind_of(fields) is Kind.LOG:
         return _careful_page(fields["log"])
     return Commits([_careful_commit(fields)], [])
+
+
+def people(body: bytes) -> list[Commit]:
+    """Read a log page for its IDs and people alone, which is several times quicker."""
+    with suppress(ValueError):
+        entries = _CLOSED_PAGE.decode(payload(body)).log
+        return [to_commit(replace(entry, message="", tree_diff=None)) for entry in entries]
+    return commits(body).commits
 
 
 def _drain(entries: list[ClosedEntry]) -> list[Commit]:

@@ -5,6 +5,7 @@ from typing import Any
 from worker import formats
 from worker.db.connection import as_json
 from worker.errors import NotFoundError
+from worker.formats import documents
 from worker.formats.answers import Body
 from worker.formats.times import utc_witnesses
 from worker.jobs import revisions
@@ -36,7 +37,7 @@ def with_evidence(job: Job[Any], fetching: Fetching, page: Body) -> FetchedPage:
         return FetchedPage(page)
     if _is_known_utc(job, fetching):
         return FetchedPage(page, is_utc=True)
-    commits = formats.commits(page.read()).commits
+    commits = documents.people(page.read())
     raws = [fetching.remote.raw_commit(sha) for sha in formats.zone_probes(commits)]
     witnesses = utc_witnesses(commits, [formats.raw_commit(raw.read()) for raw in raws])
     with fetching.database.statements() as tx:

@@ -26,7 +26,7 @@ JOB_COLUMNS = """
     j.id, j.kind, j.repository_id, j.host, j.revision, j.target, j.options, j.wanted, j.progress,
     j.stage, j.state, j.priority, j.patient, j.attempts, j.retries, j.worker_id, j.claim, j.size,
     j.root_id, j.parent_id, j.follows, j.submission, j.commits, j.added, j.adopted, j.note,
-    j.error, j.era,
+    j.error, j.era, j.size > 0 AS had_body,
     (SELECT url FROM ingest.repositories r WHERE r.id = j.repository_id) AS repository
 """
 
@@ -103,6 +103,7 @@ class Job(NewJob, Generic[Progress], kw_only=True):
     outcome: State | None = None
     delay: float = 0
     era: int = 0
+    had_body: bool = True  # when it was read
 
     @property
     def url(self) -> str:

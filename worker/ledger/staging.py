@@ -18,7 +18,7 @@ def read(tx: Transaction, jobs: Sequence[Job[Any]]) -> dict[int, bytes]:
 
 def update(tx: Transaction, jobs: Sequence[Job[Any]], bodies: Mapping[int, bytes]) -> None:
     """A job keeps its old body, unless it has a new one or its size has been set to 0."""
-    if spent := [job.id for job in jobs if job.id in bodies or not job.size]:
+    if spent := [job.id for job in jobs if job.id in bodies or (job.had_body and not job.size)]:
         tx.run(_DROP, ids=id_array(spent))
     if bodies:
         tx.copy([StagedBody.job_id, StagedBody.data], bodies.items())

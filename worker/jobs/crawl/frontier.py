@@ -101,6 +101,7 @@ WHERE other.job_id < %(job)s AND other.repository_id <> %(repository)s
   AND (SELECT {OPEN} AND host = %(host)s FROM ingest.jobs WHERE id = other.job_id)
 ORDER BY other.job_id LIMIT 1
 """
+_ANY_AWAITED = f"SELECT true FROM ingest.awaited_commits WHERE {_HERE} LIMIT 1"
 _OPEN_PAGE = f"""
 SELECT job_id FROM ingest.awaited_commits a
 WHERE {_HERE} AND (SELECT {OPEN} FROM ingest.jobs WHERE id = a.job_id) ORDER BY job_id LIMIT 1
@@ -201,6 +202,8 @@ class Frontier:
 
     def settle_pages(self) -> int | None:
         """Parks what ended pages did not bring. While a page is open it only names that."""
+        if not self._tx.value(_ANY_AWAITED, **self._scope):
+            return None
         open_page: int | None = self._tx.value(_OPEN_PAGE, **self._scope)
         if open_page is None:
             self._run(_RECLAIM)

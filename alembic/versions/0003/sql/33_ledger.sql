@@ -4,7 +4,14 @@
 
 -- Adds jobs, and gives their IDs in the same order. No one else would wake a job that is added
 -- behind one that has ended.
-CREATE OR REPLACE FUNCTION ingest.add_jobs(jobs json) RETURNS SETOF bigint LANGUAGE sql AS $$
+CREATE OR REPLACE FUNCTION ingest.add_jobs(jobs json) RETURNS SETOF bigint LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on
+SET enable_material = off SET enable_memoize = off AS $$
+BEGIN
+    RETURN QUERY
     WITH added AS (
         INSERT INTO ingest.jobs (
             kind, repository_id, host, priority, revision, target, options, wanted, progress,
@@ -20,8 +27,8 @@ CREATE OR REPLACE FUNCTION ingest.add_jobs(jobs json) RETURNS SETOF bigint LANGU
           AND (SELECT ingest.is_open(state) FROM ingest.jobs j WHERE j.id = added.blocked_by)
               IS NOT TRUE
     )
-    SELECT id FROM added ORDER BY id
-$$;
+    SELECT id FROM added ORDER BY id;
+END $$;
 
 -- unnest() keeps the planner from reading every open job, as the condition of that index would.
 CREATE OR REPLACE FUNCTION ingest.has_open_children(job bigint) RETURNS boolean
