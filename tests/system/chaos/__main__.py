@@ -4,6 +4,7 @@ import argparse
 import sys
 import time
 from collections import Counter
+from pprint import pprint
 
 from tests.support.gitiles import Generated, Gitiles, iree
 from tests.support.postgres import running_postgres
@@ -37,5 +38,6 @@ with running_postgres() as postgres, Gitiles() as host:
         print(f"seed {seed}: {counts | report.harm}, {time.monotonic() - began:.0f} s", flush=True)
         if any(report.harm.values()):
             print(f"  {report.lost=}\n  {report.doubled=}\n  {report.stuck[:10]=}", flush=True)
+            pprint(report.last_words, width=1000)
 print(f"in all: {dict(totals)}")
 sys.exit(any(totals[name] for name in report.harm))

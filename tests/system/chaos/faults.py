@@ -83,6 +83,9 @@ class Saboteur:
         for thaw in self._thaws:
             thaw.join()
 
+    def last_words(self) -> dict[str, list[str]]:
+        return {role: process.log().splitlines()[-5:] for role, process in self._processes.items()}
+
     def _busy(self, role: str) -> psutil.Process | None:
         """Waits a little for the stage to have work in hand, since that is when a fault hurts."""
         deadline, pids = time.monotonic() + _LOOK_SECONDS * (role in STAGES), []

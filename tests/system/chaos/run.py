@@ -31,6 +31,7 @@ class Report:
     stuck: list[tuple]
     partial: set[str]  # commits that a reader saw without all their files
     seen: int
+    last_words: dict[str, list[str]]  # of each command, to tell why jobs are stuck
 
     @property
     def harm(self) -> dict[str, int]:
@@ -98,6 +99,7 @@ class Chaos:
                 checks.left_over(cluster),
                 reader.partial,
                 reader.seen,
+                saboteur.last_words(),
             )
 
 
