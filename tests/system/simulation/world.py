@@ -76,6 +76,7 @@ class Worker:
         def interruptible(**arguments):
             if self.dead:
                 raise Crash
+            assert not self.lease.database._engine.pool.checkedout(), "a second connection"
             self.between_transactions()
             return begin(**arguments)
 
