@@ -51,8 +51,10 @@ def pushes(meter: Meter, host: Gitiles, size: int = 2000) -> Iterator[Result]:
             yield name, small.cost(**options), large.cost(**options), 2
 
 
-def snapshot(meter: Meter, host: Gitiles, size: int = 700) -> Iterator[Result]:
-    early, late = growth.idle_crawls(meter, host, 1, [size, 10 * size], sample=50)
+def snapshot(meter: Meter, host: Gitiles, size: int = 70) -> Iterator[Result]:
+    if size < 700:
+        print("For 700 and 7,000 crawls, which take three minutes: --only snapshot --size 700")
+    early, late = growth.idle_crawls(meter, host, 1, [size, 10 * size], sample=min(size, 50))
     yield f"an idle crawl after {size:,} under one snapshot, buffers", early[0], late[0], 2
     yield "the backlog in `status` at those times, buffers", early[1], late[1], 2
 
