@@ -1,6 +1,6 @@
 """Ingestion, beside Perceval and a bare COPY: python -m benchmarks.ingest IREE_CLONE
 
-With `--only crawl` it takes about two minutes.
+With `--only crawl` it takes two to three minutes.
 """
 
 import argparse
