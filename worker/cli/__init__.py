@@ -36,7 +36,7 @@ _COMMANDS = {
     "retry": ("retry:retry", "Replay failures."),
     "scheduler": ("processes:scheduler", "Start due crawls, and send due or lost work again."),
     "search": ("search:search", "Find commits by the words of their messages."),
-    "serve": ("serving:serve", "Answer over HTTP: events, targets, the page and metrics."),
+    "serve": ("serving:serve", "Serve the pages, the API and metrics, and take events."),
     "show": ("show:show", "Print one commit."),
     "sql": ("sql:sql", "Run one read-only query on schema git."),
     "status": ("status:status", "Show what is queued, running, stored and failed."),

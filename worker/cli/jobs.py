@@ -54,7 +54,7 @@ def list_jobs(repo: str | None, as_json: bool, limit: int | None) -> None:
 
 @click.command()
 @click.argument("ids", nargs=-1, type=options.job_id, metavar="[ID]...")
-@options.only_repo
+@click.option("--repo", metavar="URL", help="All the work of this repository, by its URL or name.")
 def cancel(ids: tuple[int, ...], repo: str | None) -> int:
     """Stop jobs with all that they started, or all of a repository's work. What is stored stays.
 

@@ -23,7 +23,7 @@ _FORMATS = {"text": log_text.as_text, "markdown": log_text.as_markdown}
 
 @click.command()
 @click.argument("text", metavar="RANGE")
-@options.repo
+@click.option("--repo", metavar="URL", help="The repository of OLD..NEW, by its URL or name.")
 @click.option("--deps", is_flag=True, help="Also list the commits of dependencies that it rolls.")
 @click.option(
     "--path",
@@ -33,13 +33,18 @@ _FORMATS = {"text": log_text.as_text, "markdown": log_text.as_markdown}
     help="Only commits that touch this folder or file; repeatable.",
 )
 @click.option("--net", is_flag=True, help="Leave out what was reverted, or had already shipped.")
-@click.option("--group-by", type=click.Choice(["bug", "directory"], case_sensitive=False))
+@click.option(
+    "--group-by",
+    type=click.Choice(["bug", "directory"], case_sensitive=False),
+    help="Put the commits under a heading for each.",
+)
 @click.option(
     "--format",
     "form",
     type=click.Choice([*_FORMATS, "json"], case_sensitive=False),
     default="text",
     show_default=True,
+    help="Markdown has links, and is ready to paste.",
 )
 @options.timeout
 def log(

@@ -97,7 +97,7 @@ def crawling(command: Command) -> Command:
             "--since",
             type=moment,
             metavar="DATE",
-            help="End each line of history at its first older commit. UTC unless it has an offset.",
+            help="Leave out history before this, such as 2024-01-31. UTC unless it has an offset.",
         ),
         refs,
         click.option(

@@ -40,8 +40,8 @@ def search(
 ) -> None:
     """Find commits by the words of their messages, newest first.
 
-    All the words must occur. Quote a "phrase", put or between choices, and - before a word to
-    leave out.
+    All the words must occur, unless `or` stands between two. A "phrase", and a -word to leave
+    out, go inside single quotes.
 
     \b
     Examples:
