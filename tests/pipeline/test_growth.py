@@ -2,8 +2,6 @@
 
 import random
 
-import pytest
-
 from tests.support import oracle
 from tests.support.cluster import eventually
 from tests.support.gitiles import Generated, GitRepository
@@ -17,7 +15,6 @@ def rings(cluster) -> int:
     return cluster.redis.client.info("commandstats")["cmdstat_lpush"]["calls"]
 
 
-@pytest.mark.slow
 def test_with_the_store_stage_stopped_fetching_stops_at_a_cap(cluster, host):
     source = Generated(STAGED_JOBS + 300, files=1)
     url, host.refuse_log = host.add("repo", source), True
@@ -63,7 +60,6 @@ def test_jobs_are_pruned_a_day_after_they_end_and_failures_stay(cluster, host, r
     eventually(lambda: set(cluster.column("SELECT id FROM ingest.jobs")) == {recent, failed})
 
 
-@pytest.mark.slow
 def test_neighbouring_ids_share_requests_and_each_ends_by_itself(pipeline, host):
     source = Generated(3000, files=1)
     url, wanted = host.add("repo", source), source.shas[500:2500]
@@ -83,7 +79,6 @@ def test_short_ids_share_requests_too_and_get_their_patches(pipeline, host, repo
     assert sum(request.query["format"] == "JSON" for request in host.requests) < 12
 
 
-@pytest.mark.slow
 def test_wanting_patches_for_many_held_commits_does_not_stop_fetching(cluster, host):
     source = Generated(STAGED_JOBS + 50, files=1)
     url = host.add("repo", source)

@@ -17,13 +17,14 @@ from importlib import metadata
 import worker.cli
 
 # What commands load only once they run.
-_LIBRARIES = """
+_LOADED_LATE = """
 alembic.command alembic.config billiard.popen_fork billiard.sharedctypes billiard.synchronize
 celery.app.amqp celery.app.builtins celery.app.events celery.app.log celery.app.trace
 celery.backends.base celery.concurrency.prefork celery.events.dispatcher celery.events.receiver
 celery.loaders.app celery.worker.autoscale celery.worker.components celery.worker.consumer
 encodings.idna httpcore2 kombu.pidbox kombu.transport.redis multiprocessing.popen_fork
 sqlalchemy.dialects.postgresql.psycopg uvicorn.loops.asyncio uvicorn.protocols.http.h11_impl
+worker.cli.foreground
 """
 
 
@@ -34,7 +35,7 @@ def preload() -> None:
     metadata.entry_points(group="celery.result_backends")
     for name in worker.cli.cli.commands:
         worker.cli.load(name)
-    for name in _LIBRARIES.split():
+    for name in _LOADED_LATE.split():
         importlib.import_module(name)
     gc.freeze()  # so that a collection does not copy the shared memory
     gc.enable()

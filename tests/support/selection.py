@@ -31,7 +31,6 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     gc.set_threshold(50_000)  # as the command does; histories are many objects and few cycles
-    config.addinivalue_line("markers", "slow: has no effect")
     if config.getoption("quick"):  # for those that start one through a fixture or a helper
         cluster.Cluster.run = cluster.Cluster.start = lambda *_, **__: pytest.skip("--quick")
 

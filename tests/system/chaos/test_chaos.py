@@ -22,7 +22,6 @@ def test_nothing_is_lost_doubled_stuck_or_seen_in_part(chaos):
     assert report.faults >= 20 and report.seen > 2500
 
 
-@pytest.mark.slow
 def test_the_check_fails_when_a_guard_is_broken(chaos):
     report = chaos.run(seed=0, only=["flush Redis"], broken="atomicity")
     assert report.partial
