@@ -31,7 +31,7 @@ def test_a_path_is_added_once_even_by_a_connection_that_forgot_it(cluster, datab
 
 
 def test_a_known_path_is_not_looked_up_until_the_memory_is_full(database, monkeypatch):
-    scans = "SELECT pg_stat_get_xact_numscans('ingest.paths_path'::regclass)"
+    scans = "SELECT pg_stat_get_xact_numscans('ingest.paths_whole'::regclass)"
     with database.transaction() as tx:
         paths.identify(tx, NAMES)
         before = tx.value(scans)

@@ -59,7 +59,7 @@ def test_a_hosts_own_cookies_are_not_sent_back(connect, host, url):
         (faults.Status(302), errors.PermanentError, "answered 302"),
         (faults.Status(200, {"Content-Encoding": "br"}), errors.GarbledError, "other than gzip"),
         (faults.Status(401, {"Content-Length": "x"}), errors.GarbledError, "malformed"),
-        (faults.Body(b"not gzip", gzipped=True), errors.GarbledError, "says it is gzip"),
+        (faults.Body(b"this is not gzip", gzipped=True), errors.GarbledError, "says it is gzip"),
         (faults.Body(gzip.compress(b"{}")[:-4], gzipped=True), errors.GarbledError, "cut off"),
         (faults.CutOff(), errors.GarbledError, "cut off"),
         (faults.Reset(), errors.UnreachableError, "Cannot reach 127.0.0.1"),

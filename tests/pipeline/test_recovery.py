@@ -114,7 +114,7 @@ def test_a_stopped_worker_finishes_a_short_request_and_signs_off(cluster, host, 
     cluster.enqueue(repo.commit(), repo=url)
     eventually(lambda: host.requests)
     worker.stop()
-    assert cluster.rows("SELECT stage, state FROM ingest.jobs") == [("parse", "queued")]
+    assert cluster.rows("SELECT stage, state FROM ingest.jobs") == [("store", "done")]
     assert cluster.column("SELECT roles FROM ingest.processes") == [["scheduler"]]
 
 

@@ -118,7 +118,7 @@ def test_a_stored_range_whose_rolls_are_unread_says_so(site, repo):
 
 
 def test_release_notes_are_refused_where_the_net_change_is_not_known(site, repo):
-    root, _, old = repo.commits(3)
+    root, _, _, old = repo.commits(4)
     new = repo.commit(parents=[root], branch="side")
     url = site.host.add("one-way", GitRepository(repo))
     site.cluster.ingest(f"{url}/+log/{old}..{new}")

@@ -1,6 +1,6 @@
 CREATE TABLE ingest.crawl_states (
     repository_id int,
-    version bigint DEFAULT 0,
+    version bigint DEFAULT '0',
     job_id bigint,
     crawled_with jsonb,
     last_crawled_at timestamptz,

@@ -59,7 +59,7 @@ def test_a_path_that_writers_added_several_times_has_one_history(project, draft)
 
 
 def test_it_finds_the_path_by_index_whatever_the_callers_collation(project, draft):
-    scans = "SELECT pg_stat_get_xact_numscans('ingest.paths_path'::regclass)"
+    scans = "SELECT pg_stat_get_xact_numscans('ingest.paths_whole'::regclass)"
     (before,) = ask(draft, scans)
     query = "SELECT f.sha FROM git.refs r, git.file_history(r.repository, 'ui/view.cc', r.sha) f"
     assert ask(draft, query) and ask(draft, scans) > [before]

@@ -1,0 +1,1 @@
+CREATE INDEX paths_whole ON ingest.paths USING hash (path);
