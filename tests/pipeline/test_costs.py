@@ -1,11 +1,15 @@
 """Work costs what its job does, however much is stored, has failed, or cannot be vacuumed."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from tests.support import growth
 from tests.support.costs import metered, rows_handled
 from tests.support.gitiles import Gitiles
 from tests.support.oldest_postgres import running_oldest_postgres
+from worker.jobs.crawl.frontier import Frontier
+from worker.ledger.job import Options
 
 
 @pytest.fixture(scope="module", params=[15, 18])
@@ -53,3 +57,15 @@ def test_a_push_does_not_cost_the_stored_history(meter, host, since, ways):
 def test_the_scheduler_does_not_read_old_failures(meter):
     few, many = (growth.scheduler_with_failures(meter, more) for more in (300, 2700))
     assert many < 1.5 * few
+
+
+def test_a_crawls_next_step_does_not_read_every_commit_while_many_tags_wait(postgres):
+    crawl = SimpleNamespace(id=1, repository_id=1, options=Options())
+    with metered(postgres) as meter:
+        growth.two_branches(meter, 2000)
+        meter.cluster.rows("""
+            INSERT INTO ingest.frontier (repository_id, crawl_job_id, sha, rank)
+            SELECT 1, 1, md5(n::text), 4 FROM generate_series(1, 3000) n;
+            ANALYZE ingest.frontier, ingest.commits; SELECT pg_stat_force_next_flush()""")
+        assert meter.ask(lambda tx: Frontier(tx, crawl).next())
+        assert meter.buffers(lambda: meter.ask(lambda tx: Frontier(tx, crawl).next())) < 20

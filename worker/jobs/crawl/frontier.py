@@ -54,8 +54,10 @@ ON CONFLICT (repository_id, sha) DO UPDATE SET
 
 _PURSUED = "crawl_job_id = %(job)s AND NOT parked"
 
+# Not EXISTS, which the planner may answer from a hash of every commit, heedless of the LIMIT.
 _NEXT = f"""
-SELECT sha, rank, origin, base, tag, EXISTS (SELECT FROM ingest.commits c WHERE c.sha = f.sha)
+SELECT sha, rank, origin, base, tag,
+       (SELECT true FROM ingest.commits c WHERE c.sha = f.sha) IS NOT NULL
 FROM ingest.frontier f WHERE {_PURSUED} ORDER BY rank, sha LIMIT 1
 """
 
