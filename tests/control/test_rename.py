@@ -7,6 +7,8 @@ from tests.support.cluster import eventually
 from tests.support.gitiles import Gitiles, GitRepository, faults
 from worker.control import watches
 from worker.control.rename import rename
+from worker.db import feed as bookmarks
+from worker.db import repositories
 from worker.errors import NotStoredError
 from worker.ledger.job import Options
 
@@ -90,3 +92,16 @@ def test_if_the_new_url_is_stored_the_two_become_one(pipeline, database, host, e
     assert (pipeline.rows(FEED), len(sent(elsewhere))) == (feed, asked)
     with pytest.raises(NotStoredError):
         rename(database, old, new)
+
+
+def test_a_consumer_in_mid_batch_starts_over_when_two_become_one(pipeline, database, host, repo):
+    repo.commits(2)
+    old, new = (host.add(name, GitRepository(repo)) for name in ("old", "new"))
+    pipeline.ingest(old, new)
+    with database.transaction() as tx:
+        only = repositories.find(tx, new)
+        bookmarks.bookmark(tx, "indexer", only)
+    assert rename(database, old, new)
+    with database.transaction() as tx:
+        bookmarks.mark_read(tx, "indexer", only, 4)
+        assert bookmarks.bookmark(tx, "indexer", only) == 0

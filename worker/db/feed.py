@@ -40,14 +40,18 @@ RETURNING CASE WHEN cursor > %(cursor)s THEN pg_notify('{CHANNEL}', cursor::text
 
 _IS_READ_ONLY = "SELECT current_setting('transaction_read_only')::boolean"
 
-_BOOKMARK = """
-SELECT cursor FROM ingest.feed_consumers WHERE name = %(name)s AND repository_id = %(repository)s
-"""
+_CONSUMER = "name = %(name)s AND repository_id = %(repository)s"
+_BOOKMARK = f"SELECT cursor FROM ingest.feed_consumers WHERE {_CONSUMER}"
 
-_MOVE_BOOKMARK = """
-INSERT INTO ingest.feed_consumers AS c (name, repository_id, cursor)
-VALUES (%(name)s, %(repository)s, %(cursor)s)
-ON CONFLICT (name, repository_id) DO UPDATE SET cursor = greatest(c.cursor, excluded.cursor)
+# A rename that merges two repositories deletes their bookmarks, so that their readers start over.
+# So one is added before any reading, once such a rename has ended, and moving it never adds it.
+_WAIT_FOR_RENAME = "SELECT FROM ingest.repositories WHERE id = %(repository)s FOR KEY SHARE"
+_ADD_BOOKMARK = """
+INSERT INTO ingest.feed_consumers (name, repository_id, cursor) VALUES (%(name)s, %(repository)s, 0)
+ON CONFLICT DO NOTHING
+"""
+_MOVE_BOOKMARK = f"""
+UPDATE ingest.feed_consumers SET cursor = greatest(cursor, %(cursor)s) WHERE {_CONSUMER}
 """
 
 
@@ -83,7 +87,12 @@ def bookmark(tx: Transaction, consumer: str, repository_id: int | None) -> int:
             "The database is read-only, as a replica is, so it cannot keep a consumer's cursor. "
             "Use the primary, or keep the cursor yourself and give --after CURSOR."
         )
-    return tx.value(_BOOKMARK, name=consumer, repository=repository_id or 0) or 0
+    key = {"name": consumer, "repository": repository_id or 0}
+    cursor: int | None = tx.value(_BOOKMARK, **key)
+    if cursor is None:
+        tx.run(_WAIT_FOR_RENAME, **key)
+        tx.run(_ADD_BOOKMARK, **key)
+    return cursor or 0
 
 
 def mark_read(tx: Transaction, consumer: str, repository_id: int | None, cursor: int) -> None:

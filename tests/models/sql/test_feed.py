@@ -104,7 +104,7 @@ def test_the_cursor_stays_when_the_lines_cannot_be_written(project, redirection)
     result = subprocess.run(command, env=project.cluster.env, stdout=pipe, stderr=subprocess.PIPE)
     os.close(pipe)
     assert result.returncode in (1, 2) and result.stderr.startswith(b"Error: ")
-    assert "lost" not in project.cluster.column("SELECT name FROM ingest.feed_consumers")
+    assert not project.cluster.value("SELECT cursor FROM ingest.feed_consumers WHERE name = 'lost'")
 
 
 def test_following_outlasts_a_lost_connection(cluster, host, repo):
