@@ -136,14 +136,18 @@ class Meter:
         done, left, noun = now.new + now.known, now.awaited, "commits"
         if now.awaited_patches and not now.awaited:
             done, left, noun = now.patches, now.awaited_patches, "patches"
-        text = f"{done:,} of {done + left:,} {noun}" if done + left else "no commits listed yet"
+        text = f"{done:,} of {done + left:,} {noun}" if left else f"{done:,} {noun} so far"
+        text = text if done + left else "no commits listed yet"
         text += f", {now.failed:,} failed" * bool(now.failed)
         for trouble in troubles.read(tx, self._mark)[:1]:
             text += f"; {printable(trouble.cause.partition('. ')[0].rstrip('.'))}"
             text += f" ({trouble.host})" * (trouble.host not in text) + f"; {trouble.when}"
         if self._bar:
             self._bar.update(
-                self._bar.task_ids[0], completed=done, total=done + left or None, text=text
+                self._bar.task_ids[0],
+                completed=done,
+                total=done + left if left else None,
+                text=text,
             )
         else:
             say(text)

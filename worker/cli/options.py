@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from pkgutil import resolve_name
 from typing import Any, TypeVar
@@ -36,8 +37,19 @@ def interval(text: str) -> timedelta:
     return timedelta(seconds=total)
 
 
-job_id = click.IntRange(1, limits.LARGEST_ID)
-cursor = click.IntRange(0, limits.LARGEST_ID)
+def _whole_number(lowest: int) -> Callable[[str], int]:
+    """Not click's IntRange, which would print the largest bigint in every help text."""
+
+    def number(text: str) -> int:
+        with suppress(ValueError):
+            if lowest <= int(text) <= limits.LARGEST_ID:
+                return int(text)
+        raise ValueError(f"give a whole number from {lowest} to {limits.LARGEST_ID}.")
+
+    return number
+
+
+job_id, cursor = _whole_number(1), _whole_number(0)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 repo = click.option(
@@ -60,7 +72,7 @@ refs = click.option(
 def limit(which: str, shown: int) -> Callable[[Command], Command]:
     return click.option(
         "--limit",
-        type=click.IntRange(1, limits.LARGEST_ID),
+        type=_whole_number(1),
         metavar="N",
         help=f"Only the {which} N. The default is {shown}, or all with --json.",
     )
