@@ -118,7 +118,8 @@ def test_a_stored_range_whose_rolls_are_unread_says_so(site, repo):
 
 
 def test_release_notes_are_refused_where_the_net_change_is_not_known(site, repo):
-    root, _, _, old = repo.commits(4)
+    # Not the usual messages, or another test of this site may have stored the one between.
+    root, _, old = (repo.commit(f"One way, {number}\n") for number in range(3))
     new = repo.commit(parents=[root], branch="side")
     url = site.host.add("one-way", GitRepository(repo))
     site.cluster.ingest(f"{url}/+log/{old}..{new}")

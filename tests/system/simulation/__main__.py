@@ -17,7 +17,7 @@ parser.add_argument("--break", dest="broken", choices=BROKEN, help="must fail")
 arguments = parser.parse_args()
 
 faults = Counter()
-with running_postgres() as postgres, BROKEN.get(arguments.broken, nullcontext)():
+with running_postgres(durable=False) as postgres, BROKEN.get(arguments.broken, nullcontext)():
     for seed in count(arguments.seed):
         faults += simulate(postgres, seed, arguments.steps).faults
         print(f"Up to seed {seed}: {faults.total():,} faults, {dict(faults)}", flush=True)

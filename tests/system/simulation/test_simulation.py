@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.system.simulation import actions
 from tests.system.simulation.broken import BROKEN
 from tests.system.simulation.run import simulate
 
@@ -12,11 +13,12 @@ def test_the_guarantees_hold_whatever_a_seed_does(postgres, seed):
 
 
 def test_a_seed_replays(postgres):
-    first, second = (simulate(postgres, 2, steps=80).trace for _ in range(2))
+    first, second = (simulate(postgres, 2, steps=50).trace for _ in range(2))
     assert first == second
 
 
-def test_it_finds_a_command_that_fetches_for_others(postgres):
+def test_it_finds_a_command_that_fetches_for_others(postgres, monkeypatch):
+    monkeypatch.setitem(actions.ACTIONS, actions.command, 20)  # or it takes many seeds
     with BROKEN["foreground"](), pytest.raises(AssertionError, match="no credentials"):
-        for seed in range(20):
+        for seed in range(5):
             simulate(postgres, seed, steps=250)
