@@ -5,6 +5,7 @@ import os
 import signal
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import import_module
 from uuid import UUID
 
 import billiard
@@ -16,6 +17,11 @@ from worker.ledger.job import STAGES, Stage
 from worker.pipeline.queues import Queues, create_app
 from worker.runtime.pool import PoolProcess, shut_down
 from worker.settings import Settings
+
+# Celery loads these only as a worker starts. Loaded with the rest, they cost an `ingest` nothing,
+# since it is waiting for its servers then.
+for _module in ("celery.concurrency.prefork", "celery.worker.consumer", "kombu.transport.redis"):
+    import_module(_module)
 
 
 def add_tasks(app: Celery, process: PoolProcess) -> None:

@@ -97,6 +97,12 @@ def test_failures_are_listed_newest_first_and_their_text_cannot_act_on_a_termina
     assert "newest 1 of 2" in result.stderr
 
 
+def test_ingest_does_not_load_the_orm():
+    arguments = [sys.executable, "-X", "importtime", "-c", "import worker.cli.foreground"]
+    loaded = subprocess.run(arguments, capture_output=True, check=True).stderr
+    assert b"celery" in loaded and b"sqlalchemy.orm" not in loaded
+
+
 def test_status_and_failures_do_not_load_celery(cluster):
     for command in ("status", "failures"):
         arguments = [sys.executable, "-X", "importtime", "-m", "worker", command]

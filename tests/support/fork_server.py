@@ -15,6 +15,7 @@ from functools import cache
 from importlib import metadata
 
 import worker.cli
+from worker.gitiles.network import check_network_settings
 
 # What commands load only once they run.
 _LOADED_LATE = """
@@ -37,6 +38,7 @@ def preload() -> None:
         worker.cli.load(name)
     for name in _LOADED_LATE.split():
         importlib.import_module(name)
+    check_network_settings()  # loads the certificates
     gc.freeze()  # so that a collection does not copy the shared memory
     gc.enable()
 

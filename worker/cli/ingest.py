@@ -1,7 +1,7 @@
 """The command `ingest`, and reading its targets."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
@@ -26,7 +26,8 @@ from worker.targets import (
 )
 from worker.text import count
 
-_FOREGROUND = "worker.cli.foreground"
+_FOREGROUND, _SERVICES = "worker.cli.foreground", "worker.runtime.services"
+_FOR_THE_SCHEMA = (_SERVICES, "alembic.command")
 _BAD_LINES_SHOWN = 100
 
 
@@ -55,16 +56,26 @@ def ingest(timeout: float | None, **given: Any) -> int:
 
 @contextmanager
 def _servers_started_meanwhile() -> Iterator[None]:
-    """Loading the pipeline takes a second, and creating the embedded database nearly as long."""
+    """Loading the pipeline takes a second, and creating the embedded database as long."""
     settings = Settings.from_environment()
     with ExitStack() as stack:
         if settings.database_url is None:
             servers = Servers(settings.home)
             with ThreadPoolExecutor(1) as loader:  # which has ended before anything forks
-                for module in (_FOREGROUND, *["alembic.command"] * servers.is_new()):
-                    loader.submit(import_module, module)
+                needed = _FOR_THE_SCHEMA if servers.is_new() else ()
+                loading = [loader.submit(import_module, module) for module in needed]
+                loader.submit(import_module, _FOREGROUND)
+                loader.submit(_load_certificates)
                 stack.enter_context(servers.use())
+                if loading:
+                    wait(loading)
+                    stack.enter_context(import_module(_SERVICES).connect()).database.close()
         yield
+
+
+def _load_certificates() -> None:
+    """If a setting is wrong, the same check says so later."""
+    import_module("worker.gitiles.network").check_network_settings()
 
 
 @dataclass

@@ -5,14 +5,11 @@ from typing import Any
 
 import msgspec
 from cronsim import CronSim, CronSimError
-from sqlalchemy import delete, func, select, update
-from sqlalchemy.dialects.postgresql import insert
-from sqlalchemy.exc import OperationalError
+from psycopg.errors import LockNotAvailable
 
-from models.crawl import Watch
 from worker.control.submit import submit
 from worker.db import exclusions
-from worker.db.connection import Transaction
+from worker.db.connection import Transaction, as_json
 from worker.errors import UsageError
 from worker.ledger import changes
 from worker.ledger.cancelling import Work
@@ -21,6 +18,24 @@ from worker.targets import IndexTarget, RepositoryTarget
 
 STARTED_AT_ONCE = 200
 _WHEN_BLOCKED = timedelta(seconds=5)
+
+_ADD = """
+INSERT INTO ingest.watches (url, all_repos, options, every, cron, next_run_at)
+VALUES (%(url)s, %(all_repos)s, %(options)s, %(every)s, %(cron)s, now())
+ON CONFLICT (url) DO UPDATE SET all_repos = excluded.all_repos, options = excluded.options,
+    every = excluded.every, cron = excluded.cron, next_run_at = now()
+"""
+_REMOVE = "DELETE FROM ingest.watches WHERE url = %(url)s"
+_RENAME = "UPDATE ingest.watches SET url = %(new)s WHERE url = %(old)s"
+_POSTPONE = "UPDATE ingest.watches SET next_run_at = %(next)s WHERE id = %(id)s"
+_STARTED = "UPDATE ingest.watches SET job_id = %(job)s, next_run_at = %(next)s WHERE id = %(id)s"
+
+# The row locks make two schedulers start a crawl once; a run under way holds the next.
+_DUE = f"""
+SELECT id, url, all_repos, options, every, cron, now() FROM ingest.watches
+WHERE next_run_at <= now() AND job_id IS NULL
+ORDER BY next_run_at LIMIT {STARTED_AT_ONCE} FOR UPDATE SKIP LOCKED
+"""
 
 _RECORD_ENDINGS = f"""
 WITH ended AS (
@@ -64,20 +79,13 @@ def add(
     cron = schedule if isinstance(schedule, str) else None
     if cron is not None:
         _next_by_cron(cron, datetime.now(UTC))
-    values = {
-        "all_repos": all_repos,
-        "options": msgspec.to_builtins(options),
-        "every": None if cron else schedule,
-        "cron": cron,
-        "next_run_at": func.now(),
-    }
-    new = insert(Watch).values(url=url, **values)
-    tx.execute(new.on_conflict_do_update(index_elements=[Watch.url], set_=values))
+    every = None if cron else schedule
+    tx.run(_ADD, url=url, all_repos=all_repos, options=as_json(options), every=every, cron=cron)
     changes.notify_scheduler(tx)
 
 
 def remove(tx: Transaction, url: str) -> bool:
-    return tx.execute(delete(Watch).where(Watch.url == url)).rowcount > 0
+    return tx.run(_REMOVE, url=url) > 0
 
 
 def remove_own(tx: Transaction, url: str) -> bool:
@@ -107,7 +115,7 @@ def rename(tx: Transaction, old: str, new: str, host: str | None) -> None:
     if has_own(tx, new):
         remove_own(tx, old)
     elif has_own(tx, old):
-        tx.execute(update(Watch).where(Watch.url == old).values(url=new))
+        tx.run(_RENAME, old=old, new=new)
     elif host and not of_host(tx, new):
         tx.run(_COPY, new=new, host=host)
 
@@ -120,17 +128,19 @@ def running(tx: Transaction, work: Work) -> list[str]:
 def postpone(tx: Transaction, work: Work) -> None:
     """One whose run has outlasted its interval would start again as soon as that is cancelled."""
     for id_, _, every, cron in _running(tx, work):
-        following = _next_run(tx, every, cron)
-        tx.execute(update(Watch).where(Watch.id == id_).values(next_run_at=following))
+        tx.run(_POSTPONE, id=id_, next=_next_run(tx.value("SELECT now()"), every, cron))
 
 
 def _running(tx: Transaction, work: Work) -> list[tuple[int, str, timedelta | None, str | None]]:
     return tx.rows(_RUNNING.format(work.query, work.query), value=work.value)
 
 
-def _next_run(tx: Transaction, every: timedelta | None, cron: str | None) -> object:
+def _next_run(now: datetime, every: timedelta | None, cron: str | None) -> datetime:
     """Counted from now, so that missed runs collapse into one."""
-    return _next_by_cron(cron, tx.value("SELECT now()")) if cron else func.now() + every
+    if cron:
+        return _next_by_cron(cron, now)
+    assert every is not None
+    return now + every
 
 
 def listing(tx: Transaction) -> list[dict[str, Any]]:
@@ -140,26 +150,16 @@ def listing(tx: Transaction) -> list[dict[str, Any]]:
 def run(tx: Transaction) -> bool:
     """Starts the crawls that are due. True if there may be more."""
     tx.run(_RECORD_ENDINGS)
-    # The row locks make two schedulers start a crawl once; a run under way holds the next.
-    due = (
-        select(Watch.id, Watch.url, Watch.all_repos, Watch.options, Watch.every, Watch.cron)
-        .where(Watch.next_run_at <= func.now(), Watch.job_id.is_(None))
-        .order_by(Watch.next_run_at)
-        .limit(STARTED_AT_ONCE)
-        .with_for_update(skip_locked=True)
-    )
-    watches = tx.execute(due).all()
-    for id_, url, all_repos, options, every, cron in watches:
+    watches = tx.rows(_DUE)
+    for id_, url, all_repos, options, every, cron, now in watches:
         target = IndexTarget(url) if all_repos else RepositoryTarget(url)
-        following = _next_run(tx, every, cron)
+        following = _next_run(now, every, cron)
         try:
             with tx.driver.transaction():
                 job_id: int | None = submit(tx, [target], msgspec.convert(options, Options))[0]
-        except OperationalError:  # someone's open transaction is adding the same repository
-            job_id, following = None, func.now() + _WHEN_BLOCKED
-        tx.execute(
-            update(Watch).where(Watch.id == id_).values(job_id=job_id, next_run_at=following)
-        )
+        except LockNotAvailable:  # someone's open transaction is adding the same repository
+            job_id, following = None, now + _WHEN_BLOCKED
+        tx.run(_STARTED, id=id_, job=job_id, next=following)
     return len(watches) == STARTED_AT_ONCE
 
 

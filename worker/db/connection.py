@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -70,33 +70,16 @@ class Transaction:
         with self.driver.cursor(row_factory=psycopg.rows.dict_row) as cursor:
             return cursor.execute(query.encode(), parameters).fetchall()
 
-    def execute(
-        self, statement: sqlalchemy.Executable
-    ) -> sqlalchemy.CursorResult[*tuple[Any, ...]]:
-        return self.connection.execute(statement)
-
-    def copy(self, columns: Sequence[Any], rows: Iterable[Sequence[object]]) -> None:
-        """Loads rows into these columns of one model."""
-        table = columns[0].table
+    def copy(self, table: str, types: Mapping[str, str], rows: Iterable[Sequence[object]]) -> None:
+        """Loads rows into a table of schema `ingest`. `types` has each column's, in their order."""
         statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(
-            sql.Identifier(table.schema, table.name),
-            sql.SQL(", ").join(sql.Identifier(column.name) for column in columns),
+            sql.Identifier("ingest", table), sql.SQL(", ").join(map(sql.Identifier, types))
         )
         with self.driver.cursor() as cursor, cursor.copy(statement) as copy:
-            copy.set_types([_WIRE_TYPES[type(column.type)] for column in columns])
+            copy.set_types(list(types.values()))
             write = copy.write_row
             for row in rows:
                 write(row)
-
-
-_WIRE_TYPES: dict[type, str] = {
-    sqlalchemy.BigInteger: "int8",
-    sqlalchemy.Boolean: "bool",
-    sqlalchemy.Enum: "text",
-    sqlalchemy.Integer: "int4",
-    sqlalchemy.LargeBinary: "bytea",
-    sqlalchemy.Text: "text",
-}
 
 
 class Database:

@@ -1,11 +1,7 @@
 """Writes what commit messages say, and works it out again when the rules improve."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
-from sqlalchemy import delete, select
-
-from models.messages import CommitBug, CommitLink, CommitName, CommitPosition, Trailer
 from worker.db.connection import Transaction, as_json, id_array
 from worker.db.feed import News
 from worker.records import Meaning
@@ -15,14 +11,16 @@ DUE = (
     "Run: gitiles-ingest db rederive"
 )
 
-# Each field of a Meaning, with its model and the columns that its pairs fill.
-_TABLES: dict[str, tuple[Any, Any, Any]] = {
-    "trailers": (Trailer, Trailer.key, Trailer.value),
-    "links": (CommitLink, CommitLink.kind, CommitLink.target_sha),
-    "bugs": (CommitBug, CommitBug.bug, CommitBug.fixes),
-    "positions": (CommitPosition, CommitPosition.ref, CommitPosition.number),
-    "names": (CommitName, CommitName.kind, CommitName.name),
+# Each field of a Meaning, with its table and the columns that its pairs fill.
+_TABLES = {
+    "trailers": ("trailers", {"key": "text", "value": "text"}),
+    "links": ("commit_links", {"kind": "text", "target_sha": "text"}),
+    "bugs": ("commit_bugs", {"bug": "text", "fixes": "bool"}),
+    "positions": ("commit_positions", {"ref": "text", "number": "int8"}),
+    "names": ("commit_names", {"kind": "text", "name": "text"}),
 }
+_KEY = {"commit_id": "int8", "position": "int4"}
+_OF_COMMITS = "WHERE commit_id = ANY (%(ids)s::bigint[])"
 
 _MESSAGES = """
 SELECT sha, id, message, subject FROM ingest.commits WHERE sha > %(after)s
@@ -47,14 +45,14 @@ _SET_DONE = "DELETE FROM ingest.rederive_due"
 
 
 def copy(tx: Transaction, meanings: Mapping[int, Meaning]) -> None:
-    for field, (model, *columns) in _TABLES.items():
+    for field, (table, columns) in _TABLES.items():
         rows = [
             (id_, position, *pair)
             for id_, meaning in meanings.items()
             for position, pair in enumerate(getattr(meaning, field) or ())
         ]
         if rows:
-            tx.copy([model.commit_id, model.position, *columns], rows)
+            tx.copy(table, _KEY | columns, rows)
     index_reverts(tx, meanings)
     if any(meaning.names is None for meaning in meanings.values()):
         tx.run(_SET_DUE)
@@ -85,8 +83,8 @@ def rederive(
     stored = _read(tx, {id_: subject for _, id_, _, subject in rows})
     derived = {id_: derive(message) for _, id_, message, _ in rows}
     if changed := {id_: meaning for id_, meaning in derived.items() if meaning != stored[id_]}:
-        for model, *_ in _TABLES.values():
-            tx.execute(delete(model).where(model.commit_id.in_(changed)))
+        for table, _ in _TABLES.values():
+            tx.run(f"DELETE FROM ingest.{table} {_OF_COMMITS}", ids=id_array(changed))
         copy(tx, changed)
         subjects = [{"id": id_, "subject": meaning.subject} for id_, meaning in changed.items()]
         tx.run(_SET_SUBJECTS, rows=as_json(subjects))
@@ -96,8 +94,8 @@ def rederive(
 
 def _read(tx: Transaction, subjects: Mapping[int, str]) -> dict[int, Meaning]:
     meanings = {id_: Meaning(subject, [], [], [], [], []) for id_, subject in subjects.items()}
-    for field, (model, *columns) in _TABLES.items():
-        query = select(model.commit_id, *columns).where(model.commit_id.in_(subjects))
-        for row in tx.execute(query.order_by(model.commit_id, model.position)):
+    for field, (table, columns) in _TABLES.items():
+        query = f"SELECT commit_id, {', '.join(columns)} FROM ingest.{table} {_OF_COMMITS}"
+        for row in tx.rows(f"{query} ORDER BY commit_id, position", ids=id_array(subjects)):
             getattr(meanings[row[0]], field).append(row[1:])
     return meanings

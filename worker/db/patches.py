@@ -5,10 +5,19 @@ from collections.abc import Sequence
 
 from msgspec.structs import astuple
 
-from models.git import MergeChange
 from worker.db.connection import Transaction, as_json
 from worker.db.feed import News
 from worker.records import PatchedFile
+
+_MERGE_COLUMNS = {
+    "commit_id": "int8",
+    "position": "int4",
+    "change": "text",
+    "path": "text",
+    "source_path": "text",
+    "lines_added": "int4",
+    "lines_deleted": "int4",
+}
 
 _REFUSE = """
 UPDATE ingest.commits SET patch = 'refused',
@@ -63,9 +72,8 @@ def count_paths(files: Sequence[PatchedFile]) -> int:
 def record(tx: Transaction, sha: str, files: Sequence[PatchedFile], news: News) -> None:
     for id_, is_merge in tx.rows(_MARK, sha=sha):
         if is_merge:
-            columns = ("commit_id", "position", *PatchedFile.__struct_fields__)
             rows = ((id_, position, *astuple(file)) for position, file in enumerate(files))
-            tx.copy([getattr(MergeChange, column) for column in columns], rows)
+            tx.copy("merge_changes", _MERGE_COLUMNS, rows)
         else:
             _set_counts(tx, id_, files)
         if files:

@@ -2,11 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import select
-from sqlalchemy.dialects.postgresql import insert
-
-from models.git import Repository
-from worker.db.connection import Transaction
+from worker.db.connection import Transaction, as_json
 from worker.targets import host_of, project_name
 
 # No canonical URL has a space.
@@ -16,6 +12,12 @@ BEING_REMOVED = " (being removed, "
 _IDS = (
     "SELECT url, id FROM ingest.repositories WHERE url = ANY (%(urls)s) ORDER BY id FOR KEY SHARE"
 )
+_FIND = "SELECT id FROM ingest.repositories WHERE url = %(url)s"
+_ADD = """
+INSERT INTO ingest.repositories (url, host, name)
+SELECT * FROM json_to_recordset(%(rows)s) AS new (url text, host text, name text)
+ON CONFLICT DO NOTHING
+"""
 _LOCK = "SELECT url, id FROM ingest.repositories WHERE url = ANY (%(urls)s) ORDER BY id FOR UPDATE"
 _FORGET_ZONE = "DELETE FROM ingest.zone_witnesses WHERE repository_id = %(id)s"
 _REDIRECT = "UPDATE ingest.dependency_urls SET followed = %(new)s WHERE followed = %(old)s"
@@ -37,13 +39,14 @@ def ensure(tx: Transaction, urls: Collection[str]) -> dict[str, int]:
     ids = dict(tx.rows(_IDS, urls=list(urls)))
     while new := sorted(set(urls) - ids.keys()):
         rows = [{"url": url, "host": host_of(url), "name": project_name(url)} for url in new]
-        tx.connection.execute(insert(Repository).on_conflict_do_nothing(), rows)
+        tx.run(_ADD, rows=as_json(rows))
         ids.update(tx.rows(_IDS, urls=new))
     return ids
 
 
 def find(tx: Transaction, url: str) -> int | None:
-    return tx.execute(select(Repository.id).where(Repository.url == url)).scalar()
+    id_: int | None = tx.value(_FIND, url=url)
+    return id_
 
 
 def lock(tx: Transaction, urls: Collection[str]) -> dict[str, int]:

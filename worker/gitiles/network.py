@@ -5,6 +5,7 @@ import signal
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
@@ -20,7 +21,7 @@ PROXY_ADVICE = "Check HTTPS_PROXY or HTTP_PROXY, with its user and password, and
 
 def open_http() -> httpx2.Client:
     """Opens no connection yet, so it may be made before a fork."""
-    trust = _trust()
+    trust = _trust(*map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR", *_CA_FILES)))
     try:
         return httpx2.Client(
             verify=trust,
@@ -41,7 +42,8 @@ def check_network_settings() -> None:
     open_http().close()
 
 
-def _trust() -> ssl.SSLContext:
+@cache  # by the settings that it reads, since loading certificates takes a tenth of a second
+def _trust(*_: str | None) -> ssl.SSLContext:
     """SSL_CERT_FILE or SSL_CERT_DIR replaces the system's certificates; the others add to them."""
     name = "SSL_CERT_FILE"
     try:

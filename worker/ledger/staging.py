@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from models.jobs import StagedBody
 from worker.db.connection import Transaction, id_array
 from worker.ledger.job import Job
 
@@ -21,4 +20,4 @@ def update(tx: Transaction, jobs: Sequence[Job[Any]], bodies: Mapping[int, bytes
     if spent := [job.id for job in jobs if job.id in bodies or (job.had_body and not job.size)]:
         tx.run(_DROP, ids=id_array(spent))
     if bodies:
-        tx.copy([StagedBody.job_id, StagedBody.data], bodies.items())
+        tx.copy("staging", {"job_id": "int8", "data": "bytea"}, bodies.items())

@@ -88,7 +88,7 @@ def test_alembic_would_generate_no_migration(cluster):
     config = Config()
     config.set_main_option("script_location", str(schema.SCRIPTS))
     with closing(Database(cluster.settings)) as database, database.transaction() as tx:
-        config.attributes["transaction"] = tx
+        config.attributes.update(transaction=tx, compared_with=Base.metadata)
         command.check(config)  # raises on any difference
 
 
