@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from uuid import UUID
@@ -18,10 +19,15 @@ from worker.pipeline.queues import Queues, create_app
 from worker.runtime.pool import PoolProcess, shut_down
 from worker.settings import Settings
 
-# Celery loads these only as a worker starts. Loaded with the rest, they cost an `ingest` nothing,
-# since it is waiting for its servers then.
-for _module in ("celery.concurrency.prefork", "celery.worker.consumer", "kombu.transport.redis"):
-    import_module(_module)
+# Celery would load these as the worker starts, and cffi, if it is there, in each of its processes.
+# Loaded now, they cost `ingest` little, since it is waiting for its servers.
+_LOADED_LATE = """
+celery.app.amqp celery.backends.base celery.concurrency.prefork celery.worker.components
+celery.worker.consumer cffi.cparser kombu.transport.redis
+"""
+for _module in _LOADED_LATE.split():
+    with suppress(ImportError):
+        import_module(_module)
 
 
 def add_tasks(app: Celery, process: PoolProcess) -> None:

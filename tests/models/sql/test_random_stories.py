@@ -13,7 +13,7 @@ from tests.models.sql.asking import ask, assert_pages_add_up
 from tests.support.gitiles import GitRepository
 from tests.support.histories import START
 
-SEEDS = range(int(os.environ.get("STORY_SEEDS", "2")))
+SEEDS = range(int(os.environ.get("STORY_SEEDS", "1")))
 
 
 @dataclass

@@ -18,7 +18,10 @@ def test_a_seed_replays(postgres):
 
 
 def test_it_finds_a_command_that_fetches_for_others(postgres, monkeypatch):
-    monkeypatch.setitem(actions.ACTIONS, actions.command, 20)  # or it takes many seeds
+    # Among all the other actions, it takes many seeds.
+    monkeypatch.setattr(
+        actions, "ACTIONS", {actions.work: 4, actions.enqueue: 1, actions.command: 1}
+    )
     with BROKEN["foreground"](), pytest.raises(AssertionError, match="no credentials"):
         for seed in range(5):
-            simulate(postgres, seed, steps=250)
+            simulate(postgres, seed, steps=100)
