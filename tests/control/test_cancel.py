@@ -138,3 +138,12 @@ def test_watch_remove_says_what_is_queued_and_cancels_it_if_asked(cluster, host)
     cluster.run("watch", "remove", url, "--cancel")
     assert cluster.rows(STATE, id_)[0][0] == "failed"
     assert cluster.rows("TABLE ingest.watches") == cluster.rows("TABLE git.repositories") == []
+
+
+def test_a_cancelled_job_is_not_called_done_because_its_commit_is_stored(cluster, host, repo):
+    sha, url = repo.commit(), host.add("repo", GitRepository(repo))
+    cluster.run("ingest", "--repo", url, sha)
+    (job,) = cluster.enqueue(sha[:10], repo=url, patches=True)
+    cluster.run("cancel", job)
+    ((state, error),) = cluster.rows("SELECT * FROM git.job_status(%s)", job)
+    assert state == "failed" and error.startswith("Cancelled")

@@ -40,7 +40,9 @@ DECLARE
 BEGIN
     SELECT * INTO job FROM ingest.jobs j WHERE j.id = job_status.id;
     -- A failure is replaced when its target fails again, and that one may since have been mended.
-    IF job.state = 'replaced' AND ingest.has_its_commit(job) THEN
+    -- A cancelled job stays failed, since it may have had more to bring than its commit.
+    IF job.state = 'replaced' AND (job.error ^@ 'Cancelled') IS NOT TRUE
+       AND ingest.has_its_commit(job) THEN
         job.state := 'done';
     END IF;
     state := CASE WHEN job.state IN ('failed', 'replaced') THEN 'failed'
