@@ -109,3 +109,13 @@ def test_a_session_that_is_ended_before_commit_or_copy_is_an_outage(odd, workers
         if copies:
             with tx.driver.cursor().copy("COPY (SELECT 1) TO STDOUT"):
                 pass
+
+
+def test_any_error_on_a_connection_that_has_ended_is_an_outage(workers):
+    """At the end of a COPY, psycopg raises ValueError if the server ends just after its answer."""
+    with pytest.raises(OUTAGES), workers.transaction() as tx:
+        with pytest.raises(OUTAGES):
+            tx.run("SELECT pg_terminate_backend(pg_backend_pid())")
+        raise ValueError("too many values to unpack")
+    with pytest.raises(ValueError, match="its own"), workers.transaction():
+        raise ValueError("its own")

@@ -178,12 +178,15 @@ class Database:
                         connection.invalidate()
                         self._engine.dispose()
                     raise
-        except (sqlalchemy.exc.DBAPIError, psycopg.Error) as error:
+        except Exception as error:
             cause = error.orig if isinstance(error, sqlalchemy.exc.DBAPIError) else error
             assert cause is not None
-            # psycopg takes a server's last words, if they answer COMMIT or COPY, for a misuse.
+            # psycopg takes a server's last words, if they answer COMMIT or COPY, for a misuse,
+            # and at the end of a COPY it may raise a plain ValueError.
             if tx and tx.driver.broken and not isinstance(cause, OUTAGES):
-                cause = psycopg.OperationalError("the server ended the connection")
+                raise psycopg.OperationalError("the server ended the connection") from None
+            if cause is error:
+                raise
             raise cause from None
 
     def _begin_pooled(self, tx: Transaction) -> None:
