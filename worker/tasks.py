@@ -70,6 +70,7 @@ def _run_worker(
     signal.signal(signal.SIGTERM, partial(shut_down, os.getpid()))
     # The pool inherits all of the above. On macOS billiard would start it afresh, with no tasks.
     billiard.set_start_method("fork", force=True)
+    _ = app.backend, app.amqp.router  # else each process builds them, for its first message
     gc.freeze()  # so that a collection does not unshare the pool's memory
     process.keeper.start()
     app.WorkController(

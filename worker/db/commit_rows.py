@@ -20,7 +20,6 @@ ingest.commits (
     committer_name, committer_email, committed_at, committer_utc_offset)
 """
 _PARENTS = "ingest.commit_parents (commit_id, position, parent)"
-_MEMBERSHIPS = "ingest.repository_commits (commit_id, repository_id)"
 _FILES = """
 ingest.file_changes (
     commit_id, position, path_id, change, old_mode, new_mode, similarity, old_id, new_id,
@@ -38,9 +37,10 @@ _commit_start = struct.Struct(">hiqi?i?i40si40s").pack
 _file_start = struct.Struct(">hiqiiiq").pack
 _modified_file = struct.Struct(">hiqiiiqi6siiiiii20si20si").pack
 _parent = struct.Struct(">hiqiii40s").pack
-_membership = struct.Struct(">hiqii").pack
 _array_start = struct.Struct(">6i").pack
 
+# What a COPY spends on its row buffers grows with their square, up to a thousand of them.
+_PARENTS_AT_ONCE = 400
 _TEXT_OID = 25
 _YEAR_2000 = 946_684_800  # Postgres counts microseconds from then
 _SHA_LENGTH, _BLOB_LENGTH = _length(40), _length(20)
@@ -58,11 +58,8 @@ def copy_parents(tx: Transaction, commits: Mapping[int, Commit]) -> None:
         for id_, commit in commits.items()
         for position, parent in enumerate(commit.parents)
     ]
-    _copy(tx, _PARENTS, rows)
-
-
-def copy_memberships(tx: Transaction, pairs: Iterable[tuple[int, int]]) -> None:
-    _copy(tx, _MEMBERSHIPS, [_membership(2, 8, id_, 4, repository) for id_, repository in pairs])
+    for start in range(0, len(rows), _PARENTS_AT_ONCE):
+        _copy(tx, _PARENTS, rows[start : start + _PARENTS_AT_ONCE])
 
 
 def copy_files(tx: Transaction, runs: Iterable[FileRun], path_ids: Mapping[str, int]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from psycopg.errors import SerializationFailure, UniqueViolation
 
 from worker.db import commit_rows, meanings, paths
-from worker.db.connection import Transaction, as_array, as_json, id_array
+from worker.db.connection import SPLIT_SHAS, Transaction, as_array, as_json, id_array
 from worker.db.feed import News
 from worker.records import Commit, Person
 
@@ -22,8 +22,8 @@ def _time(seconds: str) -> str:
 
 
 # A row ID for each commit that is not stored.
-_NUMBER = """
-SELECT sha, nextval('ingest.commits_id_seq') FROM unnest(%(shas)s::text[]) new (sha)
+_NUMBER = f"""
+SELECT sha, nextval('ingest.commits_id_seq') FROM unnest({SPLIT_SHAS}) new (sha)
 WHERE (SELECT true FROM ingest.commits c WHERE c.sha = new.sha) IS NULL
 """
 
@@ -46,11 +46,11 @@ FROM json_to_recordset(%(commits)s) AS new (id bigint, {_PEOPLE}) WHERE c.id = n
 
 _SET_FILES_KNOWN = "UPDATE ingest.commits SET files_known = true WHERE id = ANY (%(ids)s)"
 
-_LINK = """
+_LINK_NEW = """
 INSERT INTO ingest.repository_commits (commit_id, repository_id)
-SELECT * FROM unnest(%(commits)s::bigint[], %(repositories)s::int[])
-ON CONFLICT DO NOTHING RETURNING commit_id, repository_id
+SELECT unnest(%(commits)s::bigint[]), unnest(%(repositories)s::int[])
 """
+_LINK = _LINK_NEW + "ON CONFLICT DO NOTHING RETURNING commit_id, repository_id"
 
 # As a foreign key would, but only for commits that another repository has brought.
 _PIN = """
@@ -83,11 +83,11 @@ def upsert(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, 
 def link(tx: Transaction, pairs: set[tuple[int, int]], news: News) -> None:
     """Records (commit, repository) pairs. Call it once in a transaction, after `upsert`."""
     own = {pair for pair in pairs if pair[0] in news.commits}  # no other writer sees these yet
-    commit_rows.copy_memberships(tx, sorted(own))
-    news.pairs.update(own)
-    if others := sorted(pairs - own):
-        commits, repositories = map(id_array, zip(*others, strict=True))
-        news.pairs.update(tx.rows(_LINK, commits=commits, repositories=repositories))
+    if own:
+        tx.run(_LINK_NEW, **_as_columns(own))
+        news.pairs.update(own)
+    if others := pairs - own:
+        news.pairs.update(tx.rows(_LINK, **_as_columns(others)))
     pin(tx, {id_ for id_, _ in news.pairs} - news.commits)
 
 
@@ -98,9 +98,14 @@ def pin(tx: Transaction, ids: set[int]) -> None:
         raise SerializationFailure(_REMOVED)
 
 
+def _as_columns(pairs: set[tuple[int, int]]) -> dict[str, str]:
+    commits, repositories = zip(*sorted(pairs), strict=True)
+    return {"commits": id_array(commits), "repositories": id_array(repositories)}
+
+
 def _insert(tx: Transaction, commits: Mapping[str, Commit]) -> dict[int, Commit]:
     """Returns those that were not stored, by row ID. IDs rise in the order given."""
-    shas = as_array(commits)
+    shas = ",".join(commits)
     while new := {id_: commits[sha] for sha, id_ in tx.rows(_NUMBER, shas=shas)}:
         try:
             with tx.driver.transaction():  # a savepoint

@@ -40,6 +40,9 @@ _CONNECTION_DEFAULTS: dict[str, Any] = {
 
 _POLL_SECONDS = 0.2  # in place of LISTEN
 
+# For `shas=",".join(...)`, where they are thousands: four times as fast as reading `as_array`'s.
+SPLIT_SHAS = "string_to_array(%(shas)s, ',')"
+
 
 class Transaction:
     """Statements raise psycopg's errors, whichever way they are sent."""

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from worker.db.connection import Transaction, as_array
+from worker.db.connection import SPLIT_SHAS, Transaction, as_array
 
-_STORED = """
+_STORED = f"""
 SELECT c.sha, c.id, ingest.has_files(c), ingest.is_whole(c),
        (SELECT true FROM ingest.repository_commits
         WHERE commit_id = c.id AND repository_id = %(repository)s) IS NOT NULL
-FROM ingest.commits c WHERE c.sha = ANY (%(shas)s::text[])
+FROM ingest.commits c WHERE c.sha = ANY ({SPLIT_SHAS})
 """
 
 
@@ -40,7 +40,7 @@ class Stored(NamedTuple):
 
 
 def stored(tx: Transaction, repository_id: int, shas: Collection[str]) -> dict[str, Stored]:
-    rows = tx.rows(_STORED, repository=repository_id, shas=as_array(shas)) if shas else []
+    rows = tx.rows(_STORED, repository=repository_id, shas=",".join(shas)) if shas else []
     return {row[0]: Stored(*row[1:]) for row in rows}
 
 

@@ -1,7 +1,5 @@
 """An answer as it came from a host, and inflating it within a limit."""
 
-import io
-
 from isal import isal_zlib as zlib  # three times as fast as the standard one
 
 from worker import limits
@@ -9,7 +7,7 @@ from worker.errors import GarbledError, TooLargeError
 from worker.records import Record
 
 _GZIP = zlib.MAX_WBITS | 16
-_PIECE = 16 * 1024  # inflates to 16 MiB at most
+_GZIP_OVERHEAD = 64 * 1024  # ample; zlib copies the input that it leaves unread
 
 
 class Body(Record):
@@ -20,7 +18,7 @@ class Body(Record):
     limit: int = limits.BODY_BYTES
 
     def head(self, size: int) -> bytes:
-        return self._inflate(size)[0]
+        return Body(self.data[: size + _GZIP_OVERHEAD], self.gzipped)._inflate(size)[0]
 
     def read(self) -> bytes:
         data, whole = self._inflate(self.limit + 1)
@@ -33,16 +31,11 @@ class Body(Record):
     def _inflate(self, most: int) -> tuple[bytes, bool]:
         if not self.gzipped:
             return self.data[:most], True
-        # In pieces, since zlib would hold all of its output twice.
-        inflater, output = zlib.decompressobj(_GZIP), io.BytesIO()
+        inflater = zlib.decompressobj(_GZIP)
         try:
-            for start in range(0, len(self.data), _PIECE):
-                if inflater.eof or (room := most - output.tell()) <= 0:
-                    break
-                output.write(inflater.decompress(self.data[start : start + _PIECE], room))
+            return inflater.decompress(self.data, most), inflater.eof
         except zlib.error:  # type: ignore[misc]  # its stubs declare an instance
             raise GarbledError("The answer says it is gzip, but is not. Try again.") from None
-        return output.getvalue(), inflater.eof
 
 
 def too_large(limit: int) -> TooLargeError:

@@ -13,11 +13,12 @@ from msgspec.structs import replace
 from worker.errors import WrongDocumentError
 from worker.formats.bodies import Fields, json_fields, payload
 from worker.formats.document_types import Kind, kind_of, malformed, wrong_kind
-from worker.formats.entries import ClosedEntry, ClosedPage, Entry, to_commit
+from worker.formats.entries import ClosedEntry, ClosedPage, Entry, to_commit, to_commits
 from worker.formats.values import object_id
 from worker.records import Commit, Commits
 
 _MOST_PROBLEMS = 10_000  # a host's longest page
+_AT_ONCE = 100
 
 
 class _Named(Struct):
@@ -55,14 +56,17 @@ def people(body: bytes) -> list[Commit]:
     """Read a log page for its IDs and people alone, which is several times quicker."""
     with suppress(ValueError):
         entries = _CLOSED_PAGE.decode(payload(body)).log
-        return [to_commit(replace(entry, message="", tree_diff=None)) for entry in entries]
+        return to_commits([replace(entry, message="", tree_diff=None) for entry in entries])
     return commits(body).commits
 
 
 def _drain(entries: list[ClosedEntry]) -> list[Commit]:
-    """Free each entry once it is read, so that its record can take over the memory."""
-    entries.reverse()
-    return [to_commit(entries.pop()) for _ in range(len(entries))]
+    """Free entries once they are read, so that the next records can take over the memory."""
+    records: list[Commit] = []
+    while entries:
+        records += to_commits(entries[:_AT_ONCE])
+        del entries[:_AT_ONCE]
+    return records
 
 
 def _careful_commit(fields: Fields) -> Commit:

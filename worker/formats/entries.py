@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from worker.formats.messages import meaning
 from worker.formats.times import read_time
-from worker.formats.values import object_id, without_nul
+from worker.formats.values import object_ids, without_nul
 from worker.records import Change, Commit, FileChange, Person
 
 NO_ID = "0" * 40
@@ -71,25 +71,35 @@ class ClosedPage(Struct, forbid_unknown_fields=True):
 
 
 def to_commit(entry: Entry) -> Commit:
-    if entry.message is None:
+    return to_commits([entry])[0]
+
+
+def to_commits(entries: Sequence[Entry]) -> list[Commit]:
+    """A field at a time, which is quicker: the code for each stays in the processor's caches."""
+    messages = [without_nul(entry.message) for entry in entries if entry.message is not None]
+    if len(messages) < len(entries):
         raise ValueError("it has no `message`")
-    message = without_nul(entry.message)
-    parents = [object_id(parent, "a parent") for parent in entry.parents]
-    author = _person(entry.author)
-    committer = _person(entry.committer)
-    return Commit(
-        object_id(entry.commit, "`commit`"),
-        object_id(entry.tree, "`tree`"),
-        parents,
-        author,
-        committer,
-        message,
-        meaning(message),
+    parents = [object_ids(entry.parents, "a parent") for entry in entries]
+    authors = [_person(entry.author) for entry in entries]
+    committers = [
+        author if entry.committer == entry.author else _person(entry.committer)
+        for entry, author in zip(entries, authors, strict=True)
+    ]
+    shas = object_ids([entry.commit for entry in entries], "`commit`")
+    trees = object_ids([entry.tree for entry in entries], "`tree`")
+    meanings = [meaning(message) for message in messages]
+    files = [
         # A merge's list is always empty, whatever it changed.
-        None if entry.tree_diff is None or len(parents) > 1 else _files(entry.tree_diff),
+        None if entry.tree_diff is None or len(entry.parents) > 1 else _files(entry.tree_diff)
+        for entry in entries
+    ]
+    exact = [
         (author is None or author.offset is not None)
-        and (committer is None or committer.offset is not None),
-    )
+        and (committer is None or committer.offset is not None)
+        for author, committer in zip(authors, committers, strict=True)
+    ]
+    fields = shas, trees, parents, authors, committers, messages, meanings, files, exact
+    return list(map(Commit, *fields))
 
 
 def _person(identity: Identity | None) -> Person | None:

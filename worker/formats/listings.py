@@ -1,5 +1,6 @@
 """Lists of refs and of repositories, and a log page read for its graph alone."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
@@ -8,9 +9,9 @@ from msgspec import Raw, Struct
 from worker.errors import WrongDocumentError
 from worker.formats.bodies import json_fields, payload
 from worker.formats.document_types import Kind, kind_of, malformed, wrong_kind
-from worker.formats.entries import NO_ID, ClosedPage, Id
+from worker.formats.entries import NO_ID, ClosedPage, Entry, Id
 from worker.formats.times import read_time
-from worker.formats.values import object_id, without_nul
+from worker.formats.values import object_id, object_ids, without_nul
 from worker.records import Node, Walk
 
 _SYMBOLIC_HOPS = 5  # as many as Git follows
@@ -100,20 +101,19 @@ _COMMITTER = msgspec.json.Decoder(_Committer)
 _NEXT: msgspec.json.Decoder[str | None] = msgspec.json.Decoder(str | None)
 
 
-def walk(body: bytes) -> Walk:
+def walk(body: bytes, *, times: bool = True) -> Walk:
     """One unreadable ID fails the page: a graph with a hole would pass for a whole one."""
     with suppress(ValueError):  # an ordinary page needs one pass, as in documents.py
         page = _CLOSED_PAGE.decode(payload(body))
-        nodes = [
-            _node(e.commit, e.parents, e.committer.time if e.committer else None) for e in page.log
-        ]
-        return Walk(nodes, _following(page.next))
+        shown = [e.committer.time if times and e.committer else None for e in page.log]
+        return Walk(_nodes(page.log, shown), _following(page.next))
     fields = json_fields(body)
     kind = kind_of(fields)
     if kind is not Kind.LOG:
         raise wrong_kind(kind, Kind.LOG)
     try:
-        nodes = [_node(e.commit, e.parents, _time(e)) for e in _NODES.decode(fields["log"])]
+        entries = _NODES.decode(fields["log"])
+        nodes = _nodes(entries, [_time(e) if times else None for e in entries])
         return Walk(nodes, _following(_NEXT.decode(fields.get("next", _NULL))))
     except ValueError as error:
         raise malformed("the log page", error) from None
@@ -129,10 +129,14 @@ def _time(entry: _Entry) -> str | None:
     return None
 
 
-def _node(sha: str, parents: list[str], committed: str | None) -> Node:
+def _nodes(entries: Sequence[Entry | _Entry], times: list[str | None]) -> list[Node]:
+    parents = [object_ids(entry.parents, "a parent") for entry in entries]
+    shas = object_ids([entry.commit for entry in entries], "`commit`")
+    return list(map(Node, shas, parents, [_seconds(time) if time else None for time in times]))
+
+
+def _seconds(time: str) -> int | None:
     try:
-        time, _ = read_time(committed or "")
+        return read_time(time)[0]
     except ValueError:
-        time = None
-    parents = [object_id(parent, "a parent") for parent in parents]
-    return Node(object_id(sha, "`commit`"), parents, time)
+        return None

@@ -20,6 +20,13 @@ def object_id(text: str, field: str) -> str:
     return sha
 
 
+def object_ids(texts: list[str], field: str) -> list[str]:
+    """For texts of 40 characters each."""
+    if not "".join(texts).encode().translate(None, b"0123456789abcdef"):
+        return texts
+    return [object_id(text, field) for text in texts]
+
+
 def blob_id(content: bytes) -> str:
     return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
 

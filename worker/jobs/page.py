@@ -114,6 +114,9 @@ def left_to_others(job: Job[Any], fetching: Fetching) -> bool:
         if fork_page := frontier.earlier_page_of_a_fork(tx, job):
             job.wait("fetch", blocked_by=fork_page)
             return True
+        # Most often there are none, which a sample shows.
+        if len(wanted) > SMALL_PAGE and not lookup.stored(tx, job.repository_id, wanted[::10]):
+            return False
         stored = lookup.stored(tx, job.repository_id, wanted)
     if 10 * sum(row.whole for row in stored.values()) <= len(wanted):
         return False

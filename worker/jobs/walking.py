@@ -63,7 +63,7 @@ def read(job: Job[W], fetched: Fetched) -> ParsedWalk:
         node = Node(commit.sha, commit.parents, commit.committer.time if commit.committer else None)
         return ParsedWalk([commit], walk=Walk([node], next(iter(commit.parents), None)))
     assert fetched.main is not None
-    walk = formats.walk(fetched.main.read())
+    walk = formats.walk(fetched.main.read(), times=job.options.since is not None)
     for raw in fetched.raws:
         _correct_zone(walk.nodes, raw)
     return ParsedWalk(walk=walk)

@@ -16,6 +16,8 @@ from itertools import accumulate, groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from isal import isal_zlib
+
 from . import documents
 from .messages import Refusal
 from .source import Source
@@ -166,5 +168,5 @@ def _gzip(parts: list[_Part]) -> bytes:
         else:
             pieces.append(_deflate(b"".join(part.plain for part in run)))
     for part in parts:
-        checksum, size = zlib.crc32(part.plain, checksum), size + len(part.plain)
+        checksum, size = isal_zlib.crc32(part.plain, checksum), size + len(part.plain)
     return b"".join([*pieces, _LAST_DEFLATE_BLOCK, struct.pack("<II", checksum, size % 2**32)])

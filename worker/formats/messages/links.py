@@ -94,7 +94,7 @@ def _declared(words: str) -> Iterator[Link]:
 
 
 def _of_subject(subject: str, body: str) -> Iterator[Link]:
-    if not (found := _QUOTED_TITLE.match(subject)):
+    if '"' not in subject or not (found := _QUOTED_TITLE.match(subject)):
         return
     title, times = found["title"], int(found["times"] or 1)
     if not found["revert"]:

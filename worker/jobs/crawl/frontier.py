@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from worker.db.connection import Transaction, as_array, as_json
+from worker.db.connection import SPLIT_SHAS, Transaction, as_json
 from worker.ledger.job import OPEN, Job
 from worker.records import Node
 
@@ -61,10 +61,8 @@ SELECT sha, rank, origin, base, tag,
 FROM ingest.frontier f WHERE {_PURSUED} ORDER BY rank, sha LIMIT 1
 """
 
-# `+ 0` keeps the planner from reading all of the crawl's edges.
 _AMONG = f"""
-SELECT sha FROM ingest.frontier
-WHERE {_HERE} AND sha = ANY (%(shas)s::text[]) AND crawl_job_id + 0 = %(job)s
+SELECT sha, crawl_job_id = %(job)s FROM ingest.frontier WHERE {_HERE} AND sha = ANY ({SPLIT_SHAS})
 """
 
 _UNSTORED = f"""
@@ -74,12 +72,12 @@ WHERE {_PURSUED} AND rank = %(rank)s
 ORDER BY sha
 """
 _RERANK = f"""
-UPDATE ingest.frontier SET rank = %(rank)s WHERE {_HERE} AND sha = ANY (%(shas)s::text[])
+UPDATE ingest.frontier SET rank = %(rank)s WHERE {_HERE} AND sha = ANY ({SPLIT_SHAS})
 """
 _ANY_WALKED = f"SELECT true FROM ingest.walked WHERE {_HERE} LIMIT 1"
-_ALREADY_WALKED = f"SELECT sha FROM ingest.walked WHERE {_HERE} AND sha = ANY (%(shas)s::text[])"
-_MARK_WALKED = "INSERT INTO ingest.walked SELECT %(repository)s, unnest(%(shas)s::text[])"
-_REMOVE = f"DELETE FROM ingest.frontier WHERE {_HERE} AND sha = ANY (%(shas)s::text[])"
+_ALREADY_WALKED = f"SELECT sha FROM ingest.walked WHERE {_HERE} AND sha = ANY ({SPLIT_SHAS})"
+_MARK_WALKED = f"INSERT INTO ingest.walked SELECT %(repository)s, unnest({SPLIT_SHAS})"
+_REMOVE = f"DELETE FROM ingest.frontier WHERE {_HERE} AND sha = ANY ({SPLIT_SHAS})"
 _PARK = f"UPDATE ingest.frontier SET parked = true WHERE {_HERE} AND sha = %(sha)s"
 _PARKED = "SELECT sha FROM ingest.frontier WHERE crawl_job_id = %(job)s AND parked ORDER BY sha"
 
@@ -109,8 +107,10 @@ SELECT job_id FROM ingest.awaited_commits a
 WHERE {_HERE} AND (SELECT {OPEN} FROM ingest.jobs WHERE id = a.job_id) ORDER BY job_id LIMIT 1
 """
 _RECLAIM = f"SELECT ingest.reclaim_pages(%(repository)s, %(job)s, {Rank.SIDE})"
-_TAKE_GAPS = f"SELECT ingest.take_gaps(%(repository)s, %(job)s, {Rank.SIDE}, %(since)s, %(shas)s)"
-_WHOLE = "SELECT ingest.whole_tips(%(repository)s, %(shas)s)"
+_TAKE_GAPS = f"""
+SELECT ingest.take_gaps(%(repository)s, %(job)s, {Rank.SIDE}, %(since)s, {SPLIT_SHAS})
+"""
+_WHOLE = f"SELECT ingest.whole_tips(%(repository)s, {SPLIT_SHAS})"
 
 
 def page_delivered(tx: Transaction, page: Job[Any]) -> None:
@@ -152,7 +152,7 @@ class Frontier:
         return [Edge(*row) for row in self._tx.rows(_UNSTORED, **self._scope, rank=rank)]
 
     def rerank(self, shas: Collection[str], rank: Rank) -> None:
-        self._run(_RERANK, shas=as_array(shas), rank=int(rank))
+        self._run(_RERANK, shas=",".join(shas), rank=int(rank))
 
     def has_walked(self) -> bool:
         return bool(self._tx.value(_ANY_WALKED, **self._scope))
@@ -170,7 +170,8 @@ class Frontier:
         beyond = {parent for node in nodes for parent in node.parents} - listed.keys()
         seen = self.walked_among([*listed, *beyond])
         walked, edges = set(), []
-        stack = sorted(self._column(_AMONG, listed))
+        gaps = dict(self._tx.rows(_AMONG, **self._scope, shas=",".join(listed)))
+        stack = sorted(sha for sha, is_own in gaps.items() if is_own)
         while stack:
             if (sha := stack.pop()) in seen:
                 continue
@@ -184,13 +185,14 @@ class Frontier:
             else:
                 walked.add(sha)
                 stack += node.parents
-        self.remove(walked)
-        self._run(_MARK_WALKED, shas=as_array(sorted(walked)))
+        self.remove(walked.intersection(gaps))
+        self._run(_MARK_WALKED, shas=",".join(sorted(walked)))
         self.add(edges)
         return walked
 
     def remove(self, shas: Collection[str]) -> None:
-        self._run(_REMOVE, shas=as_array(shas))
+        if shas:
+            self._run(_REMOVE, shas=",".join(shas))
 
     def park(self, sha: str) -> None:
         self._run(_PARK, sha=sha)
@@ -223,4 +225,4 @@ class Frontier:
         return self._tx.run(query, **self._scope, **parameters)
 
     def _column(self, query: str, shas: Collection[str]) -> list[str]:
-        return self._tx.column(query, **self._scope, shas=as_array(shas))
+        return self._tx.column(query, **self._scope, shas=",".join(shas))

@@ -110,16 +110,16 @@ DECLARE
     clocks bigint[];
     edges boolean[];
     entered boolean[];
-    first_link int[];
-    -- Node by node, each parent's node (0 for a stop), and then -1.
+    first_link int[];  -- and last, where the links of one more node would start
+    -- Node by node, each parent's node, or 0 for a stop.
     links int[];
     -- By depth: the path from the start, and the link that each of its nodes is at.
-    path int[] := '{1}';
+    path int[];
     path_links int[];
     depth int := 1;
     line_depth int := 1;
-    node int := 1;
-    link int := 1;
+    node int;
+    link int;
     parent int;
     lowest CONSTANT bigint := base;
     start_id bigint := (SELECT c.id FROM ingest.commits c WHERE c.sha = start AND among IS NOT NULL);
@@ -131,32 +131,30 @@ BEGIN
         UNION ALL
         SELECT c.sha, c.id, c.parents, NULL, date_part('epoch', c.committed_at)::bigint, false,
                row_number() OVER (), c.parents
-        FROM (SELECT start_id UNION ALL
-              SELECT r.commit_id FROM ingest.repository_commits r
-              WHERE r.repository_id = among AND r.commit_id <> start_id) held (id),
-            LATERAL (SELECT * FROM ingest.commits c WHERE c.id = held.id OFFSET 0) c
-        WHERE start_id IS NOT NULL
+        FROM ingest.commits c
+        WHERE start_id IS NOT NULL AND c.id = ANY (start_id || ARRAY(
+            SELECT r.commit_id FROM ingest.repository_commits r WHERE r.repository_id = among))
     ), slots AS (
-        SELECT n.ordinality, unnest(n.followed || NULL::text) AS sha,
-               generate_series(0, cardinality(n.followed)) AS position
-        FROM nodes n
+        SELECT s.sha, row_number() OVER () AS link
+        FROM (SELECT unnest(n.followed) FROM nodes n) s (sha)
     )
     SELECT array_agg(n.id), array_agg(n.place), array_agg(coalesce(n.clock, 0)),
-           array_agg(n.edge), array_agg(n.edge OR n.id IS NULL), array_agg(n.first_link),
-           ARRAY(SELECT CASE WHEN s.sha IS NULL THEN -1 ELSE coalesce(p.ordinality, 0) END
-                 FROM slots s LEFT JOIN nodes p ON p.sha = s.sha
-                 ORDER BY s.ordinality, s.position)
+           array_agg(n.edge), array_agg(n.edge OR n.id IS NULL), 1 || array_agg(n.next_link),
+           ARRAY(SELECT coalesce(p.ordinality::int, 0)
+                 FROM slots s LEFT JOIN nodes p ON p.sha = s.sha ORDER BY s.link)
     INTO ids, places, clocks, edges, entered, first_link, links
     FROM (SELECT n.id, n.place, n.clock, n.edge,
-                 sum(cardinality(n.followed) + 1) OVER (ROWS UNBOUNDED PRECEDING)
-                     - cardinality(n.followed) AS first_link
+                 (sum(cardinality(n.followed)) OVER (ROWS UNBOUNDED PRECEDING))::int + 1 AS next_link
           FROM nodes n) n;
 
-    IF NOT entered[1] THEN
-        entered[1] := true;
+    node := CASE WHEN start_id IS NULL THEN 1 ELSE array_position(ids, start_id) END;
+    IF NOT entered[node] THEN
+        entered[node] := true;
+        path[1] := node;
+        link := first_link[node];
         LOOP
             parent := links[link];
-            IF parent < 0 THEN
+            IF link = first_link[node + 1] THEN
                 IF depth = line_depth THEN
                     base := ((base >> 32) + 1) << 32;
                     line_depth := line_depth - 1;
@@ -166,8 +164,10 @@ BEGIN
                 places[node] := base;
                 depth := depth - 1;
                 EXIT WHEN depth = 0;
+                parent := node;
                 node := path[depth];
-                link := path_links[depth];
+                clocks[node] := greatest(clocks[node], clocks[parent]);
+                link := path_links[depth] + 1;
             ELSIF NOT entered[parent] THEN
                 IF depth = line_depth AND link = first_link[node] THEN
                     line_depth := line_depth + 1;
