@@ -2,11 +2,11 @@
 
 from binascii import a2b_hex
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from worker.formats.messages import meaning
+from worker.formats.messages import meanings
 from worker.formats.times import read_time
 from worker.formats.values import object_ids, without_nul
 from worker.records import Change, Commit, FileChange, Person
@@ -16,6 +16,7 @@ NO_PATH = "/dev/null"
 
 Id = Annotated[str, Meta(min_length=40, max_length=40)]
 Mode = Annotated[int, Meta(ge=0, le=0o177777)]
+UsualMode = Literal[0, 0o100644, 0o100755, 0o120000, 0o160000]  # these take no memory
 Score = Annotated[int, Meta(ge=0, le=100)]
 
 
@@ -54,7 +55,8 @@ class ClosedIdentity(Identity, forbid_unknown_fields=True):
 
 
 class ClosedDiff(Diff, forbid_unknown_fields=True):
-    pass
+    old_mode: UsualMode = 0
+    new_mode: UsualMode = 0
 
 
 class ClosedEntry(Entry, forbid_unknown_fields=True):
@@ -87,7 +89,7 @@ def to_commits(entries: Sequence[Entry]) -> list[Commit]:
     ]
     shas = object_ids([entry.commit for entry in entries], "`commit`")
     trees = object_ids([entry.tree for entry in entries], "`tree`")
-    meanings = [meaning(message) for message in messages]
+    said = meanings(messages)
     files = [
         # A merge's list is always empty, whatever it changed.
         None if entry.tree_diff is None or len(entry.parents) > 1 else _files(entry.tree_diff)
@@ -98,7 +100,7 @@ def to_commits(entries: Sequence[Entry]) -> list[Commit]:
         and (committer is None or committer.offset is not None)
         for author, committer in zip(authors, committers, strict=True)
     ]
-    fields = shas, trees, parents, authors, committers, messages, meanings, files, exact
+    fields = shas, trees, parents, authors, committers, messages, said, files, exact
     return list(map(Commit, *fields))
 
 

@@ -1,6 +1,7 @@
 """What a commit message says. docs/messages.md states the rules."""
 
 import re
+from collections.abc import Iterable
 
 from worker.formats.messages.bugs import bugs
 from worker.formats.messages.links import Link, links, positions
@@ -13,20 +14,52 @@ _BLANK_LINE = re.compile(r"\n[ \t\r]*+(?:\n|\Z)")
 
 
 def meaning(message: str) -> Meaning:
-    text = _from_first_line(message) if message[:1] in SPACE else message
-    blank = _BLANK_LINE.search(text)
-    title = text[: blank.start()] if blank else text
-    subject, body = _subject(title), text[len(title) :]
-    words = own_words(title, body)
-    lowered = words.replace("\u0130", "I").lower()  # the one letter that would shift the places
-    footers = trailers(text) if blank and ":" in text else []
+    return meanings([message])[0]
+
+
+def meanings(messages: Iterable[str]) -> list[Meaning]:
+    """A rule at a time, which is quicker: its patterns stay in the processor's caches."""
+    texts = [_from_first_line(message) if message[:1] in SPACE else message for message in messages]
+    titles, bodies = [], []
+    for text in texts:
+        end = blank.start() if (blank := _BLANK_LINE.search(text)) else len(text)
+        titles.append(text[:end])
+        bodies.append(text[end:])
+    subjects = list(map(_subject, titles))
+    words = list(map(own_words, titles, bodies))
+    # U+0130 is the one letter that would shift the places.
+    lowered = [text.replace("\u0130", "I").lower() for text in words]
+    return list(
+        map(
+            _assemble,
+            subjects,
+            [
+                trailers(text) if ":" in body else []
+                for text, body in zip(texts, bodies, strict=True)
+            ],
+            list(map(links, subjects, bodies, words, lowered)),
+            list(map(bugs, words, lowered)),
+            list(map(positions, words)),
+            list(map(own_names, words)),
+        )
+    )
+
+
+def _assemble(
+    subject: str,
+    footers: list[tuple[str, str]],
+    targets: list[Link],
+    mentioned: list[tuple[str, bool]],
+    places: list[tuple[str, int]],
+    own: list[str],
+) -> Meaning:
     by_id: list[Link] = []
     names: list[tuple[NameKind, str]] = []
-    for link in links(subject, body, words, lowered):
+    for link in targets:
         (names if ":" in link[1] else by_id).append(link)
-    for name in own_names(words):
+    for name in own:
         names.append(("own", name))
-    return Meaning(subject, footers, by_id, bugs(words, lowered), positions(words), names)
+    return Meaning(subject, footers, by_id, mentioned, places, names)
 
 
 def _from_first_line(message: str) -> str:

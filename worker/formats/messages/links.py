@@ -14,7 +14,8 @@ _MOST_LINKS = 10_000
 _TITLE_CHARACTERS = 200
 
 _RE_STEM = re.compile("re(?:vert|-?(?:land|appl|commit))")
-_STEMS = ("undo", "rollback", "roll back", "cherry", "backport", "upstream")
+_STEMS = ("undo", "rollback", "roll back", "cherry", "backport")
+_UPSTREAM = re.compile(r"upstream(?: commit |(?<=[0-9a-f]{40} upstream))")
 
 _THIS = r"""\bthis\s++ (?:(?:commit|change|cl|patch|pr|revert)\s++)?
     (?:(?:also|simply|just|temporarily|manually|effectively|fully)\s++)?"""
@@ -76,7 +77,11 @@ _POSITION = re.compile(
 def links(subject: str, body: str, words: str, lowered: str) -> list[Link]:
     """Each target is a full ID, one of names.py's names, or `title:` and the title."""
     # Rules out nearly every message, for a small part of what _PHRASE costs.
-    if not (_RE_STEM.search(lowered) or any(map(lowered.__contains__, _STEMS))):
+    if not (
+        _RE_STEM.search(lowered)
+        or _UPSTREAM.search(lowered)
+        or any(map(lowered.__contains__, _STEMS))
+    ):
         return []
     found = [*islice(_declared(words), _MOST_LINKS), *_of_subject(subject, body)]
     return list(dict.fromkeys([*found, *_of_rietveld(subject, body)]))
