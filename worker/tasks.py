@@ -19,6 +19,8 @@ from worker.pipeline.queues import Queues, create_app
 from worker.runtime.pool import PoolProcess, shut_down
 from worker.settings import Settings
 
+_REUSED_BYTES = 12 * 2**20  # a page of a log fits; fresh memory for each costs more than inflating it
+
 # Celery would load these as the worker starts, and cffi, if it is there, in each of its processes.
 # Loaded now, they cost `ingest` little, since it is waiting for its servers.
 _LOADED_LATE = """
@@ -71,6 +73,7 @@ def _run_worker(
     # The pool inherits all of the above. On macOS billiard would start it afresh, with no tasks.
     billiard.set_start_method("fork", force=True)
     _ = app.backend, app.amqp.router  # else each process builds them, for its first message
+    bytes(_REUSED_BYTES)  # once it has freed so much, glibc reuses the memory of smaller buffers
     gc.freeze()  # so that a collection does not unshare the pool's memory
     process.keeper.start()
     app.WorkController(
