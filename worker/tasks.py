@@ -19,7 +19,8 @@ from worker.pipeline.queues import Queues, create_app
 from worker.runtime.pool import PoolProcess, shut_down
 from worker.settings import Settings
 
-_REUSED_BYTES = 12 * 2**20  # a page of a log fits; fresh memory for each costs more than inflating it
+# A page of a log fits; fresh memory for each would cost more than inflating it.
+_REUSED_BYTES = 12 * 2**20
 
 # Celery would load these as the worker starts, and cffi, if it is there, in each of its processes.
 # Loaded now, they cost `ingest` little, since it is waiting for its servers.

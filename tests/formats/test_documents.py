@@ -39,6 +39,13 @@ def test_unknown_fields_are_ignored():
     assert formats.commits(body({"log": [extended], "new": 1})) == formats.commits(body(entry()))
 
 
+def test_a_mode_that_only_old_git_wrote_is_kept():
+    log = [entry(), entry(commit=C, tree_diff=[diff(old_mode=0o100664, new_mode=0o100600)])]
+    usual, old = formats.commits(body({"log": log})).commits
+    assert usual == formats.commit(body(entry()))
+    assert old.files == [FileChange("modify", "a.txt", None, OLD, NEW, 0o100664, 0o100600, None)]
+
+
 def test_absent_sides_are_none_and_a_real_dev_null_is_a_path():
     diffs = [
         diff(type="add", old_id=ZERO, old_mode=0, old_path="/dev/null", new_path="dev/null"),
@@ -252,6 +259,13 @@ def test_a_walk_has_the_graph_and_the_next_id():
     nodes = [Node(A, [B, C], SECONDS), Node(B, [B], None), Node(C, [], None)]
     assert formats.walk(body({"log": log, "next": TREE})) == Walk(nodes, TREE)
     assert formats.walk(body({"log": [], "previous": A})) == Walk([], None)
+
+
+@pytest.mark.parametrize("extra", [{}, {"new": 1}])
+def test_a_walk_without_times_has_the_same_graph(extra):
+    page = body({"log": [entry(parents=[B, C], **extra)], "next": B})
+    assert formats.walk(page) == Walk([Node(A, [B, C], SECONDS)], B)
+    assert formats.walk(page, times=False) == Walk([Node(A, [B, C], None)], B)
 
 
 @pytest.mark.parametrize(
