@@ -134,6 +134,13 @@ def test_an_outage_keeps_the_last_one_until_the_next_crawl(crawl, host, repo):
     assert crawl() == ("Two", ["file"] * 2)
 
 
+def test_a_first_404_after_an_outage_is_no_refusal(crawl, host, repo):
+    repo.commit(files=naming("One"))
+    host.inject(faults.Status(502), asks, times=2)
+    host.inject(faults.Status(404), asks)
+    assert crawl() == ("One", ["file"] * 4)
+
+
 def test_a_refusal_is_told_and_only_a_person_asks_again(crawl, pipeline, host, repo):
     repo.commit(files=naming("One"))
     host.inject(faults.Status(403), asks, times=2)

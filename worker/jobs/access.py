@@ -22,7 +22,7 @@ def checked_on_refusal(job: Job[Any], fetching: Fetching) -> Iterator[None]:
     try:
         yield
     except (DeniedError, NotFoundError) as error:
-        if isinstance(error, DeniedError) or job.attempts:
+        if isinstance(error, DeniedError) or job.retries.misses:
             _check(job, fetching)
         raise
 
@@ -49,6 +49,8 @@ def _check(job: Job[Any], fetching: Fetching) -> None:
     try:
         fetching.remote.probe()
     except (DeniedError, NotFoundError) as error:
+        if isinstance(error, NotFoundError) and not job.retries.misses:
+            raise
         raise RepositoryLostError(
             f"The host stopped serving this repository; what is stored stays. {error}"
         ) from None

@@ -76,9 +76,8 @@ class MailmapKind(Kind[MailmapState, Fetched, ParsedMailmap]):
 
     def recover(self, job: Job[MailmapState], error: IngestError) -> bool:
         """The commits are stored, so a mailmap that cannot be read is a note, not a failure."""
-        if job.progress.problem or (
-            job.attempts < _ATTEMPTS and not isinstance(error, PermanentError)
-        ):
+        tried = job.retries.misses + 1 if isinstance(error, NotFoundError) else job.attempts
+        if job.progress.problem or (tried < _ATTEMPTS and not isinstance(error, PermanentError)):
             return False
         job.progress.refused = isinstance(error, PermanentError | NotFoundError)
         job.progress.problem = job.note = brief(

@@ -87,7 +87,7 @@ class PageKind(Kind[PageState, FetchedPage, Parsed]):
             return True
         if isinstance(error, DeniedError):
             page.log_refused = True
-        elif isinstance(error, NotFoundError) and job.attempts > 1:
+        elif isinstance(error, NotFoundError) and job.retries.misses:
             page.revision = None
         elif isinstance(error, CrashError):
             if job.attempts < 3 or (job.stage == "store" and not job.size):

@@ -62,7 +62,7 @@ class Retries(Struct, omit_defaults=True):
 
     throttles: int = 0
     server_errors: int = 0
-    misses: int = 0  # answers of 404
+    misses: int = 0  # earlier answers of 404; other setbacks are no evidence that a thing is gone
     missed_for: float = 0  # seconds
 
 

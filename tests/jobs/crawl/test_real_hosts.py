@@ -198,6 +198,22 @@ def test_a_repository_that_is_lost_in_mid_crawl_is_one_failure(pipeline, host, s
     assert len(host.requests) - asked <= 20
 
 
+@pytest.mark.parametrize("answers", [(409, 404), (403,)], ids=str)
+@pytest.mark.parametrize("with_files", [False, True])
+def test_a_first_404_loses_no_repository_whatever_came_before(pipeline, host, answers, with_files):
+    def asks(request):
+        return "/+log/" in request.path and ("name-status" in request.query) == with_files
+
+    source = Generated(300, files=1)
+    url = host.add("repo", source)
+    for status in answers:
+        host.inject(Status(status), asks)
+    host.inject(Status(404), lambda request: request.path.endswith("/+refs/heads/main"))
+    pipeline.ingest(url)
+    assert (oracle.held(pipeline, url), pipeline.failures()) == (set(source.shas), [])
+    assert set(answers) <= {request.status for request in host.requests}
+
+
 @pytest.mark.parametrize("lagging", [range(1), range(3), range(2, 3), range(6)], ids=str)
 def test_a_replica_that_lags_moves_no_ref_back(pipeline, host, repo, lagging):
     old = repo.commit()

@@ -183,6 +183,15 @@ def test_a_file_that_comes_cut_off_is_fetched_again(pipeline, host, project):
     assert opened(pipeline, top, old, new) == ({}, {shas[1]: new})
 
 
+def test_a_first_404_after_other_setbacks_is_asked_again(pipeline, host, project):
+    top, lib = project("top"), project("lib")
+    shas = lib.commits(2)
+    old, new = (top.commit({"lib": lib.at(sha, "DEPS")}) for sha in shas)
+    for status in (409, 409, 404):
+        host.inject(faults.Status(status), lambda r: r.path.endswith(f"{new}/DEPS"))
+    assert opened(pipeline, top, old, new) == ({}, {shas[1]: new})
+
+
 def test_git_log_says_that_pins_are_unread_until_a_commit_is_ingested_with_deps(pipeline, project):
     top, lib = project("top"), project("lib")
     old, new = (top.commit({"lib": lib.at(sha)}) for sha in lib.commits(2))

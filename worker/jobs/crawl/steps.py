@@ -90,13 +90,14 @@ class CrawlKind(Kind[CrawlState, FetchedRefs, ParsedCrawl]):
     def recover(self, job: Crawl, error: IngestError) -> bool:
         progress = job.progress
         if progress.step == "walk" and isinstance(error, NotFoundError):
-            if not (progress.base or job.attempts > 1):
+            if not (progress.base or job.retries.misses):
                 return False
             job.made_progress()
             _ask_another_way(job)
             return True
-        lost = isinstance(error, NotFoundError | TooLargeError | WrongDocumentError)
-        if progress.step == "single" and lost and job.attempts > 1:
+        gone = isinstance(error, NotFoundError) and job.retries.misses
+        unreadable = isinstance(error, TooLargeError | WrongDocumentError) and job.attempts > 1
+        if progress.step == "single" and (gone or unreadable):
             job.go_to("store")  # with nothing, which parks the commit
             return True
         return walking.recover(job, error)
@@ -163,7 +164,7 @@ def _tags_no_commit(job: Crawl, remote: Remote) -> FetchedRefs | None:
         if error.reason == NOT_A_COMMIT:
             return FetchedRefs()
         # A host that gives no reasons can only show that it lists a tag which it will not show.
-        silent = not error.reason and job.attempts > 0
+        silent = not error.reason and job.retries.misses > 0
         if silent and formats.refs(remote.refs(tag).read(), tag).get(tag) == job.progress.sha:
             job.note = f"{tag} is left out for a day, since the host shows no commit for it."
             return FetchedRefs(unsure=True)
