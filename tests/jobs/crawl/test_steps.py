@@ -31,6 +31,8 @@ CRAWL = KINDS["crawl"]
 )
 def test_a_crawl_goes_around_what_it_cannot_get(before, attempts, error, stage, after):
     job = job_of("crawl", before, attempts=attempts)
+    if error is errors.NotFoundError:
+        job.retries.misses = attempts - 1
     assert CRAWL.recover(job, error(""))
     assert (job.stage, {name: getattr(job.progress, name) for name in after}) == (stage, after)
 
@@ -41,9 +43,11 @@ def test_a_crawl_goes_around_what_it_cannot_get(before, attempts, error, stage, 
         ({}, 3, errors.NotFoundError),
         ({}, 1, errors.DeniedError),
         (WALK, 1, errors.NotFoundError),
+        (WALK, 3, errors.NotFoundError),  # its first 404, after other setbacks
         (WALK, 1, errors.HostError),
         (WALK, 5, errors.GarbledError),
         (SINGLE, 1, errors.NotFoundError),
+        (SINGLE, 3, errors.NotFoundError),
         (SINGLE, 5, errors.UnreachableError),
     ],
 )
