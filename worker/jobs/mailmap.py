@@ -76,7 +76,7 @@ class MailmapKind(Kind[MailmapState, Fetched, ParsedMailmap]):
 
     def recover(self, job: Job[MailmapState], error: IngestError) -> bool:
         """The commits are stored, so a mailmap that cannot be read is a note, not a failure."""
-        tried = job.retries.misses + 1 if isinstance(error, NotFoundError) else job.attempts
+        tried = job.tries_with(error)
         if job.progress.problem or (tried < _ATTEMPTS and not isinstance(error, PermanentError)):
             return False
         job.progress.refused = isinstance(error, PermanentError | NotFoundError)

@@ -7,6 +7,7 @@ from uuid import UUID
 from msgspec import Struct, convert, field
 from msgspec.structs import replace
 
+from worker.errors import IngestError, NotFoundError
 from worker.text import brief
 
 Stage = Literal["fetch", "parse", "store"]
@@ -123,6 +124,10 @@ class Job(NewJob, Generic[Progress], kw_only=True):
         self.size = len(body)
         self.go_to(stage)
         return body
+
+    def tries_with(self, error: IngestError) -> int:
+        """Those that count towards giving up on the error in hand, this one included."""
+        return self.retries.misses + 1 if isinstance(error, NotFoundError) else self.attempts
 
     def made_progress(self) -> None:
         """Attempts count against one step of a job, not against all of a long crawl."""

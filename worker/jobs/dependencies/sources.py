@@ -89,12 +89,12 @@ class PinSourceKind(Kind[SourceState, Fetched, ParsedSource]):
         if asked.version and isinstance(error, TooLargeError):
             job.go_to("store")
             return True
-        tried, allowed = job.attempts, 1
+        allowed = 1
         if isinstance(error, NotFoundError):
-            tried, allowed = job.retries.misses + 1, 1 if asked.optional else _MISSES
+            allowed = 1 if asked.optional else _MISSES
         elif isinstance(error, PassingError):
             allowed = ATTEMPTS if job.patient else _ATTEMPTS_AT_A_TERMINAL
-        if isinstance(error, CrashError) or tried < allowed:
+        if isinstance(error, CrashError) or job.tries_with(error) < allowed:
             return False
         asked.cause = brief(_cause(job, error))
         job.finish()
