@@ -53,9 +53,10 @@ class Bench:
             return figures
 
         floors, sizes, commits = [], [], oracle.iree_facts()["commit_count"]
-        ours = self._median(running)
-        floor = sorted(floors, key=lambda figures: figures.seconds)[len(floors) // 2]
-        first, command = (self._median(lambda new=new: self._command(new)) for new in (True, False))
+        # In turns, since the machine's speed drifts, and these are compared with each other.
+        turns = [(running(), self._command(True), self._command(False)) for _ in range(self.runs)]
+        ours, first, command = map(_middle, zip(*turns, strict=True))
+        floor = _middle(floors)
         yield f"bare COPY: {floor}", None
         yield f"IREE crawl, workers running: {ours}", None
         ratio = ours.seconds / floor.seconds
@@ -268,5 +269,8 @@ class Bench:
         assert oracle.iree_figures(cluster, self._iree) == oracle.iree_facts()
 
     def _median(self, run: Callable[[], Figures]) -> Figures:
-        results = sorted((run() for _ in range(self.runs)), key=lambda figures: figures.seconds)
-        return results[self.runs // 2]
+        return _middle([run() for _ in range(self.runs)])
+
+
+def _middle(results: Sequence[Figures]) -> Figures:
+    return sorted(results, key=lambda figures: figures.seconds)[len(results) // 2]
