@@ -25,8 +25,10 @@ _REUSED_BYTES = 12 * 2**20
 # Celery would load these as the worker starts, and cffi, if it is there, in each of its processes.
 # Loaded now, they cost `ingest` little, since it is waiting for its servers.
 _LOADED_LATE = """
-celery.app.amqp celery.backends.base celery.concurrency.prefork celery.worker.components
-celery.worker.consumer cffi.cparser kombu.transport.redis
+billiard.popen_fork billiard.sharedctypes billiard.synchronize celery.app.amqp celery.app.control
+celery.app.events celery.backends.base celery.concurrency.prefork celery.events.dispatcher
+celery.loaders.app celery.worker.autoscale celery.worker.components celery.worker.consumer
+celery.worker.strategy cffi.cparser kombu.transport.redis
 """
 for _module in _LOADED_LATE.split():
     with suppress(ImportError):

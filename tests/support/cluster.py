@@ -59,7 +59,7 @@ class RedisServer:
         self.client = redis.Redis.from_url(self.url, retry=None)
 
     def start(self):
-        options = ["--port", "0", "--unixsocket", self._socket, "--save", ""]
+        options = ["--port", "0", "--unixsocket", self._socket, "--save", "", "--hz", "1"]
         self._process = subprocess.Popen(
             [programs() / "redis-server", *options],
             stdout=subprocess.DEVNULL,

@@ -19,10 +19,9 @@ from worker.gitiles.network import check_network_settings
 
 # What commands load only once they run.
 _LOADED_LATE = """
-alembic.command alembic.config billiard.popen_fork billiard.sharedctypes billiard.synchronize
-celery.app.builtins celery.app.events celery.app.log celery.app.trace celery.events.dispatcher
-celery.events.receiver celery.loaders.app celery.worker.autoscale encodings.idna httpcore2
-kombu.pidbox multiprocessing.popen_fork sqlalchemy.dialects.postgresql.psycopg
+alembic.command alembic.config celery.app.builtins celery.app.log celery.app.trace
+celery.events.receiver celery.worker.consumer.delayed_delivery encodings.idna httpcore2
+multiprocessing.popen_fork sqlalchemy.dialects.postgresql.psycopg
 uvicorn.loops.asyncio uvicorn.protocols.http.h11_impl worker.cli.foreground
 """
 

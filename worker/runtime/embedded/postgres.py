@@ -31,6 +31,7 @@ SETTINGS = {
     "wal_level": "minimal",
     "max_wal_senders": 0,
     "wal_buffers": "16MB",
+    "wal_init_zero": "off",  # or a first crawl writes its log twice, and every writer waits
     # After a checkpoint each index page is logged whole, and IDs touch them all: keep it rare.
     "max_wal_size": "8GB",
     "checkpoint_timeout": "15min",
@@ -42,6 +43,7 @@ SETTINGS = {
     "log_checkpoints": "off",
     "log_min_error_statement": "panic",
 }
+_QUICKER_INITDB = ("default_toast_compression", "wal_level", "max_wal_senders", "wal_init_zero")
 INITDB = [
     "initdb",
     f"--username={ROLE}",
@@ -54,6 +56,7 @@ INITDB = [
     "--builtin-locale=C.UTF-8",
     "--no-sync",
     "--no-instructions",
+    *(f"--set={name}={SETTINGS[name]}" for name in _QUICKER_INITDB),
 ]
 _WORKING_FOLDER = Path("/proc/self/cwd")
 

@@ -14,6 +14,7 @@ SETTINGS = {
     "unixsocketperm": "700",
     "save": "",
     "appendonly": "no",
+    "hz": "1",  # of housekeeping, which is nearly all that an idle Redis does
     "loglevel": "warning",
 }
 
