@@ -89,7 +89,8 @@ class Chaos:
             reader.stop()
             self._host.clear_faults()
             for process in cluster.processes:
-                assert "unforeseen error" not in process.log(), process.log()
+                # A broken guard may well cause one, and the report must still show its harm.
+                assert broken or "unforeseen error" not in process.log(), process.log()
             found = checks.snapshot(cluster)
             return Report(
                 len(faults),
