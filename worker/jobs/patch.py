@@ -120,7 +120,7 @@ class PatchKind(Kind[PatchState, Fetched, ParsedPatch]):
         # A few seconds of error pages must not count as a refusal.
         unattended = job.submission is None and isinstance(error, GarbledError)
         allowed = _UNATTENDED_ATTEMPTS if unattended else _ATTEMPTS
-        stubborn = isinstance(error, _MAY_PASS) and job.attempts >= allowed
+        stubborn = isinstance(error, _MAY_PASS) and job.tries_with(error) >= allowed
         if not (stubborn or isinstance(error, PermanentError)):
             return False
         job.progress.too_large = isinstance(error, TooLargeError)

@@ -18,6 +18,8 @@ Progress = TypeVar("Progress")
 STAGES: tuple[Stage, ...] = get_args(Stage)
 NO_REPOSITORY = 0
 ATTEMPTS = 10  # at one step, before the job fails
+ATTEMPTS_AT_A_TERMINAL = 4  # where someone waits
+MISSES = 3  # answers of 404 before a thing counts as gone, since a replica may lag
 
 # In SQL. The partial indexes on the ledger are defined by the same words.
 OPEN = "state IN ('queued', 'running', 'delayed', 'waiting')"

@@ -23,14 +23,12 @@ from worker.errors import (
 from worker.jobs import endings
 from worker.jobs.kind import KINDS, typed
 from worker.ledger.changes import LeaseLostError
-from worker.ledger.job import ATTEMPTS, Job
+from worker.ledger.job import ATTEMPTS, ATTEMPTS_AT_A_TERMINAL, MISSES, Job
 from worker.settings import Settings
 from worker.text import brief, first_line
 
 log = structlog.get_logger()
 
-ATTEMPTS_AT_A_TERMINAL = 4
-MISSES = 3
 # These two are in units of the first retry's delay, which is a second by default.
 REPLICA_LAG = 45 * 60
 LONGEST_DELAY = 300

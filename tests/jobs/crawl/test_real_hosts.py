@@ -272,6 +272,17 @@ def test_a_tag_that_such_a_host_withheld_is_asked_for_again_after_a_day(pipeline
     oracle.assert_mirrors(pipeline, url, repo)
 
 
+def test_a_first_404_withholds_no_tag_whatever_came_before(pipeline, host, repo, url):
+    repo.tag("v1", tagged := repo.commit(parents=[repo.commit()], branch=None))
+    host.refuse_log = True
+    for status in (409, 409, 404):
+        host.inject(Status(status), lambda r: r.path.endswith(f"/+/{tagged}"))
+    host.inject(Status(404), lambda r: "/+/refs/tags/" in r.path)
+    pipeline.ingest(url)
+    oracle.assert_mirrors(pipeline, url, repo)
+    assert sum(request.status == 404 for request in host.requests) == 2
+
+
 @pytest.mark.parametrize("ref", ["main", MAIN, "v1", "refs/tags/v1"])
 def test_a_ref_with_no_wildcard_never_lists_all_tags(pipeline, host, repo, url, ref):
     repo.tag("v1", repo.commit()), repo.tag("v1.1", repo.commit())

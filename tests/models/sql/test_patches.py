@@ -131,6 +131,17 @@ def test_a_patch_that_no_one_waits_for_outlasts_a_spell_of_error_pages(pipeline,
     assert stored(pipeline, sha) == by_git(repo, sha)
 
 
+@pytest.mark.parametrize(("misses", "counted"), [(1, True), (2, True), (3, False)])
+def test_only_a_third_404_refuses_a_patch_whatever_came_before(
+    pipeline, host, repo, misses, counted
+):
+    sha = repo.commit(files={"a": "a\n"})
+    host.inject(faults.Html(), is_patch, times=2)
+    host.inject(faults.Status(404), is_patch, times=misses)
+    pipeline.ingest(host.add("repo", GitRepository(repo)), patches=True)
+    assert (pipeline.column(_COUNTED), pipeline.failures()) == ([sha] * counted, [])
+
+
 def test_a_refused_patch_is_counted_and_asked_for_again_once_it_is_due(pipeline, host, repo):
     sha, url = repo.commit(files={"a": "a\n"}), host.add("repo", GitRepository(repo))
     host.inject(faults.Status(403), is_patch)

@@ -20,11 +20,8 @@ from worker.gitiles.answers import UNKNOWN_REPOSITORY
 from worker.jobs import revisions
 from worker.jobs.batch import Batch
 from worker.jobs.kind import Fetched, Fetching, Kind, Parsed, State
-from worker.ledger.job import ATTEMPTS, Job
+from worker.ledger.job import ATTEMPTS, ATTEMPTS_AT_A_TERMINAL, MISSES, Job
 from worker.text import brief
-
-_MISSES = 3  # a replica may lag
-_ATTEMPTS_AT_A_TERMINAL = 4
 
 
 class SourceState(State):
@@ -91,9 +88,9 @@ class PinSourceKind(Kind[SourceState, Fetched, ParsedSource]):
             return True
         allowed = 1
         if isinstance(error, NotFoundError):
-            allowed = 1 if asked.optional else _MISSES
+            allowed = 1 if asked.optional else MISSES
         elif isinstance(error, PassingError):
-            allowed = ATTEMPTS if job.patient else _ATTEMPTS_AT_A_TERMINAL
+            allowed = ATTEMPTS if job.patient else ATTEMPTS_AT_A_TERMINAL
         if isinstance(error, CrashError) or job.tries_with(error) < allowed:
             return False
         asked.cause = brief(_cause(job, error))
