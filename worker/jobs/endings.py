@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from worker.db.connection import Transaction
 from worker.jobs.kind import KINDS, typed
@@ -30,13 +30,19 @@ def save(
 
 def review_failures(tx: Transaction, ids: Collection[int], ended: Sequence[Job[Any]] = ()) -> None:
     """A failure goes when its target is reached, or when a later job's failure takes its place."""
-    done, replaced = [], []
-    for failure in typed(failures.lock(tx, ids, wait=False)):
-        kind, place = KINDS[failure.kind], (failure.kind, failure.repository_id)
-        later = [j for j in ended if (j.kind, j.repository_id) == place and kind.covers(j, failure)]
-        if any(job.error is None for job in later) or kind.is_mended(tx, failure):
-            done.append(failure.id)
-        elif later:
-            replaced.append(failure.id)
-    failures.end(tx, done, "done")
-    failures.end(tx, replaced, "replaced")
+    # Locks only those that go: a job that ends meanwhile skips a locked one, and never looks again.
+    going = [job.id for job in typed(failures.read(tx, ids)) if _outcome(tx, job, ended)]
+    locked = typed(failures.lock(tx, going, wait=False))
+    outcomes = {job.id: _outcome(tx, job, ended) for job in locked}
+    for state in get_args(failures.Outcome):
+        failures.end(tx, [id_ for id_ in outcomes if outcomes[id_] == state], state)
+
+
+def _outcome(
+    tx: Transaction, failure: Job[Any], ended: Sequence[Job[Any]]
+) -> failures.Outcome | None:
+    kind, place = KINDS[failure.kind], (failure.kind, failure.repository_id)
+    later = [j for j in ended if (j.kind, j.repository_id) == place and kind.covers(j, failure)]
+    if any(job.error is None for job in later) or kind.is_mended(tx, failure):
+        return "done"
+    return "replaced" if later else None

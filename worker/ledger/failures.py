@@ -8,12 +8,12 @@ from worker.db.connection import Transaction, as_json, id_array
 from worker.ledger import changes
 from worker.ledger.job import JOB_COLUMNS, Job, as_jobs
 
+Outcome = Literal["done", "replaced"]
+
 _FAILED = "FROM ingest.jobs j WHERE state = 'failed'"
 _IDS = f"SELECT id {_FAILED} AND (%(ids)s::bigint[] IS NULL OR id = ANY (%(ids)s::bigint[]))"
-_LOCK = f"""
-SELECT {JOB_COLUMNS} FROM ingest.jobs j
-WHERE id = ANY (%(ids)s::bigint[]) AND state = 'failed' ORDER BY id FOR UPDATE OF j {{}}
-"""
+_READ = f"SELECT {JOB_COLUMNS} {_FAILED} AND id = ANY (%(ids)s::bigint[]) ORDER BY id"
+_LOCK = _READ + " FOR UPDATE OF j {}"
 _SINCE = f"SELECT id {_FAILED} AND finished_at >= %(since)s ORDER BY finished_at DESC LIMIT %(n)s"
 _HERE = f"{_FAILED} AND repository_id = %(repository)s"
 _ANY = f"SELECT true {_HERE} LIMIT 1"
@@ -55,12 +55,16 @@ def near(
     return tx.column(_NEAR, repository=repository_id, revisions=given, narrow=narrow, wide=wide)
 
 
+def read(tx: Transaction, ids: Collection[int]) -> list[Job[Any]]:
+    return as_jobs(tx.records(_READ, ids=id_array(ids))) if ids else []
+
+
 def lock(tx: Transaction, ids: Collection[int], *, wait: bool) -> list[Job[Any]]:
     query = _LOCK.format("" if wait else "SKIP LOCKED")
     return as_jobs(tx.records(query, ids=id_array(ids))) if ids else []
 
 
-def end(tx: Transaction, ids: Collection[int], state: Literal["done", "replaced"]) -> None:
+def end(tx: Transaction, ids: Collection[int], state: Outcome) -> None:
     """`done` if the target was reached after all. Their failed parts go with them."""
     changes.end(tx, ids, state)
     end_parts(tx, ids)

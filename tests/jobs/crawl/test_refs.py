@@ -1,11 +1,15 @@
 """Refs, and the record of how they moved."""
 
+from contextlib import closing
+
 import pytest
 
 from tests.support import oracle
 from tests.support.gitiles import GitRepository
 from tests.support.gitiles.faults import HideRef, Status
 from tests.support.histories import git_facts
+from worker.db.connection import Database
+from worker.jobs import endings
 
 MAIN = "refs/heads/main"
 UPDATES = "SELECT name, old_sha, new_sha, kind FROM git.ref_updates ORDER BY seen_at, name"
@@ -107,6 +111,18 @@ def test_tags_are_peeled_once_and_those_of_no_commit_left_out(pipeline, host, re
     pipeline.ingest(url)
     assert len(host.requests) == 3
     assert len(pipeline.rows(UPDATES)) == len(git_facts(repo).refs) == 4
+
+
+def test_a_crawl_ends_its_old_failure_while_another_process_reviews_it(pipeline, host, repo, url):
+    repo.commit()
+    host.before = lambda _: Status(403)
+    failed = pipeline.ingest(url)
+    assert len(pipeline.failures()) == 1
+    host.before = None
+    with closing(Database(pipeline.settings)) as database, database.transaction() as tx:
+        endings.review_failures(tx, failed)
+        pipeline.ingest(url)
+    assert pipeline.failures() == []
 
 
 def test_a_ref_above_a_commit_that_the_host_withholds_is_incomplete_until_it_is_given(
