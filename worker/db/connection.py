@@ -57,6 +57,13 @@ class Transaction:
         """For work that is long by nature. A server's limits are meant for other queries."""
         self.driver.set_local(NO_TIME_LIMITS)
 
+    @contextmanager
+    def generic_plans(self) -> Iterator[None]:
+        """For a query that calls a SQL function on many rows, which would be planned for each."""
+        self.driver.set_local({"plan_cache_mode": "force_generic_plan"})
+        yield
+        self.driver.set_local({"plan_cache_mode": PLANNER["plan_cache_mode"]})
+
     def run(self, query: str, **parameters: object) -> int:
         return self.driver.execute(query.encode(), parameters).rowcount
 

@@ -170,11 +170,11 @@ def _unopened(asker: Asker, tip: str) -> list[tuple[str, str]]:
     since = job.options.since
     most = limits.FIRST_ROLLS if since is None else _COMMITS
     given = own | {"since": since, "most": most}
-    line = asker.tx.rows(_LINE, **given, has_manifest=False)
+    line = _line(asker.tx, **given, has_manifest=False)
     if line:
         read_pins(asker, job.url, [tip], [sha for sha, _, _ in line])
     if line and asker.tx.value(_HAS_MANIFEST, **own):
-        line = asker.tx.rows(_LINE, **given, has_manifest=True)
+        line = _line(asker.tx, **given, has_manifest=True)
     if line and (line[-1][2] > most or len(line) > _COMMITS):
         line.pop()
     if line and line[-1][1] and not asker.tx.value(_IS_OPENED, **own, sha=line[-1][1]):
@@ -184,3 +184,8 @@ def _unopened(asker: Asker, tip: str) -> list[tuple[str, str]]:
             "`log --deps` opens any older range."
         )
     return [(sha, parent) for sha, parent, _ in reversed(line)]
+
+
+def _line(tx: Transaction, **given: object) -> list[tuple[str, str, int]]:
+    with tx.generic_plans():
+        return tx.rows(_LINE, **given)
