@@ -72,12 +72,15 @@ def repo(tmp_path):
 
 @pytest.fixture(scope="session")
 def iree_cluster(postgres):
-    """IREE, crawled once, for tests that only read. It has `.repository` and `.requests`."""
+    """IREE, for tests that only read. It has `.repository`, and `.requests` of three crawls:
+    of all but ten commits, of nothing new, and of those ten."""
     with postgres.cluster() as made:
         with Gitiles() as server:
-            made.repository = server.add("iree", iree())
-            made.run("ingest", made.repository)
-            made.requests = server.requests
+            made.repository, made.requests = server.add("iree", source := iree()), []
+            for behind in (10, 10, 0):
+                source.set_main(source.shas[behind])
+                made.run("ingest", made.repository)
+                made.requests.append(len(server.requests) - sum(made.requests))
         yield made
 
 

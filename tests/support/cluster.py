@@ -210,8 +210,8 @@ class Cluster:
 
     def _spawn(self, arguments, *streams: int):
         arguments = list(map(str, arguments))
-        if self.forks and self.command == COMMAND and self.forks.suits(self.env):
-            return self.forks.start(arguments, self.env, list(streams))
+        if self.forks and self.command[:2] == COMMAND[:2] and self.forks.suits(self.env):
+            return self.forks.start([*self.command[2:], *arguments], self.env, list(streams))
         named = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
         return subprocess.Popen([*self.command, *arguments], env=self.env, process_group=0, **named)
 

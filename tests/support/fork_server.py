@@ -5,6 +5,7 @@ import gc
 import importlib
 import json
 import os
+import runpy
 import select
 import signal
 import socket
@@ -89,9 +90,9 @@ def become(request: dict) -> None:
     os.chdir(request["cwd"])
     os.environ.clear()
     os.environ.update(request["env"])
-    sys.argv[1:] = request["arguments"]
+    module, *sys.argv[1:] = request["arguments"]
     try:
-        worker.cli.main()
+        runpy.run_module(module, run_name="__main__")
     except SystemExit as end:
         if isinstance(end.code, str):
             raise

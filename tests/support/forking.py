@@ -90,7 +90,10 @@ class ForkServer:
         return _start_up_variables(env) == self._variables
 
     def start(self, arguments: list[str], env: dict[str, str], streams: list[int]) -> Forked:
-        """In a process group of its own. `streams` become its input, output and error."""
+        """As `python -m ARGUMENTS`, in a process group of its own.
+
+        `streams` become its input, output and error.
+        """
         ours, theirs = os.pipe()
         with tempfile.TemporaryFile("w+") as request:
             json.dump({"arguments": arguments, "env": env, "cwd": str(Path.cwd())}, request)

@@ -140,10 +140,15 @@ class Repo:
 
     def _replace(self, name: str, content: bytes) -> None:
         # By a rename, as Git does: a server that is reading must never see half a file.
-        draft, path = self.path / "draft", self.path / name
-        draft.write_bytes(content)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.replace(path)
+        # Without pathlib, which would take half the time of a commit.
+        draft, path = f"{self.path}/draft", f"{self.path}/{name}"
+        with io.FileIO(draft, "w") as file:
+            file.write(content)
+        try:
+            os.replace(draft, path)  # noqa: PTH105
+        except FileNotFoundError:
+            Path(path).parent.mkdir(parents=True)
+            Path(draft).replace(path)
 
     def _root_with(self, files: Files, parents: Sequence[str]) -> str:
         changes = {_bytes(path): self._entry(content) for path, content in files.items()}

@@ -14,7 +14,8 @@ _WHOLE_SYSTEM = ("tests/system/", "tests/runtime/")
 _STARTS_A_COMMAND = re.compile(r"\.(run|json|start|start_pipeline)\(")
 # One process runs the files of each group, so that their fixture is made once.
 _GROUPS = {
-    "iree_cluster": r"jobs/crawl/test_histories|models/sql/test_iree|query/test_export",
+    "iree_cluster": r"jobs/crawl/test_histories|models/sql/test_iree|query/test_export"
+    r"|support/gitiles/test_server|system/test_exact_data",
     "tangle": r"models/sql/test_(graph|stories)",
     "project": r"models/sql/test_(contains|docs|enqueue|file_history|log|messages|resolve|show)",
     "site": r"web/test_(api|browser|feed|pages)|test_client|system/test_ways_in",

@@ -41,9 +41,8 @@ def chromium() -> Iterator[Browser]:
     expect.set_options(timeout=PATIENCE * 1000)
     rules = "MAP ingest.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program, args=["--no-proxy-server", f"--host-resolver-rules={rules}"]
-        )
+        options = ["--no-proxy-server", f"--host-resolver-rules={rules}", "--disable-gpu"]
+        yield playwright.chromium.launch(executable_path=program, args=options)
 
 
 def document(html: str) -> Element:

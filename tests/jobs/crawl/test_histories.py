@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import oracle
 from tests.support.cluster import OPEN, PATIENCE, eventually
-from tests.support.gitiles import Generated, GitRepository, iree
+from tests.support.gitiles import Generated, GitRepository
 from tests.support.gitiles.faults import Stall, Status
 from tests.support.histories import Repo, git_facts
 from tests.support.shared import build_awkward, needs_shared
@@ -22,20 +22,12 @@ def times_fetched(host) -> Counter:
 @needs_shared
 def test_iree_has_the_figures_that_git_gives(iree_cluster):
     assert oracle.iree_figures(iree_cluster, iree_cluster.repository) == oracle.iree_facts()
-    assert len(iree_cluster.requests) <= 40
 
 
 @needs_shared
-def test_iree_costs_three_requests_unchanged_and_five_after_ten_commits(pipeline, host):
-    source = iree()
-    source.set_main(source.shas[10])
-    pipeline.ingest(url := host.add("iree", source))
-    for tip, requests in ((source.shas[10], 3), (source.shas[0], 5)):
-        source.set_main(tip)
-        host.requests.clear()
-        pipeline.ingest(url)
-        assert len(host.requests) == requests
-    assert oracle.iree_figures(pipeline, url) == oracle.iree_facts()
+def test_iree_costs_three_requests_unchanged_and_five_after_ten_commits(iree_cluster):
+    first, *later = iree_cluster.requests
+    assert first <= 40 and later == [3, 5]
 
 
 @pytest.mark.parametrize("zone", [None, "UTC"])

@@ -9,7 +9,7 @@ from tests.support.cluster import eventually
 from tests.support.gitiles import Generated, GitRepository
 from tests.support.gitiles.behaviours import Quota, Replicated, TimeLimit, log_size
 from tests.support.gitiles.faults import Reset, Stall, Status
-from tests.support.histories import START, git_facts
+from tests.support.histories import START, Repo, git_facts
 
 JANUARY, JULY = 1_610_452_800, 1_626_177_600
 MAIN = "refs/heads/main"
@@ -118,9 +118,10 @@ def test_a_verdict_of_utc_is_kept_and_checked_daily(pipeline, host, repo, url):
     assert pipeline.rows("TABLE ingest.zone_witnesses") == []
 
 
-@pytest.fixture
-def releases(repo):
+@pytest.fixture(scope="module")
+def releases(tmp_path_factory):
     """80 release lines off main, with a tag on each of their 518 commits."""
+    repo = Repo(tmp_path_factory.mktemp("releases") / "repo.git")
     for line in range(80):
         for _ in range(25):
             tip = repo.commit(files={"main": str(repo.now)})
@@ -132,10 +133,8 @@ def releases(repo):
 
 
 @pytest.mark.parametrize("since", [None, START + 60 * 1200])
-def test_release_lines_cost_about_a_request_each_and_no_deep_walk(
-    pipeline, host, releases, url, since
-):
-    facts = git_facts(releases)
+def test_release_lines_cost_about_a_request_each_and_no_deep_walk(pipeline, host, releases, since):
+    url, facts = host.add("repo", GitRepository(releases)), git_facts(releases)
     assert len(facts.refs) == 1 + 518
     pipeline.ingest(url, since=since)
     wanted = {sha for sha, c in facts.commits.items() if c.committer_time >= (since or 0)}

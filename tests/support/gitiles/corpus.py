@@ -43,12 +43,13 @@ class Corpus(OneBranch):
         return self._nodes.get(sha)
 
     def commit(self, sha: str) -> Commit:
-        entry = self._entries[sha]
-        people = entry.author.parsed(), entry.committer.parsed()
-        return Commit(entry.tree, entry.parents, *people, entry.message)
+        return _commit(sha)
 
     def changes(self, sha: str) -> list[dict]:
         return msgspec.json.decode(self._entries[sha].tree_diff)
+
+    def tree_diff(self, sha: str) -> msgspec.Raw:
+        return self._entries[sha].tree_diff
 
     def raw(self, sha: str) -> bytes:
         return base64.b64decode(_raw_commits()[sha])
@@ -68,6 +69,13 @@ def _log() -> tuple[dict[str, _Entry], dict[str, Node]]:
     entries = msgspec.json.Decoder(_Entry).decode_lines(_read("log.jsonl.xz"))
     nodes = {e.commit: Node(parse_time(e.committer.time)[0], e.parents) for e in entries}
     return {entry.commit: entry for entry in entries}, nodes
+
+
+@cache
+def _commit(sha: str) -> Commit:
+    entry = _log()[0][sha]
+    people = entry.author.parsed(), entry.committer.parsed()
+    return Commit(entry.tree, entry.parents, *people, entry.message)
 
 
 @cache

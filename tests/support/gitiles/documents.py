@@ -38,7 +38,7 @@ def commit_document(source: Source, sha: str, zone: str | None, with_files: bool
     if note := source.note(sha):
         document["notes"] = note
     if with_files:
-        document["tree_diff"] = source.changes(sha)
+        document["tree_diff"] = source.tree_diff(sha)
     return document
 
 
@@ -60,12 +60,13 @@ def change(kind: str, old: tuple | None, new: tuple | None, score: int | None = 
 
 def log_entry(source: Source, sha: str, zone: str | None, with_files: bool) -> bytes:
     """Indented for a page, with the comma that parts it from the entry before."""
-    document = commit_document(source, sha, zone, with_files)
-    return b",\n    " + _pretty(document).replace(b"\n", b"\n    ")
+    return log_entries(source, [sha], zone, with_files)
 
 
 def log_entries(source: Source, shas: Iterable[str], zone: str | None, with_files: bool) -> bytes:
-    return b"".join(log_entry(source, sha, zone, with_files) for sha in shas)
+    if not (log := [commit_document(source, sha, zone, with_files) for sha in shas]):
+        return b""
+    return b"," + _pretty([log])[len("[\n  [") : -len("\n  ]\n]")]
 
 
 def without_files(entry: bytes) -> bytes:

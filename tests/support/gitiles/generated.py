@@ -8,6 +8,7 @@ costs the same at any depth. The commits hash to their IDs; trees and blobs are 
 import hashlib
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 
 from .documents import change
@@ -28,6 +29,7 @@ class Generated(OneBranch):
         self._seed = seed
         self._paths = max(paths, 2 * files)
         self._oldest_first: list[str] = []
+        self._commit = lru_cache(maxsize=5000)(self._commit)  # all of a test's history
         for number in range(count):
             self._oldest_first.append(id_of(self._commit(number)))
         self._numbers = {sha: number for number, sha in enumerate(self._oldest_first)}

@@ -1,8 +1,9 @@
 """Requests and answers, apart from the sockets that carry them."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+
+from isal import isal_zlib
 
 JSON = "application/json;charset=utf-8"
 TEXT = "text/plain;charset=utf-8"
@@ -58,12 +59,12 @@ class Answer:
     def compressed(self) -> "Answer":
         if self.gzipped or not self.body:
             return self
-        return replace(self, body=zlib.compress(self.body, 1, wbits=31), gzipped=True)
+        return replace(self, body=isal_zlib.compress(self.body, 1, wbits=31), gzipped=True)
 
     def plain(self) -> "Answer":
         if not self.gzipped:
             return self
-        return replace(self, body=zlib.decompress(self.body, wbits=31), gzipped=False)
+        return replace(self, body=isal_zlib.decompress(self.body, wbits=31), gzipped=False)
 
 
 class Refusal(Exception):

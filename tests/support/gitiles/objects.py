@@ -1,5 +1,6 @@
 """A real repository's objects: loose ones read directly, packed ones through one Git process."""
 
+import io
 import os
 import re
 import subprocess
@@ -46,7 +47,8 @@ class Objects:
     def read(self, object_id: str) -> tuple[str, bytes]:
         """The type and the content; the type of an absent object is "missing"."""
         try:
-            packed = self._path.joinpath("objects", object_id[:2], object_id[2:]).read_bytes()
+            with io.FileIO(f"{self._path}/objects/{object_id[:2]}/{object_id[2:]}") as file:
+                packed = file.read()
         except FileNotFoundError:
             return self._ask_git(object_id)
         header, _, content = zlib.decompress(packed).partition(b"\0")

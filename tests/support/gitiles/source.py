@@ -55,8 +55,12 @@ class Source:
         raise NotImplementedError
 
     def changes(self, sha: str) -> list[dict]:
-        """The commit's `tree_diff`."""
+        """The entries of the commit's `tree_diff`."""
         raise NotImplementedError
+
+    def tree_diff(self, sha: str) -> object:
+        """The same, in any form that msgspec can encode."""
+        return self.changes(sha)
 
     def raw(self, sha: str) -> bytes:
         raise NotImplementedError

@@ -3,11 +3,11 @@
 import calendar
 import time
 from datetime import datetime
+from functools import cache
 from zoneinfo import ZoneInfo
 
 from .messages import corrupt
 
-_DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _JAVA_LIMIT = 2**63 // 1000
 _DATETIME_RANGE = (-62_000_000_000, 253_402_000_000)
@@ -30,19 +30,20 @@ def parse_time(text: str) -> tuple[int, int]:
     return calendar.timegm(tuple(map(int, fields))) - offset * 60, offset
 
 
+@cache
 def format_offset(minutes: int) -> str:
     return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}{abs(minutes) % 60:02}"
 
 
+@cache
 def parse_offset(text: str) -> int:
     hours, minutes = divmod(abs(int(text)), 100)
     return (hours * 60 + minutes) * (-1 if text.startswith("-") else 1)
 
 
 def _wall_clock(seconds: int) -> str:
-    year, month, day, hour, minute, second, weekday, *_ = time.gmtime(seconds)
-    clock = f"{hour:02}:{minute:02}:{second:02}"
-    return f"{_DAYS[weekday]} {_MONTHS[month - 1]} {day:02} {clock} {year}"
+    weekday, month, day, clock, year = time.asctime(time.gmtime(seconds)).split()
+    return f"{weekday} {month} {day.zfill(2)} {clock} {year}"
 
 
 def _zone_offset(seconds: int, zone: str) -> int:
