@@ -100,3 +100,16 @@ def test_a_python_without_venv_names_the_package(checkout):
     result = checkout.run(PYTHON=sys.executable)
     assert f"apt-get install python3.{sys.version_info.minor}-venv" in result.stderr
     assert result.returncode == 2
+
+
+def test_a_first_set_up_takes_the_systems_python_unless_it_lacks_venv(checkout):
+    system, suits = "/usr/bin/python3", "import ensurepip, sys; assert sys.version_info >= (3, 11)"
+    if not shutil.which(system) or subprocess.run([system, "-c", suits]).returncode:
+        pytest.skip(f"needs a {system} that could run the product")
+    shutil.rmtree(checkout.root / ".venv")
+    (checkout.root / "scripts" / "setup_venv.py").write_text("import sys; print(sys.executable)")
+    own = Path(sys.executable).with_name("python3")
+    path = f"{own.parent}:{os.environ['PATH']}"
+    assert checkout.run(script="scripts/setup", PATH=path).stdout == f"{system}\n"
+    (checkout.libraries / "ensurepip.py").write_text("raise ImportError")
+    assert checkout.run(script="scripts/setup", PATH=path).stdout == f"{own}\n"
