@@ -9,7 +9,7 @@ from worker.db.connection import Database
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support.cluster import Cluster  # noqa: E402
+from tests.support.cluster import Cluster, eventually  # noqa: E402
 from tests.support.forking import ForkServer  # noqa: E402
 from tests.support.gitiles import Gitiles, iree  # noqa: E402
 from tests.support.histories import Repo  # noqa: E402
@@ -21,6 +21,7 @@ from tests.support.selection import (  # noqa: E402, F401
     pytest_xdist_auto_num_workers,
     pytest_xdist_make_scheduler,
 )
+from tests.support.shared import build_awkward  # noqa: E402
 from tests.web.site import running_site  # noqa: E402
 
 
@@ -46,10 +47,21 @@ def cluster(postgres):
 
 
 @pytest.fixture(scope="session")
-def _running_pipeline(postgres):
+def _running_worker(postgres):
     with postgres.cluster() as made, closing(Database(made.settings)) as made.enqueue_through:
-        made.start_pipeline(concurrency=3)
+        made.start("worker", "--concurrency", 3)
         yield made
+
+
+@pytest.fixture(scope="module")
+def _running_pipeline(_running_worker):
+    """The scheduler polls, so it would slow the files that do not need it."""
+    scheduler = _running_worker.start("scheduler")
+    leased = "SELECT true FROM ingest.processes WHERE name LIKE %s"
+    eventually(lambda: _running_worker.value(leased, f"%:{scheduler.pid}"))
+    yield _running_worker
+    _running_worker.processes.remove(scheduler)
+    scheduler.stop()
 
 
 @pytest.fixture
@@ -68,6 +80,13 @@ def host():
 @pytest.fixture
 def repo(tmp_path):
     return Repo(tmp_path / "repo.git")
+
+
+@pytest.fixture(scope="session")
+def recorded_repositories(request, tmp_path_factory):
+    """The paths of awkward, poison and empty, for tests that only read."""
+    own = tmp_path_factory.getbasetemp()
+    return build_awkward((own.parent if hasattr(request.config, "workerinput") else own) / "git")
 
 
 @pytest.fixture(scope="session")

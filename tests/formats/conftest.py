@@ -9,8 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.shared import build_awkward
-
 
 class Git:
     def __init__(self, path: Path) -> None:
@@ -61,7 +59,5 @@ def git(tmp_path: Path) -> Git:
 
 
 @pytest.fixture(scope="session")
-def awkward_git(tmp_path_factory: pytest.TempPathFactory) -> Git:
-    folder = tmp_path_factory.mktemp("awkward")
-    build_awkward(folder)
-    return Git(folder / "awkward.git")
+def awkward_git(recorded_repositories) -> Git:
+    return Git(recorded_repositories["awkward"])

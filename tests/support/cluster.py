@@ -32,12 +32,13 @@ PATIENCE = int(
 OPEN = "state IN ('queued', 'running', 'delayed', 'waiting')"
 
 
-def eventually(check, patience=PATIENCE):
+def eventually(check, patience=PATIENCE, longest_pause=0.03):
     """Waits for `check` to give something true, and returns that."""
-    deadline, pause = time.monotonic() + patience, 0.002
+    began, pause = time.monotonic(), 0.002
     while not (result := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(pause := min(pause * 1.5, 0.03))
+        waited = time.monotonic() - began
+        assert waited < patience, "it never happened"
+        time.sleep(pause := min(pause * 1.5, max(0.03, min(longest_pause, waited / 20))))
     return result
 
 
@@ -113,7 +114,7 @@ class Process:
             self.popen.wait()
 
 
-def _run_to_end(spawn, given: bytes) -> subprocess.CompletedProcess:
+def run_to_end(spawn, given: bytes) -> subprocess.CompletedProcess:
     """`subprocess.run`, for a process that may be a fork."""
     (stdin, feed), (output, stdout), (log, stderr) = os.pipe(), os.pipe(), os.pipe()
     process = spawn(stdin, stdout, stderr)
@@ -194,7 +195,7 @@ class Cluster:
     def run(self, *arguments, status=0, input="") -> subprocess.CompletedProcess:
         """Checks the exit status unless that is None, and that nothing unforeseen was raised."""
         given = input if isinstance(input, bytes) else input.encode()
-        result = _run_to_end(partial(self._spawn, arguments), given)
+        result = run_to_end(partial(self._spawn, arguments), given)
         assert status in (None, result.returncode), result.stdout + result.stderr
         assert "Traceback" not in result.stderr, result.stderr
         return result
@@ -232,7 +233,7 @@ class Cluster:
     def wait_until_idle(self, patience=PATIENCE):
         with self._session() as connection:
             query = f"SELECT NOT EXISTS (SELECT FROM ingest.jobs WHERE {OPEN})"
-            eventually(lambda: connection.execute(query).fetchone()[0], patience)
+            eventually(lambda: connection.execute(query).fetchone()[0], patience, 0.3)
         for process in self.processes:
             assert "Traceback" not in process.log(), process.log()
 

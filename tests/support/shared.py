@@ -1,5 +1,6 @@
 """Reference data that may lie beside the repository. It is read in place."""
 
+import fcntl
 import json
 import lzma
 import subprocess
@@ -28,7 +29,15 @@ def recordings() -> dict[str, dict]:
 
 
 def build_awkward(directory: Path) -> dict[str, Path]:
-    """Build the repositories that were recorded, and return their paths by name."""
+    """Build the repositories that were recorded, and return their paths by name.
+
+    Of several processes that are given one directory, the first builds them.
+    """
     script = SHARED / "gitiles" / "make_awkward.py"
-    subprocess.run([sys.executable, script, directory], check=True, stdout=subprocess.DEVNULL)
+    with directory.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not directory.exists():
+            directory.mkdir()
+            command = [sys.executable, script, directory]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return {name: Path(directory, f"{name}.git") for name in ("awkward", "poison", "empty")}

@@ -2,15 +2,15 @@
 
 import base64
 import random
+from urllib.request import ProxyHandler, build_opener
 
-import httpx2
 import pytest
 
 from tests.support import oracle
 from tests.support.gitiles import GitRepository, iree
 from tests.support.gitiles.faults import Body, Status
 from tests.support.histories import git_facts, odd_repository
-from tests.support.shared import SHARED, build_awkward, needs_shared, recordings
+from tests.support.shared import SHARED, needs_shared, recordings
 
 SAVED = SHARED / "gitiles" / "commits"
 TIMES = """
@@ -28,7 +28,8 @@ def start_each_stage(cluster):
 
 
 def fetched(host, path):
-    return httpx2.get(f"{host.url}/{path}", trust_env=False).content
+    with build_opener(ProxyHandler({})).open(f"{host.url}/{path}") as answer:
+        return answer.read()
 
 
 @needs_shared
@@ -55,8 +56,8 @@ def test_real_documents_go_in_as_files_and_by_url_through_separate_processes(clu
 
 @needs_shared
 @pytest.mark.parametrize("route", ["ids", "crawl"])
-def test_the_awkward_repository_is_stored_as_recorded(pipeline, host, tmp_path, route):
-    path = build_awkward(tmp_path)["awkward"]
+def test_the_awkward_repository_is_stored_as_recorded(pipeline, host, recorded_repositories, route):
+    path = recorded_repositories["awkward"]
     url = host.add("awkward", GitRepository(path))
     recorded = {
         entry["commit"]: entry

@@ -10,7 +10,7 @@ from tests.support.cluster import OPEN, PATIENCE, eventually
 from tests.support.gitiles import Generated, GitRepository
 from tests.support.gitiles.faults import Stall, Status
 from tests.support.histories import Repo, git_facts
-from tests.support.shared import build_awkward, needs_shared
+from tests.support.shared import needs_shared
 
 REFS = "SELECT name, history_complete FROM git.refs"
 
@@ -67,8 +67,8 @@ def test_two_thousand_refs_cost_about_one_request_for_each_tip_of_its_own(pipeli
 
 
 @needs_shared
-def test_the_poison_and_empty_repositories_crawl_to_the_end(pipeline, host, tmp_path):
-    paths = build_awkward(tmp_path)
+def test_the_poison_and_empty_repositories_crawl_to_the_end(pipeline, host, recorded_repositories):
+    paths = recorded_repositories
     poison, empty = (host.add(name, GitRepository(paths[name])) for name in ("poison", "empty"))
     pipeline.ingest(poison, empty)
     assert pipeline.failures() == []

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.gitiles import GitRepository, faults
 from tests.support.histories import odd_repository
-from tests.support.shared import build_awkward, needs_shared, recordings
+from tests.support.shared import needs_shared, recordings
 from worker import limits
 
 _STORED = """
@@ -49,8 +49,8 @@ def stored(cluster, sha):
 
 
 @needs_shared
-def test_the_real_servers_patches_give_gits_counts(pipeline, host, tmp_path):
-    path = build_awkward(tmp_path)["awkward"]
+def test_the_real_servers_patches_give_gits_counts(pipeline, host, recorded_repositories):
+    path = recorded_repositories["awkward"]
     recorded = {
         re.search("[0-9a-f]{40}", recording["request"])[0]: recording["body"].encode()
         for name, recording in recordings().items()

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import http.client
-import json
 import lzma
 import shutil
 import socket
@@ -16,13 +15,14 @@ from contextlib import closing
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+import msgspec
 import pytest
 
 from tests.support.gitiles import Generated, Gitiles, GitRepository, faults, iree
 from tests.support.gitiles.source import Source
 from tests.support.gitiles.walk import Walk
 from tests.support.histories import Repo, corrupt_repository, git_facts, odd_repository
-from tests.support.shared import SHARED, build_awkward, needs_shared, recordings
+from tests.support.shared import SHARED, needs_shared, recordings
 
 ZONES = {"tz-los-angeles": "America/Los_Angeles", "tz-utc": "UTC"}
 GZIP = {"Accept-Encoding": "gzip"}
@@ -41,7 +41,7 @@ class Reply(NamedTuple):
     @property
     def json(self):
         assert self.status == 200
-        return json.loads(self.plain.removeprefix(b")]}'\n"))
+        return msgspec.json.decode(self.plain.removeprefix(b")]}'\n"))
 
 
 def gunzip(body):
@@ -105,11 +105,6 @@ def repo(host, tmp_path):
     return repo
 
 
-@pytest.fixture(scope="module")
-def recorded_repositories(tmp_path_factory):
-    return build_awkward(tmp_path_factory.mktemp("recorded"))
-
-
 def is_left_out(recording):
     """Topological order is all that the recordings hold and the server does not imitate."""
     return "topo-order" in recording["request"]
@@ -154,7 +149,7 @@ def test_iree_is_served_as_it_was_recorded(host):
     host.add("r", source)
     host.prerender()
     with lzma.open(SHARED / "gitiles/iree/log.jsonl.xz") as lines:
-        assert whole_log(host, "main", 10_000) == list(map(json.loads, lines))
+        assert whole_log(host, "main", 10_000) == list(map(msgspec.json.decode, lines))
     assert hash_of_text(host, "HEAD") == source.shas[0]
     source.set_main(source.shas[10])
     assert get(host, f"/r/+/{source.shas[0]}?format=JSON").status == 404

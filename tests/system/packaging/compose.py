@@ -8,13 +8,15 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import psutil
 import yaml
 
-from tests.support.cluster import PATIENCE, bare_environment, eventually
+from tests.support.cluster import PATIENCE, Cluster, bare_environment, eventually, run_to_end
 from worker.runtime.embedded import programs
 from worker.runtime.embedded.account import unprivileged
 
@@ -73,6 +75,10 @@ class Stack:
             self.processes[name] = self._spawn(name, command, stdout=log, stderr=log, **options)
 
     def execute(self, name: str, *command) -> tuple[int, str]:
+        if Cluster.forks and command[:2] == ("python", "-m"):
+            start = partial(Cluster.forks.start, list(command[2:]), self._environment(name))
+            result = run_to_end(lambda *streams: start(list(streams)), b"")
+            return result.returncode, result.stdout + result.stderr
         process = self._spawn(name, command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         output = process.communicate(timeout=PATIENCE)[0].decode()
         return process.returncode, output
@@ -85,7 +91,7 @@ class Stack:
     def wait_until_healthy(self, name: str) -> None:
         def ready():
             assert self.processes[name].poll() is None, self.log(name)
-            return self.is_healthy(name)
+            return self.is_healthy(name) or time.sleep(0.5)  # a check would slow what it awaits
 
         eventually(ready)
 
@@ -101,9 +107,12 @@ class Stack:
     def log(self, name: str) -> str:
         return (self._folder / f"{name}.log").read_text()
 
-    def _spawn(self, name: str, command, **options) -> subprocess.Popen:
+    def _environment(self, name: str) -> dict[str, str]:
         own = self.services[name].get("environment", {})
-        env = bare_environment(self._folder) | {key: self.local(own[key]) for key in own}
+        return bare_environment(self._folder) | {key: self.local(own[key]) for key in own}
+
+    def _spawn(self, name: str, command, **options) -> subprocess.Popen:
+        env = self._environment(name)
         path = os.pathsep.join([str(Path(sys.executable).parent), str(programs())])
         program = shutil.which(command[0], path=path)
         assert program, f"{command[0]} is not installed"

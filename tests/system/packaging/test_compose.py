@@ -17,6 +17,7 @@ PIPELINE = ("scheduler", "fetch", "parse", "store")
 PASSWORD = "p@ss/word"  # would need escaping in a URL
 
 
+@pytest.mark.usefixtures("_fork_server")
 def test_the_files_commands_store_a_commit_and_its_health_checks_tell_the_truth(host, repo):
     sha = repo.commit("Through every service\n", files={"a.txt": "a"})
     url = host.add("project", GitRepository(repo))
