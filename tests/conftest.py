@@ -57,8 +57,8 @@ def _running_worker(postgres):
 def _running_pipeline(_running_worker):
     """The scheduler polls, so it would slow the files that do not need it."""
     scheduler = _running_worker.start("scheduler")
-    leased = "SELECT true FROM ingest.processes WHERE name LIKE %s"
-    eventually(lambda: _running_worker.value(leased, f"%:{scheduler.pid}"))
+    leased = "SELECT true FROM ingest.processes WHERE 'scheduler' = ANY (roles)"
+    eventually(lambda: _running_worker.value(leased))
     yield _running_worker
     _running_worker.processes.remove(scheduler)
     scheduler.stop()
