@@ -19,8 +19,8 @@ SET TRANSACTION READ ONLY; SET LOCAL cursor_tuple_fraction = 1;
 SELECT set_config('search_path', 'git, ' || current_setting('search_path'), true)
 """
 _AS_JSON = "SELECT row_to_json(result.*) FROM (\n{}\n) AS result"
-_OPENING = re.compile(r"(?:\s|\(|--.*\n|/\*(?s:.*?)\*/)*+(\w*)")
-_FINAL_SEMICOLON = re.compile(r";\s*+(?:--[^\n']*+\s*+)*+\Z")
+_OPENING = re.compile(r"(?>\s|\(|--.*\n|/\*(?s:.*?)\*/)*+(\w*)")
+_FINAL_SEMICOLON = re.compile(r";\s*+(?>--[^\n']*+\s*+)*+\Z")
 _READS, _DESCRIBES = ("select", "with", "table", "values"), ("explain", "show")
 _NUMBERS = {
     psycopg.postgres.types[name].oid

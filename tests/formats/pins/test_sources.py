@@ -207,6 +207,7 @@ MANY = range(limits.DEPENDENCIES + 1)
         ("DEPS", "#" * (limits.PIN_FILE_BYTES + 1), "limit of 4 MiB"),
         ("DEPS", f"deps = {dict.fromkeys(map(str, MANY), 'u')}", "limit of 10,000"),
         (".gitmodules", '[submodule "a"]\n<<<<<<< HEAD\n', "line 2"),
+        (".gitmodules", '[submodule "a"]\npath = a\nurl = "../a\n', "line 3"),
         ("default.xml", "<manifest>\n<project", "XML at line 2"),
         ("default.xml", '<!DOCTYPE m [<!ENTITY e "x">]><manifest>&e;</manifest>', "entity"),
         ("default.xml", manifest('<include name="default.xml"/>'), "twice"),

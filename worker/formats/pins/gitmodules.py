@@ -7,9 +7,9 @@ from worker.formats.pins.spelling import plain_path, plain_url, require_few
 
 _TOKEN = re.compile(
     r"""\s++ | [#;].*+
-      | \[ (?P<section>[\w.-]++) (?:[ \t]++ "(?P<name>(?:[^"\\\n]|\\.)*+)")? \]
+      | \[ (?P<section>[\w.-]++) (?:[ \t]++ "(?P<name>(?>[^"\\\n]|\\.)*+)")? \]
       | (?P<key>[A-Za-z][A-Za-z0-9-]*+) [ \t]*+
-        (?: = (?P<value>(?: [^"\\\n#;] | \\[\s\S] | "(?:[^"\\\n]|\\[\s\S])*+" )*+) )?
+        (?: = (?P<value>(?> [^"\\\n#;] | \\[\s\S] | "(?>[^"\\\n]|\\[\s\S])*+" )*+) )?
         (?=[\n#;]|\Z)""",
     re.VERBOSE,
 )
