@@ -51,11 +51,9 @@ def test_generated_messages_agree_with_git(git):
 
 
 @needs_shared
-def test_irees_raw_commits_agree_with_git(git):
-    """Every tenth. tests/models/sql/test_iree.py compares all of its messages, once stored."""
+def test_all_of_iree_agrees_with_git(git):
     with lzma.open(SHARED / "gitiles/iree/raw-commits.jsonl.xz") as lines:
-        sample = [json.loads(line)["base64"] for line in lines.readlines()[::10]]
-    assert_agrees_with_git(git, list(map(base64.b64decode, sample)))
+        assert_agrees_with_git(git, [base64.b64decode(json.loads(x)["base64"]) for x in lines])
 
 
 def test_a_bare_url_is_no_trailer():

@@ -194,5 +194,5 @@ def test_fix_status_and_net_agree_with_the_markers_in_gits_trees(pipeline, host,
             seen.update(expected.values())
         for _ in range(8):
             check_net(saga, connection, url, *saga.pick.sample(refs, 2))
-        assert_pages_add_up(connection, url, min(tips.values()), tips["refs/heads/main"], 13)
+        assert_pages_add_up(connection, url, min(tips.values()), tips["refs/heads/main"], 3)
     assert seen == {"has", "reverted", "lacks"}

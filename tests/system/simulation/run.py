@@ -75,7 +75,7 @@ class Run:
         dependencies.check_against_git(self)
 
 
-def simulate(postgres, seed: int, steps: int, *, finish: bool = True) -> World:
+def simulate(postgres, seed: int, steps: int) -> World:
     with postgres.cluster() as cluster, ExitStack() as stack:
         stack.callback(structlog.configure, **structlog.get_config())
         structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
@@ -83,8 +83,7 @@ def simulate(postgres, seed: int, steps: int, *, finish: bool = True) -> World:
         try:
             while len(run.world.trace) < steps:
                 run.step()
-            if finish:
-                run.finish()
+            run.finish()
         except Exception as error:
             error.add_note(
                 f"Seed {seed}, after step {len(run.world.trace)}: {run.world.trace[-5:]}"

@@ -13,7 +13,7 @@ def test_the_guarantees_hold_whatever_a_seed_does(postgres, seed):
 
 
 def test_a_seed_replays(postgres):
-    first, second = (simulate(postgres, 2, steps=50, finish=False).trace for _ in range(2))
+    first, second = (simulate(postgres, 2, steps=50).trace for _ in range(2))
     assert first == second
 
 
