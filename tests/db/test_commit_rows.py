@@ -1,7 +1,7 @@
 """Packed rows read back as the records that they were made from."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from msgspec.structs import replace
 
@@ -75,3 +75,17 @@ def test_a_writer_that_loses_the_race_for_a_commit_stores_the_others(cluster):
     assert ids == dict(cluster.rows("SELECT sha, id FROM ingest.commits"))
     assert (len(ids), ids[shared.sha]) == (3, won[shared.sha])
     assert cluster.value("SELECT count(*) FROM git.file_changes") == len(FILES)
+
+
+def test_writers_whose_transactions_overlap_share_the_paths_that_were_added_ahead(cluster):
+    files = [replace(FILES[0], path=f"file{number}") for number in range(500)]
+    with ExitStack() as stack:
+        for digit in "12":
+            database = stack.enter_context(closing(Database(cluster.settings, pipeline=True)))
+            records = [record(digit, files=files)]
+            commits.add_paths_ahead(database, records)
+            commits.upsert(stack.enter_context(database.transaction()), records, News())
+    assert cluster.value("SELECT count(*) FROM ingest.paths") == len(files)
+    assert cluster.rows("SELECT sha, path FROM git.file_changes ORDER BY sha, position") == [
+        (digit * 40, file.path) for digit in "12" for file in files
+    ]

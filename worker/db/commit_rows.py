@@ -19,7 +19,6 @@ ingest.commits (
     author_name, author_email, authored_at, author_utc_offset,
     committer_name, committer_email, committed_at, committer_utc_offset)
 """
-_PARENTS = "ingest.commit_parents (commit_id, position, parent)"
 _FILES = """
 ingest.file_changes (
     commit_id, position, path_id, change, old_mode, new_mode, similarity, old_id, new_id,
@@ -36,11 +35,8 @@ _bigint = struct.Struct(">iq").pack
 _commit_start = struct.Struct(">hiqi?i?i40si40s").pack
 _file_start = struct.Struct(">hiqiiiq").pack
 _modified_file = struct.Struct(">hiqiiiqi6siiiiii20si20si").pack
-_parent = struct.Struct(">hiqiii40s").pack
 _array_start = struct.Struct(">6i").pack
 
-# What a COPY spends on its row buffers grows with their square, up to a thousand of them.
-_PARENTS_AT_ONCE = 400
 _TEXT_OID = 25
 _YEAR_2000 = 946_684_800  # Postgres counts microseconds from then
 _SHA_LENGTH, _BLOB_LENGTH = _length(40), _length(20)
@@ -50,16 +46,6 @@ def copy_commits(tx: Transaction, commits: Mapping[int, Commit]) -> None:
     """In the order of their SHAs, since overlapping writers in different orders would deadlock."""
     rows = {commit.sha: _commit(id_, commit) for id_, commit in commits.items()}
     _copy(tx, _COMMITS, [rows[sha] for sha in sorted(rows)])
-
-
-def copy_parents(tx: Transaction, commits: Mapping[int, Commit]) -> None:
-    rows = [
-        _parent(3, 8, id_, 4, position, 40, parent.encode())
-        for id_, commit in commits.items()
-        for position, parent in enumerate(commit.parents)
-    ]
-    for start in range(0, len(rows), _PARENTS_AT_ONCE):
-        _copy(tx, _PARENTS, rows[start : start + _PARENTS_AT_ONCE])
 
 
 def copy_files(tx: Transaction, runs: Iterable[FileRun], path_ids: Mapping[str, int]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from psycopg.errors import SerializationFailure, UniqueViolation
 
 from worker.db import commit_rows, meanings, paths
-from worker.db.connection import SPLIT_SHAS, Transaction, as_array, as_json, id_array
+from worker.db.connection import SPLIT_SHAS, Database, Transaction, as_array, as_json, id_array
 from worker.db.feed import News
 from worker.records import Commit, Person
 
@@ -25,6 +25,12 @@ def _time(seconds: str) -> str:
 _NUMBER = f"""
 SELECT sha, nextval('ingest.commits_id_seq') FROM unnest({SPLIT_SHAS}) new (sha)
 WHERE (SELECT true FROM ingest.commits c WHERE c.sha = new.sha) IS NULL
+"""
+
+# For rows this narrow and few, a COPY spends more on its buffers than they save.
+_INSERT_PARENTS = f"""
+INSERT INTO ingest.commit_parents (commit_id, position, parent)
+SELECT unnest(%(ids)s::bigint[]), unnest(%(positions)s::int[]), unnest({SPLIT_SHAS})
 """
 
 # How much is known of the times: 0 a guess, 1 the instants, 2 their offsets too.
@@ -60,6 +66,16 @@ _REMOVED = "a commit was removed just as it was adopted"
 
 _NOBODY = Person("", "", None, None)
 _FILES_AT_ONCE = 20_000  # bounds the memory that a huge commit's paths take
+_FILES_WORTH_A_COMMIT = 500
+
+
+def add_paths_ahead(database: Database, commits: Sequence[Commit]) -> None:
+    """Commits them by themselves. Inside `upsert`'s transaction they would be hidden for so long
+    that the writers of neighbouring pages would add them too."""
+    files = [file for commit in commits for file in commit.files or ()]
+    if _FILES_WORTH_A_COMMIT <= len(files) <= _FILES_AT_ONCE:
+        with database.statements() as tx:
+            paths.identify(tx, {file.path for file in files})
 
 
 def upsert(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, int]:
@@ -69,7 +85,7 @@ def upsert(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, 
     new = _insert(tx, first) if first else {}
     ids = {commit.sha: id_ for id_, commit in new.items()}
     if new:
-        commit_rows.copy_parents(tx, new)
+        _insert_parents(tx, new)
         _copy_files(tx, new)
         meanings.copy(tx, {id_: commit.meaning for id_, commit in new.items()})
     news.commits.update(new)
@@ -115,6 +131,15 @@ def _insert(tx: Transaction, commits: Mapping[str, Commit]) -> dict[int, Commit]
             if error.diag.constraint_name != "commits_sha_key":
                 raise
     return new
+
+
+def _insert_parents(tx: Transaction, commits: Mapping[int, Commit]) -> None:
+    rows = [(id_, *pair) for id_, commit in commits.items() for pair in enumerate(commit.parents)]
+    if rows:
+        ids, positions, shas = zip(*rows, strict=True)
+        tx.run(
+            _INSERT_PARENTS, ids=id_array(ids), positions=id_array(positions), shas=",".join(shas)
+        )
 
 
 def _complete(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, int]:

@@ -2,16 +2,16 @@
 
 from worker.db.connection import Transaction, as_json
 
+# The IDs in the order of the paths, and one that was added. OFFSET 0 keeps to one look-up for each.
 _FIND_OR_ADD = """
 WITH asked AS MATERIALIZED (
-    SELECT path, (SELECT id FROM ingest.paths p WHERE p.path = asked.path LIMIT 1) AS id
-    FROM json_array_elements_text(%(paths)s) asked (path)
+    SELECT *, coalesce(found, nextval('ingest.paths_id_seq')) AS id FROM (
+        SELECT *, (SELECT id FROM ingest.paths p WHERE p.path = given.path LIMIT 1) AS found
+        FROM json_array_elements_text(%(paths)s) WITH ORDINALITY given (path, place) OFFSET 0) known
 ), added AS (
-    INSERT INTO ingest.paths (path) SELECT path FROM asked WHERE id IS NULL RETURNING path, id
+    INSERT INTO ingest.paths (id, path) SELECT id, path FROM asked WHERE found IS NULL
 )
-SELECT path, id, false FROM asked WHERE id IS NOT NULL
-UNION ALL
-SELECT path, id, true FROM added
+SELECT json_agg(id ORDER BY place), max(id) FILTER (WHERE found IS NULL) FROM asked
 """
 
 _WRITER = "SELECT xmin::text FROM ingest.paths WHERE id = %(id)s"
@@ -36,11 +36,12 @@ class _Memory:
         return bool(tx.value(_WRITER, id=id_) == writer)
 
     def learn(self, tx: Transaction, paths: set[str]) -> None:
-        rows = tx.rows(_FIND_OR_ADD, paths=as_json(sorted(paths)))
-        _, id_, added = max(rows, key=lambda row: row[2])
+        ordered = sorted(paths)
+        [(ids, added)] = tx.rows(_FIND_OR_ADD, paths=as_json(ordered))
         if added or self.witness is None:
+            id_ = added or ids[0]
             self.witness = id_, tx.value(_WRITER, id=id_)
-        self.ids.update((path, id_) for path, id_, _ in rows)
+        self.ids.update(zip(ordered, ids, strict=True))
         self.size += sum(map(len, paths)) + _ENTRY_BYTES * len(paths)
 
 

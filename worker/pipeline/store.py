@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import zstandard
 
+from worker.db import commits
 from worker.db.connection import Database, Transaction
 from worker.jobs import endings
 from worker.jobs.batch import Batch
@@ -26,6 +27,7 @@ def store(settings: Settings, database: Database, jobs: Sequence[Job[Any]]) -> N
 
 def store_records(settings: Settings, database: Database, work: Work) -> None:
     """For records that this process has just parsed."""
+    commits.add_paths_ahead(database, [commit for _, parsed in work for commit in parsed.commits])
     with database.transaction() as tx:
         changes.hold(tx, [job for job, _ in work])
         _write(settings, tx, work)
