@@ -8,10 +8,12 @@ import pytest
 
 from tests.jobs.dependencies.test_random_superprojects import CHANGES, rows
 from tests.support.cluster import eventually
+from tests.support.costs import metered
 from tests.support.superprojects import expected_rows
 from worker import limits
 from worker.control import watches
 from worker.db.connection import Database
+from worker.jobs.dependencies import rolls
 from worker.ledger.job import Options
 
 NOTES = "SELECT note FROM ingest.jobs WHERE note LIKE 'The rolls%%'"
@@ -92,13 +94,26 @@ def test_carried_reaches_nested_dependencies_and_never_guesses(cluster, project)
     shas = lib.commits(3)
     forked = lib.commit(parents=[shas[1]], branch=None)
     pins = [middle.commit({"lib": lib.at(sha)}) for sha in (shas[0], shas[1], forked, shas[2])]
-    rolls = [top.commit({"middle": middle.at(sha)}) for sha in pins]
+    landed = [top.commit({"middle": middle.at(sha)}) for sha in pins]
     cluster.run("ingest", top.url, lib.url)
     with pytest.raises(psycopg.errors.NoDataFound, match="not stored"):
         carried(cluster, top, shas[1])
 
     cluster.run("carried", f"{lib.url}/+/{shas[1]}", "--in", top.url)
-    assert carried(cluster, top, shas[1]) == [(rolls[1], "middle/lib", True)]
+    assert carried(cluster, top, shas[1]) == [(landed[1], "middle/lib", True)]
     assert "only a fork has" in cluster.run("carried", shas[2], "--in", top.url, status=1).stderr
     with pytest.raises(psycopg.errors.NoDataFound, match="only a fork has"):
         carried(cluster, top, shas[2])
+
+
+def test_a_branch_is_not_walked_again_for_each_portion_of_its_rolls(postgres, project, monkeypatch):
+    top, lib = project("top"), project("lib")
+    for n in range(60):
+        top.commit({"lib": lib.at(f"{n + 1:040x}", url="https://not-allowed.invalid/")}, files={})
+    costs = {}
+    for at_once in (60, 2):
+        monkeypatch.setattr(rolls, "_ROLLS_AT_ONCE", at_once)
+        with metered(postgres) as meter:
+            costs[at_once] = meter.buffers(lambda: meter.ingest(top.url, deps=True))
+            assert meter.cluster.value("SELECT count(*) FROM ingest.commit_pins WHERE opened") == 60
+    assert costs[2] < 1.5 * costs[60]

@@ -1,5 +1,7 @@
 """What --deps adds to a target: the pins that its commits moved, and those dependencies' ranges."""
 
+from itertools import pairwise
+
 from worker import limits
 from worker.db.connection import Transaction, as_array
 from worker.jobs.batch import Batch
@@ -31,6 +33,14 @@ WITH RECURSIVE line (sha, parent, rolls, ends) AS (
 )
 SELECT sha, parent, rolls FROM line WHERE sha IS NOT NULL AND NOT ends LIMIT {_COMMITS + 1}
 """
+_FIRST_PARENTS = """
+WITH RECURSIVE line (sha) AS (
+    SELECT %(top)s::text COLLATE "C"
+    UNION ALL
+    SELECT (SELECT parents[1] FROM ingest.commits WHERE sha = line.sha) FROM line
+)
+SELECT sha FROM line LIMIT %(size)s
+"""
 _AGAINST_PARENT = """
 SELECT parents[1], sha FROM ingest.commits WHERE sha = (SELECT sha FROM ({}) scope LIMIT 1)
 """
@@ -61,12 +71,13 @@ WHERE repository_id = %(repository)s AND sha = ANY (%(shas)s::text[])
 """
 
 Span = tuple[str | None, str]  # the two ends of a range, or None and the tip of a branch
+Portion = tuple[str, int]  # so many first parents, from this commit down
 
 
 class RollsState(AskingState):
     spans: list[Span] | None = None  # what is left to open
     paths: list[str] | None = None
-    is_read: bool = False  # the first branch's pins are, and its dependencies' commits are stored
+    portions: list[Portion] = []  # what is left of the first branch, once its pins are read
 
 
 Rolls = Job[RollsState]
@@ -94,7 +105,7 @@ class RollsKind(Kind[RollsState, Fetched, Parsed]):
                         _open_range(asker, old, new, Level([job.repository_id], paths=state.paths))
                     else:
                         _open_branch(asker, state, new)
-                    state.spans, state.is_read = state.spans[1:], False
+                    state.spans = state.spans[1:]
                 job.finish()
             except Unavailable as cause:
                 job.fail(f"Its pins could not all be read: {cause}")
@@ -139,27 +150,39 @@ def _open_range(asker: Asker, old: str, new: str, level: Level) -> None:
 
 def _open_branch(asker: Asker, state: RollsState, tip: str) -> None:
     """Oldest first, so that what is marked as opened has nothing unopened just below it."""
-    tx, url, own = asker.tx, asker.job.url, {"repository": asker.job.repository_id}
-    level = Level([asker.job.repository_id], thorough=True)
-    if not (line := _unopened(asker, tip)):
-        return
-    if not state.is_read:
-        bottom = line[0][1] or line[0][0]
-        members = list({*(sha for sha, _ in line), *(asker.stored_range(url, bottom, tip) or ())})
-        read_pins(asker, url, [bottom, tip], members)
-        read_moves(asker, url, members)
-        # One range for each dependency brings what its many rolls would each have asked for.
-        asker.send(dependency_jobs(asker, Level(level.above), bottom, tip, []))
-        state.is_read = True
+    tx, own = asker.tx, {"repository": asker.job.repository_id}
+    if not state.portions:
+        if not (line := _unopened(asker, tip)):
+            return
+        _read_branch(asker, line, tip)
+        state.portions = _in_portions(asker, line)
         state.asked.clear()  # a single roll has the same range, and needs more of it
-    moved = set(tx.column(_MOVED, **own, shas=as_array(sha for sha, _ in line)))
-    rolls = [place for place, (sha, parent) in enumerate(line) if parent and sha in moved]
-    asker.send(roll_jobs(asker, level, [line[place][0] for place in rolls[:_ROLLS_AT_ONCE]]))
-    done = line[: rolls[_ROLLS_AT_ONCE]] if len(rolls) > _ROLLS_AT_ONCE else line
-    tx.run(_MARK, **own, shas=as_array(sha for sha, _ in done))
+    top, size = state.portions[0]
+    shas = tx.column(_FIRST_PARENTS, top=top, size=size)
+    asker.send(roll_jobs(asker, Level([asker.job.repository_id], thorough=True), shas))
+    tx.run(_MARK, **own, shas=as_array(shas))
     state.asked.clear()
-    if done is not line:
+    state.portions = state.portions[1:]
+    if state.portions:
         raise Pending
+
+
+def _read_branch(asker: Asker, line: list[tuple[str, str]], tip: str) -> None:
+    """Returns once its pins and moves are stored, and its dependencies' commits."""
+    url, bottom = asker.job.url, line[0][1] or line[0][0]
+    members = list({*(sha for sha, _ in line), *(asker.stored_range(url, bottom, tip) or ())})
+    read_pins(asker, url, [bottom, tip], members)
+    read_moves(asker, url, members)
+    # One range for each dependency brings what its many rolls would each have asked for.
+    asker.send(dependency_jobs(asker, Level([asker.job.repository_id]), bottom, tip, []))
+
+
+def _in_portions(asker: Asker, line: list[tuple[str, str]]) -> list[Portion]:
+    shas = [sha for sha, _ in line]
+    moved = set(asker.tx.column(_MOVED, repository=asker.job.repository_id, shas=as_array(shas)))
+    rolls = [place for place, (sha, parent) in enumerate(line) if parent and sha in moved]
+    bounds = [0, *rolls[_ROLLS_AT_ONCE::_ROLLS_AT_ONCE], len(line)]
+    return [(shas[end - 1], end - start) for start, end in pairwise(bounds)]
 
 
 def _unopened(asker: Asker, tip: str) -> list[tuple[str, str]]:
