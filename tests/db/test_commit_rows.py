@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 
 from msgspec.structs import replace
 
-from tests.support.cluster import eventually
+from tests.support.cluster import IS_WAITED_FOR, eventually
 from worker import formats
 from worker.db import commits
 from worker.db.connection import Database
@@ -21,9 +21,6 @@ FILES = [
     FileChange("rename", "to", "from 😀", OLD, NEW, 0o100644, 0o100644, 0),
 ]
 FIELDS = "change::text, path, source_path, old_id, new_id, old_mode, new_mode, similarity"
-IS_WAITED_FOR = """
-SELECT true FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))
-"""
 
 
 def record(digit: str, **fields) -> Commit:

@@ -26,6 +26,9 @@ from worker.settings import PREFIX, Settings
 from worker.targets import parse_target
 
 COMMAND = [sys.executable, "-m", "worker"]
+IS_WAITED_FOR = """
+SELECT true FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))
+"""
 PATIENCE = int(
     os.environ.get("TEST_PATIENCE", "120")
 )  # only ends a test that hangs; no test measures time by it

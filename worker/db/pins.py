@@ -56,6 +56,8 @@ _ASSIGN = """
 INSERT INTO ingest.commit_pins (repository_id, sha, digest)
 SELECT %(repository)s, unnest(%(shas)s::text[]), %(digest)s ON CONFLICT DO NOTHING
 """
+_MARK_OPENED = f"UPDATE ingest.commit_pins SET opened = true WHERE {_OF_THESE}"
+_TAKE_TURN = "SELECT pg_advisory_xact_lock(hashtext('pins'), %(repository)s)"
 _COMPARE = "SELECT ingest.compare_pins(%(repository)s, %(shas)s::text[])"
 _PINNED = "SELECT ingest.pinned(%(repository)s, %(revision)s)"
 _ADD_PINNED = """
@@ -140,6 +142,7 @@ class Pins:
     def __init__(self, tx: Transaction, repository_id: int) -> None:
         self._tx = tx
         self._own = {"repository": repository_id}
+        self._has_turn = False
 
     def read(self, shas: Collection[str]) -> dict[str, bool]:
         """Those whose pins are stored, and whether their moves are."""
@@ -165,13 +168,20 @@ class Pins:
 
     def add_set(self, layout: Layout, pins: PinSet) -> None:
         given = {"digest": _digest(layout), "layout": as_json(layout), "content": as_json(pins)}
+        self._take_turn()
         self._tx.run(_ADD_SET, **self._own, **given)
 
     def assign(self, shas: Collection[str], layout: Layout) -> None:
+        self._take_turn()
         self._tx.run(_ASSIGN, **self._own, shas=as_array(sorted(shas)), digest=_digest(layout))
 
     def compare(self, shas: Collection[str], news: News) -> None:
+        self._take_turn()
         news.changed.update(self._tx.column(_COMPARE, **self._own, shas=as_array(shas)))
+
+    def mark_opened(self, shas: Collection[str]) -> None:
+        self._take_turn()
+        self._tx.run(_MARK_OPENED, **self._own, shas=as_array(shas))
 
     def pinned(self, revision: str) -> str | None:
         sha: str | None = self._tx.value(_PINNED, **self._own, revision=revision)
@@ -182,7 +192,15 @@ class Pins:
 
     def set_urls(self, urls: list[dict[str, str]]) -> None:
         """Each has its `url`, and either `followed` or a `problem`."""
-        self._tx.run(_SET_URLS, **self._own, urls=as_json(urls))
+        if urls:
+            self._take_turn()
+            self._tx.run(_SET_URLS, **self._own, urls=as_json(urls))
+
+    def _take_turn(self) -> None:
+        """Jobs for overlapping ranges write the same rows in other orders, and would deadlock."""
+        if not self._has_turn:
+            self._tx.run(_TAKE_TURN, **self._own)
+            self._has_turn = True
 
 
 def _digest(layout: Layout) -> bytes:

@@ -11,7 +11,7 @@ from worker.db.pins import Files, Pins, Step, steps
 from worker.formats.pins import Change, Layout, Unread, pin_set
 from worker.formats.pins.layouts import GITLINK, ROOT_FILES
 from worker.formats.pins.records import DEPS, MANIFEST
-from worker.jobs.dependencies.asking import Asker, Pending, Requests
+from worker.jobs.dependencies.asking import Asker, Pending, Requests, Unavailable
 from worker.jobs.dependencies.sources import SourceState
 
 _SETS_AT_ONCE = 200  # in one transaction
@@ -31,8 +31,10 @@ def read_moves(asker: Asker, url: str, members: Collection[str]) -> None:
     if pending := [sha for sha in members if not compared.get(sha)]:
         try:
             _Reader(asker, url, None, members).read()
-        finally:
+        except (Pending, Unavailable):  # after any other error the transaction is lost
             own.compare(pending, asker.batch.news)
+            raise
+        own.compare(pending, asker.batch.news)
 
 
 class _Reader:

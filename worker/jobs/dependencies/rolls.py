@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from worker import limits
 from worker.db.connection import Transaction, as_array
+from worker.db.pins import Pins
 from worker.jobs.batch import Batch
 from worker.jobs.crawl import refs
 from worker.jobs.dependencies.asking import Asker, AskingState, Pending, Unavailable
@@ -63,10 +64,6 @@ SELECT opened FROM ingest.commit_pins WHERE repository_id = %(repository)s AND s
 _HAS_MANIFEST = "SELECT ingest.has_manifest(%(repository)s, %(tip)s)"
 _MOVED = """
 SELECT DISTINCT sha FROM ingest.pin_moves
-WHERE repository_id = %(repository)s AND sha = ANY (%(shas)s::text[])
-"""
-_MARK = """
-UPDATE ingest.commit_pins SET opened = true
 WHERE repository_id = %(repository)s AND sha = ANY (%(shas)s::text[])
 """
 
@@ -150,7 +147,6 @@ def _open_range(asker: Asker, old: str, new: str, level: Level) -> None:
 
 def _open_branch(asker: Asker, state: RollsState, tip: str) -> None:
     """Oldest first, so that what is marked as opened has nothing unopened just below it."""
-    tx, own = asker.tx, {"repository": asker.job.repository_id}
     if not state.portions:
         if not (line := _unopened(asker, tip)):
             return
@@ -158,9 +154,9 @@ def _open_branch(asker: Asker, state: RollsState, tip: str) -> None:
         state.portions = _in_portions(asker, line)
         state.asked.clear()  # a single roll has the same range, and needs more of it
     top, size = state.portions[0]
-    shas = tx.column(_FIRST_PARENTS, top=top, size=size)
+    shas = asker.tx.column(_FIRST_PARENTS, top=top, size=size)
     asker.send(roll_jobs(asker, Level([asker.job.repository_id], thorough=True), shas))
-    tx.run(_MARK, **own, shas=as_array(shas))
+    Pins(asker.tx, asker.job.repository_id).mark_opened(shas)
     state.asked.clear()
     state.portions = state.portions[1:]
     if state.portions:

@@ -1,0 +1,54 @@
+"""Several jobs may open ranges of one dependency at once."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from tests.support.cluster import IS_WAITED_FOR, eventually
+from tests.support.costs import metered
+from worker.db import repositories
+from worker.db.connection import Database
+from worker.db.pins import Pins
+from worker.formats.pins import Layout, PinSet
+
+URL = "https://host.invalid/lib"
+FIRST, SECOND = "a" * 40, "b" * 40
+DEADLOCK = "DO $$ BEGIN RAISE deadlock_detected; END $$"
+
+
+def test_writers_that_meet_commits_in_opposite_orders_do_not_deadlock(cluster):
+    layout = Layout({}, whole=True)
+
+    def assign_both(repository):
+        with database.transaction() as tx:
+            for sha in (SECOND, FIRST):
+                Pins(tx, repository).assign([sha], layout)
+
+    with closing(Database(cluster.settings)) as database, ThreadPoolExecutor() as pool:
+        with database.transaction() as tx:
+            repository = repositories.ensure(tx, [URL])[URL]
+            Pins(tx, repository).add_set(layout, PinSet())
+        with database.transaction() as tx:
+            Pins(tx, repository).assign([FIRST], layout)
+            other = pool.submit(assign_both, repository)
+            eventually(lambda: tx.value(IS_WAITED_FOR))
+            Pins(tx, repository).assign([SECOND], layout)
+        other.result()
+    assert cluster.column("SELECT sha FROM ingest.commit_pins ORDER BY sha") == [FIRST, SECOND]
+
+
+def test_a_deadlock_while_moves_are_read_is_not_taken_for_a_crash(postgres, project, monkeypatch):
+    top, lib = project("top"), project("lib")
+    old, middle, new = (top.commit({"lib": lib.at(sha)}) for sha in lib.commits(3))
+    assign = Pins.assign
+
+    def assign_or_deadlock(self, shas, layout):
+        if middle in shas:  # only the range's ends are read before its moves
+            self._tx.run(DEADLOCK)
+        assign(self, shas, layout)
+
+    monkeypatch.setattr(Pins, "assign", assign_or_deadlock)
+    with metered(postgres) as meter:
+        meter.ingest(top.span(old, new), deps=True)
+        setbacks = "SELECT attempts, error FROM ingest.jobs WHERE error IS NOT NULL"
+        [(attempts, error)] = meter.cluster.rows(setbacks)
+    assert (attempts, error.partition(":")[0]) == (0, "Postgres could not take it")
