@@ -2,11 +2,11 @@
 
 import socket
 
-import httpx2
 import pytest
 
 from tests.support import oracle
 from tests.support.cluster import eventually
+from tests.support.downloads import download
 from tests.support.gitiles import Gitiles, GitRepository
 from tests.support.gitiles.faults import Body, CutOff, Html, Reset, Status, Truncated
 
@@ -22,7 +22,7 @@ def url(host, repo):
 
 def saved_document(repo, url, path):
     sha = repo.commit()
-    path.write_bytes(httpx2.get(f"{url}/+/{sha}?format=JSON", trust_env=False).content)
+    path.write_bytes(download(f"{url}/+/{sha}?format=JSON"))
     return sha
 
 

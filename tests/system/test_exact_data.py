@@ -2,11 +2,11 @@
 
 import base64
 import random
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
 from tests.support import oracle
+from tests.support.downloads import download
 from tests.support.gitiles import GitRepository, iree
 from tests.support.gitiles.faults import Body, Status
 from tests.support.histories import git_facts, odd_repository
@@ -28,8 +28,7 @@ def start_each_stage(cluster):
 
 
 def fetched(host, path):
-    with build_opener(ProxyHandler({})).open(f"{host.url}/{path}") as answer:
-        return answer.read()
+    return download(f"{host.url}/{path}")
 
 
 @needs_shared

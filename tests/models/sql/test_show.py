@@ -1,7 +1,6 @@
-import urllib.request
-
 import pytest
 
+from tests.support.downloads import download
 from tests.support.gitiles import GitRepository
 from tests.support.histories import START
 
@@ -79,10 +78,7 @@ def test_it_fetches_a_commit_first_and_keeps_its_text_harmless(cluster, host, re
 
 def test_it_shows_a_saved_document(cluster, host, repo, tmp_path):
     sha, url = repo.commit(), host.add("repo", GitRepository(repo))
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-        f"{url}/+/{sha}?format=JSON"
-    ) as answer:
-        (tmp_path / "saved.json").write_bytes(answer.read())
+    (tmp_path / "saved.json").write_bytes(download(f"{url}/+/{sha}?format=JSON"))
     assert cluster.run("show", tmp_path / "saved.json").stdout.startswith(f"Commit       {sha}\n")
 
 
