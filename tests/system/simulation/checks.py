@@ -121,7 +121,9 @@ class Checks:
                 assert (_instants(stored), stored.changes) == (_instants(facts), facts.changes)
             incomplete = "SELECT name FROM git.refs WHERE repository = %s AND NOT history_complete"
             assert world.column(incomplete, url) == []
-        assert world.rows("TABLE ingest.awaited_commits") == []
+
+    def after_every_repository_is_crawled(self):
+        assert self.world.rows("TABLE ingest.awaited_commits") == []
 
 
 def _instants(facts) -> dict:

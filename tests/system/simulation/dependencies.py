@@ -60,3 +60,7 @@ def check_against_git(run):
         assert sorted(rows) == sorted(expected_rows(top, made.old, made.new).elements())
         changes = [row for row in world.rows(CHANGES, top.url) if row[0] != made.old]
         assert sorted(changes) == sorted(expected_changes(top, top.between(made.old, made.new)))
+        made.ask(run, crawl=True)  # which takes up what a cancelled crawl awaited
+        run.drain()
+        complete = "SELECT name, sha FROM git.refs WHERE repository = %s AND history_complete"
+        assert ("refs/heads/main", made.new) in world.rows(complete, top.url)

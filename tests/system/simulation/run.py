@@ -73,6 +73,7 @@ class Run:
         self.checks.against_git()
         mailmaps.check_against_git(world)
         dependencies.check_against_git(self)
+        self.checks.after_every_repository_is_crawled()
 
 
 def simulate(postgres, seed: int, steps: int) -> World:
