@@ -9,6 +9,7 @@ from worker.db import repositories
 from worker.db.connection import Database
 from worker.db.pins import Pins
 from worker.formats.pins import Layout, PinSet
+from worker.jobs.dependencies.levels import _Dependency
 
 URL = "https://host.invalid/lib"
 FIRST, SECOND = "a" * 40, "b" * 40
@@ -52,3 +53,19 @@ def test_a_deadlock_while_moves_are_read_is_not_taken_for_a_crash(postgres, proj
         setbacks = "SELECT attempts, error FROM ingest.jobs WHERE error IS NOT NULL"
         [(attempts, error)] = meter.cluster.rows(setbacks)
     assert (attempts, error.partition(":")[0]) == (0, "Postgres could not take it")
+
+
+def test_a_range_that_another_job_stores_in_mid_step_is_opened(postgres, project, monkeypatch):
+    top, lib = project("top"), project("lib")
+    old, new = (top.commit({"lib": lib.at(sha)}) for sha in lib.commits(2))
+    opened, looked = _Dependency._opened, set()
+
+    def missing_at_first_look(self):
+        first = self not in looked
+        looked.add(self)
+        return (None, None, None) if first else opened(self)
+
+    monkeypatch.setattr(_Dependency, "_opened", missing_at_first_look)
+    with metered(postgres) as meter:
+        meter.ingest(top.span(old, new), deps=True)
+        assert meter.cluster.column("SELECT error FROM ingest.jobs WHERE state <> 'done'") == []

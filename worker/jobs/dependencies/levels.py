@@ -162,6 +162,7 @@ class _Dependency:
         added, removed, stray = self._opened()
         if added is None:
             self._fetch(old, new)
+            added, removed, stray = self._opened()  # another job has just stored them
         self._adopt(added + removed)
         if stray:
             self._place(old, stray)
