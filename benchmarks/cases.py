@@ -25,7 +25,10 @@ from worker.ledger.job import Options
 # What was measured, and whether it meets its target; None where there is none.
 Lines = Iterator[tuple[str, bool | None]]
 
-_ALL_STAGES = [("fetch,parse,store", 6)]  # what `worker` and `ingest` run by default
+# Each worker's queues, and its --concurrency or None for the default.
+Workers = Sequence[tuple[str, int | None]]
+
+_ALL_STAGES = [("fetch,parse,store", None)]  # what `worker` and `ingest` run by default
 _IS_BUSY = f"SELECT true FROM ingest.jobs WHERE {OPEN} LIMIT 1"
 _BYTES = """
 SELECT sum(pg_total_relation_size(oid))::float8 FROM pg_class
@@ -223,14 +226,15 @@ class Bench:
         self.host.remove(name)
 
     @contextmanager
-    def _workers(self, workers: Sequence[tuple[str, int]], **settings) -> Iterator[Cluster]:
+    def _workers(self, workers: Workers, **settings) -> Iterator[Cluster]:
         with self.postgres.cluster() as cluster:
             cluster.set(RETRY_SECONDS=None, **settings)
             cluster.start("scheduler")
             for queues, concurrency in workers:
-                cluster.start("worker", "--queues", queues, "--concurrency", concurrency)
-            expected = 1 + sum(concurrency for _, concurrency in workers)
-            eventually(lambda: cluster.value("SELECT count(*) FROM ingest.processes") == expected)
+                size = ["--concurrency", concurrency] if concurrency else []
+                cluster.start("worker", "--queues", queues, *size)
+            fewest = 1 + sum(concurrency or 1 for _, concurrency in workers)
+            eventually(lambda: cluster.value("SELECT count(*) FROM ingest.processes") >= fewest)
             time.sleep(1)
             yield cluster
 
@@ -244,7 +248,7 @@ class Bench:
         assert cluster.failures() == []
         return figures
 
-    def _ids(self, url: str, shas: Sequence[str], workers: Sequence[tuple[str, int]]) -> Figures:
+    def _ids(self, url: str, shas: Sequence[str], workers: Workers) -> Figures:
         with self._workers(workers) as cluster:
             figures = self._timed(cluster, shas, repo=url)
             assert oracle.held(cluster, url) == set(shas)

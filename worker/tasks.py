@@ -17,6 +17,7 @@ from worker.gitiles.network import check_network_settings
 from worker.ledger.job import STAGES, Stage
 from worker.pipeline.queues import Queues, create_app
 from worker.runtime.pool import PoolProcess, shut_down
+from worker.runtime.pool_growth import PoolGrowth, first_size
 from worker.settings import Settings
 
 # A page of a log fits; fresh memory for each would cost more than inflating it.
@@ -59,16 +60,18 @@ def worker_part(
     check_network_settings()
     # Enough to keep one host's requests in flight while parsing and storing go on.
     enough = settings.in_flight * ("fetch" in stages) + 2 * (set(stages) != {"fetch"})
-    return partial(_run_worker, settings, stages, concurrency or enough, submission)
+    first, most = concurrency or first_size(enough), concurrency or enough
+    return partial(_run_worker, settings, stages, first, most, submission)
 
 
 def _run_worker(
-    settings: Settings, stages: Sequence[Stage], concurrency: int, submission: UUID | None
+    settings: Settings, stages: Sequence[Stage], first: int, most: int, submission: UUID | None
 ) -> None:
     app = create_app(settings)
     app.set_current()
     process = PoolProcess(settings, stages, Queues(app, ratelimit.connect(settings)), submission)
     add_tasks(app, process)
+    app.steps["worker"].add(PoolGrowth)
     signals.worker_process_init.connect(process.start, weak=False)
     signals.worker_process_shutdown.connect(process.exit, weak=False)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery's hands off
@@ -81,7 +84,8 @@ def _run_worker(
     process.keeper.start()
     app.WorkController(
         queues=[stage for stage in reversed(STAGES) if stage in stages],
-        concurrency=concurrency,
+        concurrency=first,
+        most_processes=most,
         pool_cls="prefork",
         optimization="fair",
         without_mingle=True,
