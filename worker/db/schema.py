@@ -55,7 +55,8 @@ def upgrade(tx: Transaction, to: str = "head") -> None:
     _require_suitable_server(tx)
     tx.lift_time_limits()
     take_turn(tx)
-    revision(tx)
+    if revision(tx) is None:  # the check is slow, and an empty database holds no surprises
+        tx.driver.set_local({"check_function_bodies": "off"})
     settings = config.Config()
     settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
     settings.attributes["transaction"] = tx

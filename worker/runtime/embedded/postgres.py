@@ -2,7 +2,6 @@
 
 import shutil
 import signal
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
@@ -54,7 +53,6 @@ INITDB = [
     # Sorts by code point, as C does, but knows the case of letters beyond ASCII.
     "--locale-provider=builtin",
     "--builtin-locale=C.UTF-8",
-    "--no-sync",
     "--no-instructions",
     *(f"--set={name}={SETTINGS[name]}" for name in _QUICKER_INITDB),
 ]
@@ -110,9 +108,6 @@ class Postgres(Server):
                 initdb.terminate()
         if initdb.returncode != 0:
             raise self._failure("could not create its data folder")
-        # initdb would flush its thousand files one by one; together they share journal writes.
-        with ThreadPoolExecutor(16) as pool:
-            list(pool.map(sync, [draft, *draft.rglob("*")]))
         draft.rename(self.folder)
         sync(self.folder.parent)
 
