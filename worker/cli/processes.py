@@ -26,7 +26,8 @@ from worker.tasks import worker_part
     "--concurrency",
     type=click.IntRange(1, 256),
     metavar="N",
-    help="Processes. The default is the cap on requests in flight for fetch, plus 2 for the rest.",
+    help="Processes. The default is one a core, and more once they wait: at most the cap on "
+    "requests in flight for fetch, plus 2 for the rest.",
 )
 def worker(queues: str, concurrency: int | None) -> None:
     """Run stages. Any number may run, on any machines, beside at least one scheduler.
