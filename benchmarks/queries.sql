@@ -35,8 +35,8 @@ SELECT n, pg_temp.sha(n), pg_temp.sha(-n), parents, time - interval '1 hour', ti
        'Change ' || n || E'\n\n' || repeat(E'A line of the description, of the usual length.\n', 10)
 FROM graph ORDER BY n;
 
-INSERT INTO ingest.commit_parents
-SELECT id, place - 1, parent FROM ingest.commits, unnest(parents) WITH ORDINALITY p (parent, place);
+INSERT INTO ingest.merge_parents
+SELECT id, place, parent FROM ingest.commits, unnest(parents[2:]) WITH ORDINALITY p (parent, place);
 INSERT INTO ingest.repository_commits SELECT id, 1 FROM ingest.commits;
 INSERT INTO ingest.feed SELECT id, id, 1 FROM ingest.commits;
 

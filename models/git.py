@@ -27,6 +27,7 @@ class Commit(Base):
         CheckConstraint("NOT (files_known AND cardinality(parents) > 1)", name="merge_files"),
         CheckConstraint("patch IN ('stored', 'refused')", name="patch"),
         radix_index("author_email"),
+        Index("commits_first_parent", text("(parents[1])")),
         Index("commits_refused_patches", "id", postgresql_where=text("patch = 'refused'")),
         Index("commits_subject_start", text('"left"(subject COLLATE "C", 40)')),
         Index(
@@ -58,10 +59,10 @@ class Commit(Base):
     message: Mapped[str]
 
 
-class CommitParent(Base):
-    """`commits.parents` again, a row each, so that children can be looked up."""
+class MergeParent(Base):
+    """A merge's parents after the first, a row each, so that children can be looked up."""
 
-    __tablename__ = "commit_parents"
+    __tablename__ = "merge_parents"
 
     commit_id: Mapped[CommitKey]
     position: Mapped[Key]

@@ -63,15 +63,6 @@ COMMENT ON VIEW git.repository_commits IS
 COMMENT ON COLUMN git.repository_commits.repository IS 'The repository''s canonical URL.';
 COMMENT ON COLUMN git.repository_commits.sha IS 'The commit''s ID.';
 
-CREATE OR REPLACE VIEW git.commit_parents AS
-SELECT c.sha, p.position, p.parent
-FROM ingest.commit_parents p JOIN ingest.commits c ON c.id = p.commit_id;
-
-COMMENT ON VIEW git.commit_parents IS 'The parents of each commit, a row each.';
-COMMENT ON COLUMN git.commit_parents.sha IS 'The child''s ID.';
-COMMENT ON COLUMN git.commit_parents.position IS '0 for the first parent.';
-COMMENT ON COLUMN git.commit_parents.parent IS 'The parent''s ID. It need not be stored.';
-
 -- Postgres cannot print octal before version 17, so modes are spelled out digit by digit.
 -- Every change has its path; the join is an outer one so that a query without paths skips it.
 CREATE OR REPLACE VIEW git.file_changes AS

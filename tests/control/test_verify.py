@@ -9,7 +9,7 @@ from tests.support.gitiles.faults import Status
 LOSE = """
 WITH gone AS (DELETE FROM ingest.commits WHERE sha = %s RETURNING id),
      files AS (DELETE FROM ingest.file_changes WHERE commit_id IN (TABLE gone)),
-     parents AS (DELETE FROM ingest.commit_parents WHERE commit_id IN (TABLE gone))
+     parents AS (DELETE FROM ingest.merge_parents WHERE commit_id IN (TABLE gone))
 DELETE FROM ingest.repository_commits WHERE commit_id IN (TABLE gone)
 """
 

@@ -11,15 +11,24 @@ from tests.support.oldest_postgres import running_oldest_postgres
 from worker.jobs.crawl.frontier import Frontier
 from worker.ledger.job import Options
 
+CHILDREN_BY_JOIN = """
+SELECT p.sha FROM git.commits c JOIN git.commit_parents p ON p.parent = c.sha WHERE c.sha = %s
+"""
+
 
 @pytest.fixture(scope="module", params=[15, 18])
-def meter(request, postgres):
+def server(request, postgres):
     if request.param == 18:
-        with metered(postgres) as made:
-            yield made
+        yield postgres
     else:
-        with running_oldest_postgres() as oldest, metered(oldest) as made:
-            yield made
+        with running_oldest_postgres() as oldest:
+            yield oldest
+
+
+@pytest.fixture(scope="module")
+def meter(server):
+    with metered(server) as made:
+        yield made
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +42,22 @@ def test_a_range_between_two_branches_costs_in_proportion_to_their_length(meter,
         rows_handled(meter.cluster, *growth.two_branches(meter, n)) for n in (500, 2000)
     )
     assert 3 * small < large < 5 * small
+
+
+def test_parents_and_children_are_found_without_reading_every_commit(server):
+    parents = "SELECT parent FROM git.commit_parents WHERE sha = %s"
+    with metered(server) as meter:
+        _, _, tip, _ = growth.two_branches(meter, 1000)
+        parent = meter.cluster.value(parents, tip)
+        meter.cluster.rows("ANALYZE ingest.commits, ingest.merge_parents")
+        for query, sha, answer in [
+            (parents, tip, [parent]),
+            ("SELECT sha FROM git.commit_parents WHERE parent = %s", parent, [tip]),
+            ("SELECT ingest.climb(ARRAY[%s], NULL, 9)", parent, [parent, tip]),
+            (CHILDREN_BY_JOIN, parent, [tip]),
+        ]:
+            assert meter.cluster.column(query, sha) == answer
+            assert rows_handled(meter.cluster, query, sha) < 50, query
 
 
 def test_idle_crawls_under_an_old_snapshot_stay_cheap(meter, host):

@@ -22,10 +22,7 @@ added AS (
     SELECT sha, sha, CASE WHEN n = 0 THEN '{}'
                           ELSE ARRAY[lag(sha, least(n, 2)) OVER (ORDER BY n)] END,
            to_timestamp(1e9 + n), true, true, '', ''
-    FROM sha RETURNING id, parents
-), parents AS (
-    INSERT INTO ingest.commit_parents (commit_id, position, parent)
-    SELECT id, 0, unnest(parents) FROM added
+    FROM sha RETURNING id
 ), held AS (
     INSERT INTO ingest.repository_commits (commit_id, repository_id)
     SELECT id, (SELECT id FROM ingest.repositories WHERE url = %(url)s) FROM added

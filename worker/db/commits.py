@@ -28,8 +28,8 @@ WHERE (SELECT true FROM ingest.commits c WHERE c.sha = new.sha) IS NULL
 """
 
 # For rows this narrow and few, a COPY spends more on its buffers than they save.
-_INSERT_PARENTS = f"""
-INSERT INTO ingest.commit_parents (commit_id, position, parent)
+_INSERT_MERGE_PARENTS = f"""
+INSERT INTO ingest.merge_parents (commit_id, position, parent)
 SELECT unnest(%(ids)s::bigint[]), unnest(%(positions)s::int[]), unnest({SPLIT_SHAS})
 """
 
@@ -85,7 +85,7 @@ def upsert(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, 
     new = _insert(tx, first) if first else {}
     ids = {commit.sha: id_ for id_, commit in new.items()}
     if new:
-        _insert_parents(tx, new)
+        _insert_merge_parents(tx, new)
         _copy_files(tx, new)
         meanings.copy(tx, {id_: commit.meaning for id_, commit in new.items()})
     news.commits.update(new)
@@ -133,12 +133,16 @@ def _insert(tx: Transaction, commits: Mapping[str, Commit]) -> dict[int, Commit]
     return new
 
 
-def _insert_parents(tx: Transaction, commits: Mapping[int, Commit]) -> None:
-    rows = [(id_, *pair) for id_, commit in commits.items() for pair in enumerate(commit.parents)]
+def _insert_merge_parents(tx: Transaction, commits: Mapping[int, Commit]) -> None:
+    merges = {id_: commit.parents for id_, commit in commits.items() if len(commit.parents) > 1}
+    rows = [(id_, *pair) for id_, parents in merges.items() for pair in enumerate(parents[1:], 1)]
     if rows:
         ids, positions, shas = zip(*rows, strict=True)
         tx.run(
-            _INSERT_PARENTS, ids=id_array(ids), positions=id_array(positions), shas=",".join(shas)
+            _INSERT_MERGE_PARENTS,
+            ids=id_array(ids),
+            positions=id_array(positions),
+            shas=",".join(shas),
         )
 
 

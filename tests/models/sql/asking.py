@@ -42,7 +42,7 @@ def forget(connection, shas) -> None:
     """As if a crawl had never got these commits."""
     connection.execute(
         """WITH gone AS (DELETE FROM ingest.commits WHERE sha = ANY (%s) RETURNING id)
-           DELETE FROM ingest.commit_parents WHERE commit_id IN (TABLE gone)""",
+           DELETE FROM ingest.merge_parents WHERE commit_id IN (TABLE gone)""",
         [list(shas)],
     )
     connection.execute("DELETE FROM ingest.mainline")

@@ -66,6 +66,7 @@ def test_a_documented_look_up_has_an_index(draft, name, view, condition):
     draft.execute("SET LOCAL enable_seqscan = off")
     plan = "\n".join(ask(draft, f"EXPLAIN SELECT * FROM {view} WHERE {condition}"))
     assert re.search(rf"Index Cond: \(+{condition.split()[0]} ", plan), plan
+    assert "Seq Scan" not in plan
 
 
 @pytest.fixture
