@@ -7,17 +7,19 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from typing import Any
 from uuid import UUID
 
 import billiard
-from celery import Celery, signals
+from celery import Celery, bootsteps, signals
+from celery.worker import state
 
 from worker.gitiles import ratelimit
 from worker.gitiles.network import check_network_settings
 from worker.ledger.job import STAGES, Stage
 from worker.pipeline.queues import Queues, create_app
 from worker.runtime.pool import PoolProcess, shut_down
-from worker.runtime.pool_growth import PoolGrowth, first_size
+from worker.runtime.pool_growth import LOOK_SECONDS, PoolGrowth, first_size
 from worker.settings import Settings
 
 # A page of a log fits; fresh memory for each would cost more than inflating it.
@@ -50,6 +52,27 @@ def add_tasks(app: Celery, process: PoolProcess) -> None:
         process.work("store")
 
 
+class _GrowPool(bootsteps.StartStopStep):
+    """Celery's autoscaler goes by unread messages, of which a queue here holds at most one."""
+
+    requires = ("celery.worker.components:Pool",)
+
+    def __init__(self, worker: Any, most_processes: int, **options: Any) -> None:
+        super().__init__(worker, **options)
+        self._most = most_processes
+        self._growth = PoolGrowth(most_processes)
+
+    def register_with_event_loop(self, worker: Any, hub: Any) -> None:
+        if worker.pool.num_processes < self._most:
+            hub.call_repeatedly(LOOK_SECONDS, self._look, worker.pool)
+
+    def _look(self, pool: Any) -> None:
+        busy = [request.worker_pid for request in state.active_requests]
+        if more := self._growth.processes_to_add(pool.num_processes, busy):
+            pool.grow(more)
+            pool.maintain_pool()
+
+
 def worker_part(
     settings: Settings,
     stages: Sequence[Stage] = STAGES,
@@ -71,7 +94,7 @@ def _run_worker(
     app.set_current()
     process = PoolProcess(settings, stages, Queues(app, ratelimit.connect(settings)), submission)
     add_tasks(app, process)
-    app.steps["worker"].add(PoolGrowth)
+    app.steps["worker"].add(_GrowPool)
     signals.worker_process_init.connect(process.start, weak=False)
     signals.worker_process_shutdown.connect(process.exit, weak=False)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery's hands off

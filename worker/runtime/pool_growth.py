@@ -5,15 +5,13 @@ While those keep the cores busy, more would only add connections and cold caches
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import psutil
-from celery import bootsteps
-from celery.worker import state
 
-_LOOK_SECONDS = 0.25
+LOOK_SECONDS = 0.25
 _SPARE_CORES = 0.5
 _WAITING_SHARE = 0.1  # of a core, for each process
 
@@ -39,30 +37,19 @@ def first_size(most: int) -> int:
     return min(most, os.cpu_count() or most)
 
 
-class PoolGrowth(bootsteps.StartStopStep):
-    """Celery's autoscaler goes by unread messages, of which a queue here holds at most one."""
-
-    requires = ("celery.worker.components:Pool",)
-
-    def __init__(self, worker: Any, most_processes: int, **options: Any) -> None:
-        super().__init__(worker, **options)
+class PoolGrowth:
+    def __init__(self, most_processes: int) -> None:
         self._most = most_processes
         self._before: Usage | None = None
 
-    def register_with_event_loop(self, worker: Any, hub: Any) -> None:
-        if worker.pool.num_processes < self._most:
-            hub.call_repeatedly(_LOOK_SECONDS, self._look, worker.pool)
-
-    def _look(self, pool: Any) -> None:
-        before, size = self._before, pool.num_processes
-        self._before = now = _usage_if_all_busy(size) if size < self._most else None
-        if before and now and now.shows_waiting(before, size):
-            pool.grow(self._most - size)
-            pool.maintain_pool()
+    def processes_to_add(self, size: int, busy: Sequence[int]) -> int:
+        """`busy` has the IDs of the processes that have a task."""
+        before = self._before
+        self._before = now = _usage_if_all_busy(size, busy) if size < self._most else None
+        return self._most - size if before and now and now.shows_waiting(before, size) else 0
 
 
-def _usage_if_all_busy(size: int) -> Usage | None:
-    busy = [request.worker_pid for request in state.active_requests]
+def _usage_if_all_busy(size: int, busy: Sequence[int]) -> Usage | None:
     if len(busy) >= size:
         with suppress(psutil.NoSuchProcess):
             own = [psutil.Process(pid).cpu_times() for pid in busy]
