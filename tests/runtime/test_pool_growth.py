@@ -1,9 +1,10 @@
 import os
+import threading
 
 import pytest
 
 from tests.support import oracle
-from tests.support.cluster import eventually
+from tests.support.cluster import PATIENCE, eventually
 from tests.support.gitiles import Generated
 from worker.runtime.pool_growth import Usage
 
@@ -27,11 +28,19 @@ def test_two_processes_are_seen_to_wait_over_two_seconds(idle, own, waits):
     assert Usage(102, 50 + idle, 7 + own).shows_waiting(before, processes=2) == waits
 
 
-def fetch_from_a_slow_host(cluster, host):
-    source = Generated(3 * IN_FLIGHT)
-    url, host.delay = host.add("slow", source), 0.6
+def fetch_from_a_slow_host(cluster, host, *, together):
+    """The host answers nothing until that many requests wait for it."""
+    source, all_wait = Generated(3 * IN_FLIGHT), threading.Event()
+
+    def hold(_request):
+        if len(host.requests) >= together:
+            all_wait.set()
+        all_wait.wait(PATIENCE)
+
+    url, host.before = host.add("slow", source), hold
     cluster.start("scheduler")
-    cluster.enqueue(*(sha[:12] for sha in source.shas), repo=url)  # too short to share a request
+    cluster.enqueue(*(sha[:6] for sha in source.shas), repo=url)  # too short to share a request
+    eventually(all_wait.is_set)
     cluster.wait_until_idle()
     assert oracle.held(cluster, url) == set(source.shas)
 
@@ -42,8 +51,8 @@ def test_a_default_worker_grows_from_a_process_a_core_when_the_host_is_slow(clus
     worker = cluster.start("worker")
     eventually(lambda: cluster.value(PROCESSES) >= CORES)
     assert len(worker.family()) == 2 + CORES  # with its supervisor and Celery's main process
-    fetch_from_a_slow_host(cluster, host)
-    assert cluster.value(PROCESSES) == IN_FLIGHT + 2
+    fetch_from_a_slow_host(cluster, host, together=IN_FLIGHT)
+    eventually(lambda: cluster.value(PROCESSES) == IN_FLIGHT + 2)
     assert host.peak_in_flight == IN_FLIGHT
     assert worker.stop() == 0
     assert cluster.value(PROCESSES) == 0
@@ -53,5 +62,5 @@ def test_a_default_worker_grows_from_a_process_a_core_when_the_host_is_slow(clus
 def test_a_worker_with_a_given_concurrency_keeps_it(cluster, host):
     cluster.set(IN_FLIGHT=IN_FLIGHT)
     cluster.start("worker", "--concurrency", CORES + 1)
-    fetch_from_a_slow_host(cluster, host)
+    fetch_from_a_slow_host(cluster, host, together=CORES + 1)
     assert cluster.value(PROCESSES) == host.peak_in_flight == CORES + 1

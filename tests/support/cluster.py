@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -45,6 +46,12 @@ def eventually(check, patience=PATIENCE, longest_pause=0.03):
     return result
 
 
+def is_listening(path: Path) -> bool:
+    """A socket's file appears a moment before its server takes connections."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(path)) == 0
+
+
 def bare_environment(home: Path) -> dict[str, str]:
     """With none of the developer's settings, credentials or proxies."""
     cache = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
@@ -69,7 +76,7 @@ class RedisServer:
             stdout=subprocess.DEVNULL,
             cwd=self._socket.parent,
         )
-        eventually(self._socket.exists)
+        eventually(lambda: is_listening(self._socket))
 
     def kill(self):
         self._process.kill()

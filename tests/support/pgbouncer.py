@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from tests.support.cluster import Cluster, eventually
+from tests.support.cluster import Cluster, eventually, is_listening
 from worker.runtime.embedded.account import unprivileged
 
 # It refuses to run as root, and another account can reach the server's folder only from inside.
@@ -58,7 +58,7 @@ class PgBouncer:
 
     def _listens(self) -> bool:
         assert self._process.poll() is None, self.log()
-        return (self._folder / ".s.PGSQL.6432").exists()
+        return is_listening(self._folder / ".s.PGSQL.6432")
 
 
 @contextmanager
