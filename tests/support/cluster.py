@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -23,6 +22,7 @@ from worker.control import submit
 from worker.db.connection import Database
 from worker.ledger.job import Options
 from worker.runtime.embedded import programs
+from worker.runtime.embedded.folders import is_listening
 from worker.settings import PREFIX, Settings
 from worker.targets import parse_target
 
@@ -44,12 +44,6 @@ def eventually(check, patience=PATIENCE, longest_pause=0.03):
         assert waited < patience, "it never happened"
         time.sleep(pause := min(pause * 1.5, max(0.03, min(longest_pause, waited / 20))))
     return result
-
-
-def is_listening(path: Path) -> bool:
-    """A socket's file appears a moment before its server takes connections."""
-    with socket.socket(socket.AF_UNIX) as probe:
-        return probe.connect_ex(str(path)) == 0
 
 
 def bare_environment(home: Path) -> dict[str, str]:
