@@ -59,11 +59,10 @@ class _GrowPool(bootsteps.StartStopStep):
 
     def __init__(self, worker: Any, most_processes: int, **options: Any) -> None:
         super().__init__(worker, **options)
-        self._most = most_processes
         self._growth = PoolGrowth(most_processes)
 
     def register_with_event_loop(self, worker: Any, hub: Any) -> None:
-        if worker.pool.num_processes < self._most:
+        if self._growth.has_room(worker.pool.num_processes):
             hub.call_repeatedly(LOOK_SECONDS, self._look, worker.pool)
 
     def _look(self, pool: Any) -> None:

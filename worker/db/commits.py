@@ -134,8 +134,9 @@ def _insert(tx: Transaction, commits: Mapping[str, Commit]) -> dict[int, Commit]
 
 
 def _insert_merge_parents(tx: Transaction, commits: Mapping[int, Commit]) -> None:
-    merges = {id_: commit.parents for id_, commit in commits.items() if len(commit.parents) > 1}
-    rows = [(id_, *pair) for id_, parents in merges.items() for pair in enumerate(parents[1:], 1)]
+    rows = [
+        (id_, *pair) for id_, commit in commits.items() for pair in enumerate(commit.parents[1:], 1)
+    ]
     if rows:
         ids, positions, shas = zip(*rows, strict=True)
         tx.run(

@@ -42,10 +42,13 @@ class PoolGrowth:
         self._most = most_processes
         self._before: Usage | None = None
 
+    def has_room(self, size: int) -> bool:
+        return size < self._most
+
     def processes_to_add(self, size: int, busy: Sequence[int]) -> int:
         """`busy` has the IDs of the processes that have a task."""
         before = self._before
-        self._before = now = _usage_if_all_busy(size, busy) if size < self._most else None
+        self._before = now = _usage_if_all_busy(size, busy) if self.has_room(size) else None
         return self._most - size if before and now and now.shows_waiting(before, size) else 0
 
 
