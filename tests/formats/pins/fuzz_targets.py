@@ -1,0 +1,89 @@
+"""What the fuzzer makes pin files from, and what it requires of their pins."""
+
+from functools import partial
+
+import msgspec
+
+from tests.formats.pins.test_sources import DEPS, MODULES, A, pins_of
+from tests.support.fuzzing import NUMBER, Target
+from worker import limits
+from worker.text import printable
+
+STORED_BYTES = 100 * limits.MIB  # Postgres takes 256 in one value
+
+# § stands for the count in a repeated line.
+DEPS_LINES = f"""vars = {{
+'long': 'https://git.example.org/a/b',
+'v§': '{{long}}{{v0}}' + Var('long'),
+'broken': '{{long}}{{long}}' + Var('missing'),
+'on': 'not off and os == "linux"',
+}}
+deps = {{
+'src/a§': Var('long') + '/§@{A}',
+'src/b§': '{{broken}}',
+'src/c§': {{'url': '{{long}}/%s@{A}' % 'c', 'condition': 'on or (a and not b)'}},
+}}
+recursedeps = [
+'src/a§',
+('src/c§', 'DEPS.more'),
+]
+a
+"""
+MODULE_LINES = """[submodule "a§"] path = a/§
+url = ../a§.git
+[submodule.b§] path = "b\\\\§"
+url = https://me:secret@git.example.org/b ; why
+"""
+MANIFEST_LINES = f"""<manifest>
+<remote name="o§" fetch="../a" revision="{A}"/>
+<default remote="o0"/>
+<project name="a" path="b§"/>
+<project name="c§">
+<project name="d§"/>
+</project>
+<include name="more.xml"/>
+<extend-project name="a" revision="refs/tags/§"/>
+<extend-project name="c§" dest-path="e/§"/>
+<remove-project name="a" path="b§"/>
+<!-- why -->
+</manifest>
+"""
+COMMON = [*"\"'/@:,=\\\n\0# a.", "..", "../", "://", "\r", "\u202e", "é"]
+DEPS_TOKENS = [*"{}[]()+%-", "{long}", "{{", "\\ud800", "'''", "not ", "f'{", "Var(", "a,", "%s"]
+XML_TOKENS = [
+    *"<>&",
+    "&#27;",
+    "<a>",
+    "</a>",
+    ' a§="b"',
+    '<project name="a">',
+    "<!DOCTYPE a [",
+    "]>",
+]
+
+
+def check(path: str, content: bytes) -> None:
+    """Pins or a problem that names the file, and nothing that Postgres or a terminal trips on."""
+    found = pins_of({path: content, "more.xml": "<manifest/>"}, {"b": A})
+    assert all(problem.startswith(path) for problem in found.problems.values())
+    assert len(msgspec.json.encode(found)) < STORED_BYTES
+    for at, pin in found.pins.items():
+        assert (pin.revision is None) != (pin.problem is None)
+        text = f"{at}{pin.url}{pin.revision}{pin.problem}"
+        assert printable(text) == text
+
+
+def _target(path: str, samples: list[str], tokens: list[str]) -> Target:
+    def encoded(texts: list[str]) -> list[bytes]:
+        return [text.encode().replace("§".encode(), NUMBER) for text in texts]
+
+    return Target(
+        partial(check, path), encoded(samples), encoded(COMMON + tokens), limits.PIN_FILE_BYTES
+    )
+
+
+TARGETS = {
+    "DEPS": _target("DEPS", [DEPS, DEPS_LINES], DEPS_TOKENS),
+    "gitmodules": _target(".gitmodules", [MODULES, MODULE_LINES], [*"[];\t", "\\\n", "[a]"]),
+    "manifest": _target("default.xml", [MANIFEST_LINES], XML_TOKENS),
+}
