@@ -35,7 +35,7 @@ class FileChange(Record):
     similarity: int | None
 
 
-class Meaning(Record):
+class ParsedMessage(Record):
     """What a commit message says."""
 
     subject: str
@@ -54,7 +54,7 @@ class Commit(Record):
     author: Person | None
     committer: Person | None
     message: str
-    meaning: Meaning
+    parsed: ParsedMessage
     files: list[FileChange] | None  # None for a merge, and where the host gave no list
     times_exact: bool
 

@@ -24,7 +24,7 @@ FIELDS = "change::text, path, source_path, old_id, new_id, old_mode, new_mode, s
 
 
 def record(digit: str, **fields) -> Commit:
-    plain = Commit(digit * 40, "f" * 40, [], None, None, "", formats.meaning(""), [], True)
+    plain = Commit(digit * 40, "f" * 40, [], None, None, "", formats.parse_message(""), [], True)
     return replace(plain, **fields)
 
 

@@ -32,7 +32,7 @@ def record(name: str, *, files: bool, exact: bool) -> Commit:
     sha, person = hashlib.sha1(name.encode()).hexdigest(), Person("", "", 0, 0 if exact else None)
     change = FileChange("add", name, None, None, bytes(20), None, 0o100644, None)
     listed = [change] if files else None
-    return Commit(sha, sha, [], person, person, name, formats.meaning(name), listed, exact)
+    return Commit(sha, sha, [], person, person, name, formats.parse_message(name), listed, exact)
 
 
 def stage_a_round(tx, forks, number: int, chance: random.Random) -> None:

@@ -95,4 +95,4 @@ SHAPES = [
 def test_long_repetitive_messages_are_read(shape):
     """At this length a quadratic pattern would hang the run."""
     for start in ("", "S\n\nBug: ", "S\n\nfixes #1 reverts\nCr-Commit-Position: "):
-        formats.meaning(start + shape * (200_000 // len(shape)) + "x")
+        formats.parse_message(start + shape * (200_000 // len(shape)) + "x")

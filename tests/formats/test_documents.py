@@ -5,7 +5,7 @@ import pytest
 from tests.formats.samples import SECONDS, TREE, ZERO, A, B, C, body, diff, entry, person
 from worker import formats, limits
 from worker.errors import GarbledError, TooLargeError, WrongDocumentError
-from worker.records import Commit, FileChange, Meaning, Node, Person, Walk
+from worker.records import Commit, FileChange, Node, ParsedMessage, Person, Walk
 
 OLD, NEW = bytes.fromhex(A), bytes.fromhex(B)
 
@@ -13,8 +13,8 @@ OLD, NEW = bytes.fromhex(A), bytes.fromhex(B)
 def test_every_field_of_a_commit_is_read():
     ada = Person("Ada", "ada@example.com", SECONDS, -240)
     change = FileChange("modify", "a.txt", None, OLD, NEW, 0o100644, 0o100755, None)
-    meaning = Meaning("Subject", [], [], [], [], [])
-    expected = Commit(A, TREE, [B], ada, ada, "Subject\n", meaning, [change], True)
+    parsed = ParsedMessage("Subject", [], [], [], [], [])
+    expected = Commit(A, TREE, [B], ada, ada, "Subject\n", parsed, [change], True)
     assert formats.commit(body(entry())) == expected
     assert formats.commits(body(entry())).commits == [expected]
     assert formats.commits(body({"log": [entry()], "next": B})).commits == [expected]
@@ -97,7 +97,7 @@ def test_nul_and_lone_surrogates_are_replaced_everywhere(written, stored, escape
     page = {"log": [entry(message=written, author=author, tree_diff=[moved])]}
     data = json.dumps(page, ensure_ascii=escaped).encode("utf-8", "surrogatepass")
     (commit,) = formats.commits(data).commits
-    texts = {commit.message, commit.meaning.subject, commit.author.name, commit.author.email}
+    texts = {commit.message, commit.parsed.subject, commit.author.name, commit.author.email}
     assert texts | {commit.files[0].path, commit.files[0].source_path} == {stored}
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from worker.cli import commit_text, lookup, options
 from worker.cli.output import print_json, print_lines, print_table, say
-from worker.db import meanings
+from worker.db import messages
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError, UsageError
 from worker.query import commits, stories
@@ -51,8 +51,8 @@ def contains(
     with lookup.commit(text, repo, timeout) as found, reading(found.database) as tx:
         url = found.repository or _only_holder(tx, found.sha)
         answer = stories.contains(tx, url, found.sha, refs)
-        if meanings.is_due(tx):
-            say(f"Note: {meanings.DUE}")
+        if messages.is_due(tx):
+            say(f"Note: {messages.DUE}")
     if not answer.changes[0].refs:
         wanted = f"matches {' or '.join(refs)}" if refs else "is stored"
         raise NotStoredError(f"No ref of {url} {wanted}. To crawl it: gitiles-ingest ingest {url}")

@@ -8,7 +8,7 @@ import click
 
 from worker import formats
 from worker.cli.output import print_lines, say
-from worker.db import meanings, schema
+from worker.db import messages, schema
 from worker.db.connection import Database
 from worker.db.feed import News
 from worker.errors import ServiceError, UsageError
@@ -45,8 +45,8 @@ def migrate() -> None:
 def _say_if_rederive_is_due(database: Database) -> None:
     """SQL, the API and Python cannot say so beside an answer."""
     with database.transaction() as tx:
-        if meanings.is_due(tx):
-            say(f"Note: {meanings.DUE}")
+        if messages.is_due(tx):
+            say(f"Note: {messages.DUE}")
 
 
 @db.command()
@@ -62,7 +62,7 @@ def rederive() -> None:
         while True:
             news = News()
             with running.database.transaction() as tx:
-                shas = meanings.rederive(tx, after, formats.meaning, news)
+                shas = messages.rederive(tx, after, formats.parse_message, news)
                 news.publish(tx)
             if not shas:
                 break

@@ -6,7 +6,7 @@ import msgspec
 from worker.cli import lookup, options
 from worker.cli.output import print_json, say
 from worker.control.dependencies import open_range
-from worker.db import meanings
+from worker.db import messages
 from worker.db.connection import Database
 from worker.errors import PermanentError
 from worker.ledger.job import Options
@@ -114,8 +114,8 @@ def _fetch_way_back(
         ends = logs.ends(tx, question.repository, question.old, question.new)
         way_back = Ends(ends.repository, ends.new, ends.old)
         is_whole = logs.is_stored(tx, way_back)
-        if meanings.is_due(tx):
-            say(f"Note: {meanings.DUE}")
+        if messages.is_due(tx):
+            say(f"Note: {messages.DUE}")
     if not is_whole:
         try:
             lookup.fetch(database, [RangeTarget(**vars(way_back))], Options(), timeout)

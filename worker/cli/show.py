@@ -5,7 +5,7 @@ import msgspec
 
 from worker.cli import commit_text, lookup, options
 from worker.cli.output import print_json, say
-from worker.db import meanings
+from worker.db import messages
 from worker.query import commits
 from worker.query.reading import reading
 
@@ -30,8 +30,8 @@ def show(text: str, repo: str | None, all_refs: bool, as_json: bool, timeout: fl
     """
     with lookup.commit(text, repo, timeout) as found, reading(found.database) as tx:
         details = commits.read(tx, found.repository, found.sha)
-        if meanings.is_due(tx):
-            say(f"Note: {meanings.DUE}")
+        if messages.is_due(tx):
+            say(f"Note: {messages.DUE}")
     if as_json:
         print_json(msgspec.to_builtins(details))
         return

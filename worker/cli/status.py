@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from worker.cli import options
 from worker.cli.output import print_json, print_lines, print_table
 from worker.control.remove import how_to_finish
-from worker.db import meanings
+from worker.db import messages
 from worker.gitiles import ratelimit
 from worker.query.health import backlog, hosts, problems
 from worker.query.health.backlog import STATES, Backlog
@@ -44,7 +44,7 @@ def status(as_json: bool) -> None:
         print_lines(*(f"Problem: {problem}" for problem in found))
         print_lines(*(f"Note: {how_to_finish(url)}" for url in removals))
         if work.rederive_due:
-            print_lines(f"Note: {meanings.DUE}")
+            print_lines(f"Note: {messages.DUE}")
 
 
 def _hosts(settings: Settings) -> list[Host] | None:

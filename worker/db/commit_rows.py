@@ -80,7 +80,7 @@ def _commit(id_: int, commit: Commit) -> bytes:
             _commit_start(16, 8, id_, 1, has_files, 1, commit.times_exact, 40, sha, 40, tree),
             _array_start(20 + 44 * count, 1, 0, _TEXT_OID, count, 1),
             *[_SHA_LENGTH + parent.encode() for parent in commit.parents],
-            _text(commit.meaning.subject),
+            _text(commit.parsed.subject),
             _text(commit.message),
             _person(commit.author),
             _person(commit.committer),

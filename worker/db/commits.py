@@ -5,7 +5,7 @@ from typing import Any
 
 from psycopg.errors import SerializationFailure, UniqueViolation
 
-from worker.db import commit_rows, meanings, paths
+from worker.db import commit_rows, messages, paths
 from worker.db.connection import SPLIT_SHAS, Database, Transaction, as_array, as_json, id_array
 from worker.db.feed import News
 from worker.records import Commit, Person
@@ -87,7 +87,7 @@ def upsert(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, 
     if new:
         _insert_merge_parents(tx, new)
         _copy_files(tx, new)
-        meanings.copy(tx, {id_: commit.meaning for id_, commit in new.items()})
+        messages.copy(tx, {id_: commit.parsed for id_, commit in new.items()})
     news.commits.update(new)
     if again := [c for c in commits if c.sha not in ids or c is not first[c.sha]]:
         ids |= _complete(tx, again, news)
@@ -157,7 +157,7 @@ def _complete(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[st
         tx.run(_SET_TIMES, commits=as_json([_times(c) | {"id": id_} for id_, c in times.items()]))
         tx.run(_SET_FILES_KNOWN, ids=list(files))
         _copy_files(tx, files)
-        meanings.index_reverts(tx, {id_: commit.meaning for id_, commit in files.items()})
+        messages.index_reverts(tx, {id_: commit.parsed for id_, commit in files.items()})
         news.changed.update(files, times)
     return ids
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from worker.formats.messages import meanings
+from worker.formats.messages import parse_messages
 from worker.formats.times import read_time
 from worker.formats.values import object_ids, without_nul
 from worker.records import Change, Commit, FileChange, Person
@@ -89,7 +89,7 @@ def to_commits(entries: Sequence[Entry]) -> list[Commit]:
     ]
     shas = object_ids([entry.commit for entry in entries], "`commit`")
     trees = object_ids([entry.tree for entry in entries], "`tree`")
-    said = meanings(messages)
+    said = parse_messages(messages)
     files = [
         # A merge's list is always empty, whatever it changed.
         None if entry.tree_diff is None or len(entry.parents) > 1 else _files(entry.tree_diff)

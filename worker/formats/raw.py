@@ -5,7 +5,7 @@ import re
 
 from worker.errors import GarbledError, WrongDocumentError
 from worker.formats.bodies import empty, from_base64
-from worker.formats.messages import meaning
+from worker.formats.messages import parse_message
 from worker.formats.times import storable
 from worker.formats.values import decode_text
 from worker.records import Commit, Person
@@ -37,7 +37,7 @@ def raw_commit(body: bytes) -> Commit:
         author=_person(author, charset),
         committer=_person(committer, charset),
         message=text,
-        meaning=meaning(text),
+        parsed=parse_message(text),
         files=None,
         times_exact=True,
     )

@@ -12,7 +12,7 @@ ISSUE = "https://github.com/example/project/issues/12"
 
 
 def said(text: str):
-    return formats.meaning(f"Subject\n\n{text}\n")
+    return formats.parse_message(f"Subject\n\n{text}\n")
 
 
 @needs_shared
@@ -20,10 +20,10 @@ def said(text: str):
 def test_the_shared_cases(name):
     for line in (SHARED / name).read_text().splitlines():
         case = json.loads(line)
-        meaning = formats.meaning(case["message"])
-        assert meaning.links == [(x["kind"], x["target_sha"]) for x in case["links"]]
-        assert meaning.bugs == [(x["bug"], x["fixes"]) for x in case["bugs"]]
-        assert meaning.positions == [(x["ref"], x["number"]) for x in case["positions"]]
+        parsed = formats.parse_message(case["message"])
+        assert parsed.links == [(x["kind"], x["target_sha"]) for x in case["links"]]
+        assert parsed.bugs == [(x["bug"], x["fixes"]) for x in case["bugs"]]
+        assert parsed.positions == [(x["ref"], x["number"]) for x in case["positions"]]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ REVIEW = "https://go-review.googlesource.com"
     ],
 )
 def test_a_revert_may_name_its_target_in_other_ways(message, names):
-    assert formats.meaning(message).names == [("revert", name) for name in names.split()]
+    assert formats.parse_message(message).names == [("revert", name) for name in names.split()]
 
 
 def test_a_commits_own_review_is_the_last_that_it_does_not_quote():
@@ -134,13 +134,13 @@ def test_a_commits_own_review_is_the_last_that_it_does_not_quote():
 def test_rietvelds_reland_reverts_the_revert_that_it_quotes():
     subject = "Reland of A (patchset #1 id:1 of https://codereview.example.org/2/ )"
     quote = f"Original issue's description:\n> Revert of A\n> > Committed: https://h/{A}\n"
-    meaning = formats.meaning(f"{subject}\n\n{quote}> Committed: https://h/{B}\n")
-    assert (meaning.links, meaning.names) == ([("revert", B)], [("revert", "review:2")])
+    parsed = formats.parse_message(f"{subject}\n\n{quote}> Committed: https://h/{B}\n")
+    assert (parsed.links, parsed.names) == ([("revert", B)], [("revert", "review:2")])
 
 
 def test_a_roll_does_not_claim_what_its_list_of_ids_fixes():
     text = "\n\n1a2b3c4d Fix #1\n5e6f7a8b Resolves #2\n\nFixes #3"
-    assert formats.meaning(f"Roll parser{text}").bugs == [("#3", True)]
+    assert formats.parse_message(f"Roll parser{text}").bugs == [("#3", True)]
 
 
 def position(number: int | str, ref: str = "refs/heads/main") -> str:
@@ -166,8 +166,8 @@ def test_positions(text, expected):
 @pytest.mark.parametrize("form", ["> {}", ">{}", " > > {}", "    {}", "\t{}", "```\n{}\n```"])
 def test_quoted_text_counts_for_nothing(form):
     lines = [f"This reverts commit {A}.", "Bug: 1", "It fixes #2", position(3).strip()]
-    meaning = said("\n".join(form.format(line) for line in lines) + "\n\nBug: 4")
-    assert (meaning.links, meaning.bugs, meaning.positions) == ([], [("4", False)], [])
+    parsed = said("\n".join(form.format(line) for line in lines) + "\n\nBug: 4")
+    assert (parsed.links, parsed.bugs, parsed.positions) == ([], [("4", False)], [])
 
 
 def test_an_unclosed_fence_hides_nothing():
@@ -175,5 +175,5 @@ def test_an_unclosed_fence_hides_nothing():
 
 
 def test_the_title_that_a_revert_quotes_counts_for_nothing():
-    assert formats.meaning("Fix #1").bugs == [("#1", True)]
-    assert formats.meaning('[M1] Revert "Reland "Fix #1""; fixes #2').bugs == [("#2", True)]
+    assert formats.parse_message("Fix #1").bugs == [("#1", True)]
+    assert formats.parse_message('[M1] Revert "Reland "Fix #1""; fixes #2').bugs == [("#2", True)]

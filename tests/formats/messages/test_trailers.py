@@ -29,8 +29,8 @@ def assert_agrees_with_git(git, objects: list[bytes]) -> None:
             for key, value in pairs
             if not (value.startswith("//") and f"{key}:{value[:3]}".encode() in data)
         ]
-        meaning = formats.raw_commit(text(data)).meaning
-        assert (meaning.subject, meaning.trailers) == (subject, trailers), data
+        parsed = formats.raw_commit(text(data)).parsed
+        assert (parsed.subject, parsed.trailers) == (subject, trailers), data
 
 
 def generated_messages(count: int) -> set[str]:
@@ -59,4 +59,4 @@ def test_all_of_iree_agrees_with_git(git):
 def test_a_bare_url_is_no_trailer():
     message = "Subject\n\nhttps://example.com/1\nLink: https://example.com/2\nTest: //base:all\n"
     expected = [("link", "https://example.com/2"), ("test", "//base:all")]
-    assert formats.meaning(message).trailers == expected
+    assert formats.parse_message(message).trailers == expected

@@ -8,16 +8,16 @@ from worker.formats.messages.links import Link, links, positions
 from worker.formats.messages.names import own_names
 from worker.formats.messages.quotes import own_words
 from worker.formats.messages.trailers import SPACE, trailers
-from worker.records import Meaning, NameKind
+from worker.records import NameKind, ParsedMessage
 
 _BLANK_LINE = re.compile(r"\n[ \t\r]*+(?:\n|\Z)")
 
 
-def meaning(message: str) -> Meaning:
-    return meanings([message])[0]
+def parse_message(message: str) -> ParsedMessage:
+    return parse_messages([message])[0]
 
 
-def meanings(messages: Iterable[str]) -> list[Meaning]:
+def parse_messages(messages: Iterable[str]) -> list[ParsedMessage]:
     """A rule at a time, which is quicker: its patterns stay in the processor's caches."""
     texts = [_from_first_line(message) if message[:1] in SPACE else message for message in messages]
     titles, bodies = [], []
@@ -52,14 +52,14 @@ def _assemble(
     mentioned: list[tuple[str, bool]],
     places: list[tuple[str, int]],
     own: list[str],
-) -> Meaning:
+) -> ParsedMessage:
     by_id: list[Link] = []
     names: list[tuple[NameKind, str]] = []
     for link in targets:
         (names if ":" in link[1] else by_id).append(link)
     for name in own:
         names.append(("own", name))
-    return Meaning(subject, footers, by_id, mentioned, places, names)
+    return ParsedMessage(subject, footers, by_id, mentioned, places, names)
 
 
 def _from_first_line(message: str) -> str:

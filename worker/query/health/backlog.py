@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from worker.db import meanings, patches
+from worker.db import messages, patches
 from worker.db.connection import Transaction
 from worker.ledger.job import LIVE, STAGES, Stage
 from worker.query import troubles
@@ -85,7 +85,7 @@ def read(tx: Transaction) -> Backlog:
         processes,
         watches,
         commits,
-        meanings.is_due(tx),
+        messages.is_due(tx),
         troubles.read(tx),
         patches.count_refused(tx, None),
         oldest_snapshot.read(tx),

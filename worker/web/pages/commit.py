@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 from starlette.responses import Response
 
-from worker.db import meanings
+from worker.db import messages
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError
 from worker.query import commits, lookups, stories
@@ -68,7 +68,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         reaches=_reaches(tx, url, commit.sha, asked.ref) if url else [],
         most_characters=_MESSAGE_CHARACTERS,
         most_runs=_RUNS,
-        rederive=meanings.DUE if meanings.is_due(tx) else None,
+        rederive=messages.DUE if messages.is_due(tx) else None,
     )
 
 

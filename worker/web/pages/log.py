@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from starlette.responses import PlainTextResponse, Response
 
-from worker.db import meanings
+from worker.db import messages
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError, UsageError
 from worker.query import dependencies, log, log_text
@@ -80,7 +80,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         # Otherwise asking again would meet the same refusals.
         fetchable=bool(unopened) and not dependencies.are_settled(tx, log.span(tx, question)),
         remarks=[each for each in found.dependencies if each.problem and not each.failed],
-        rederive=meanings.DUE if meanings.is_due(tx) else None,
+        rederive=messages.DUE if messages.is_due(tx) else None,
     )
 
 
