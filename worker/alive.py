@@ -10,9 +10,9 @@ from contextlib import closing
 from worker.db.connection import OUTAGES, Database, describe_outage
 from worker.db.schema import require_current
 from worker.errors import ServiceError, UsageError
-from worker.gitiles import ratelimit
 from worker.ledger.job import STAGES
 from worker.settings import PREFIX, Settings
+from worker.sources import ratelimit
 
 _ROLES = (*STAGES, "scheduler")
 

@@ -14,13 +14,13 @@ import billiard
 from celery import Celery, bootsteps, signals
 from celery.worker import state
 
-from worker.gitiles import ratelimit
-from worker.gitiles.network import check_network_settings
 from worker.ledger.job import STAGES, Stage
 from worker.pipeline.queues import Queues, create_app
 from worker.runtime.pool import PoolProcess, shut_down
 from worker.runtime.pool_growth import LOOK_SECONDS, PoolGrowth, first_size
 from worker.settings import Settings
+from worker.sources import ratelimit
+from worker.sources.network import check_network_settings
 
 # A page of a log fits; fresh memory for each would cost more than inflating it.
 _REUSED_BYTES = 12 * 2**20

@@ -36,7 +36,7 @@ def store(cluster, *records) -> dict[str, int]:
         return commits.upsert(tx, records, News())
 
 
-def test_every_shape_of_file_is_kept_in_order_across_portions(cluster, monkeypatch):
+def test_every_shape_of_file_is_kept_in_order_across_chunks(cluster, monkeypatch):
     monkeypatch.setattr(commits, "_FILES_AT_ONCE", 3)
     ids = store(cluster, record("1", files=FILES), record("2", files=FILES[:1]))
     rows = cluster.rows(f"""

@@ -8,12 +8,12 @@ from models import Base
 from tests.support.cluster import Cluster
 from worker.control.submit import submit
 from worker.db.connection import Transaction
-from worker.gitiles.client import Client
-from worker.gitiles.ratelimit import RateLimiter
 from worker.ledger import claims, upkeep
 from worker.ledger.job import STAGES, Options
 from worker.pipeline.runner import Runner
 from worker.pipeline.scheduler import Scheduler
+from worker.sources.client import Client
+from worker.sources.ratelimit import RateLimiter
 from worker.targets import parse_target
 
 _BUFFERS = """

@@ -16,7 +16,7 @@ from functools import cache
 from importlib import metadata
 
 import worker.cli
-from worker.gitiles.network import check_network_settings
+from worker.sources.network import check_network_settings
 
 # What commands load only once they run.
 _LOADED_LATE = """

@@ -75,7 +75,7 @@ def _servers_started_meanwhile() -> Iterator[None]:
 
 def _load_certificates() -> None:
     """If a setting is wrong, the same check says so later."""
-    import_module("worker.gitiles.network").check_network_settings()
+    import_module("worker.sources.network").check_network_settings()
 
 
 @dataclass

@@ -9,7 +9,6 @@ from worker.cli import options
 from worker.cli.output import print_json, print_lines, print_table
 from worker.control.remove import how_to_finish
 from worker.db import messages
-from worker.gitiles import ratelimit
 from worker.query.health import backlog, hosts, problems
 from worker.query.health.backlog import STATES, Backlog
 from worker.query.health.hosts import Host
@@ -17,6 +16,7 @@ from worker.query.health.snapshot import snapshot
 from worker.query.repositories import database_bytes, unfinished_removals
 from worker.runtime import services
 from worker.settings import Settings
+from worker.sources import ratelimit
 from worker.text import count, span
 
 

@@ -12,12 +12,12 @@ from worker.control import verification
 from worker.control.verification import Findings
 from worker.db import repositories
 from worker.errors import HostBusyError, PermanentError, ServiceError
-from worker.gitiles import ratelimit
-from worker.gitiles.client import Client
 from worker.jobs.crawl.listings import Coverage
 from worker.jobs.crawl.refs import known
 from worker.runtime import services
 from worker.settings import PREFIX, Settings
+from worker.sources import ratelimit
+from worker.sources.client import Client
 from worker.targets import canonical_repository
 from worker.text import command_line, count
 
@@ -99,8 +99,8 @@ def _mends(found: Findings, url: str, refs: Sequence[str]) -> list[str]:
     commands = []
     if found.stale_refs or found.unfinished_refs:
         commands.append(command_line("ingest", url, *(f"--ref={glob}" for glob in refs)))
-    elif strays := sorted(set(found.missing_parents) - set(found.lost)):  # below no ref
-        commands.append(command_line("ingest", *(f"{url}/+log/{sha}" for sha in strays[:_SHOWN])))
+    elif loose := sorted(set(found.missing_parents) - set(found.lost)):  # below no ref
+        commands.append(command_line("ingest", *(f"{url}/+log/{sha}" for sha in loose[:_SHOWN])))
     singles = [*found.lost, *found.incomplete]
     if len(singles) > _SHOWN:
         ingest = command_line("ingest", "--repo", url, "--from-file", "-")

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from worker.db import lookup, patches
 from worker.db.connection import Transaction
 from worker.errors import HostBusyError
-from worker.gitiles.api import Remote
-from worker.gitiles.client import Client
-from worker.gitiles.ratelimit import RateLimiter
 from worker.jobs.crawl import listings, refs
 from worker.jobs.crawl.listings import Coverage
+from worker.sources.client import Client
+from worker.sources.gitiles.api import Remote
+from worker.sources.ratelimit import RateLimiter
 from worker.targets import host_of
 
-_PATIENCE_SECONDS = 300
+_LONGEST_WAIT_SECONDS = 300
 
 _GAPS = "SELECT * FROM ingest.gaps(%(repository)s)"
 
@@ -35,7 +35,7 @@ def host_refs(
     client: Client, limiter: RateLimiter, url: str, covered: Coverage, known: Sequence[str]
 ) -> dict[str, str | None]:
     """Takes its turn at the host as a worker does."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
     listed: dict[str, str | None] = {}
     looks = 0
     # A live ref can be missing from one answer.

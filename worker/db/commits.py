@@ -195,12 +195,12 @@ def _times(commit: Commit) -> dict[str, Any]:
 
 
 def _copy_files(tx: Transaction, commits: Mapping[int, Commit]) -> None:
-    for runs in _in_portions(commits):
+    for runs in _in_chunks(commits):
         names = {file.path for _, _, files in runs for file in files}
         commit_rows.copy_files(tx, runs, paths.identify(tx, names))
 
 
-def _in_portions(commits: Mapping[int, Commit]) -> Iterator[list[commit_rows.FileRun]]:
+def _in_chunks(commits: Mapping[int, Commit]) -> Iterator[list[commit_rows.FileRun]]:
     runs: list[commit_rows.FileRun] = []
     size = 0
     for id_, commit in commits.items():

@@ -32,7 +32,7 @@ _LAYOUT = f"""
 SELECT layout FROM ingest.pin_sets WHERE repository_id = %(repository)s
   AND digest = (SELECT digest FROM ingest.commit_pins WHERE {_OF_THESE})
 """
-_HABITS = """
+_READ_SO_FAR = """
 SELECT EXISTS (SELECT FROM ingest.commit_pins WHERE repository_id = %(repository)s),
        EXISTS (SELECT FROM ingest.pin_trees WHERE repository_id = %(repository)s AND recursive)
 """
@@ -155,9 +155,9 @@ class Pins:
         rows = self._tx.rows(_TREES, **self._own, shas=as_array(shas))
         return {sha: msgspec.convert(layout, Layout) for sha, layout in rows}
 
-    def habits(self) -> tuple[bool, bool]:
+    def read_so_far(self) -> tuple[bool, bool]:
         """Whether any commit has been read, and whether one took a listing of its whole tree."""
-        ((begun, recursive),) = self._tx.rows(_HABITS, **self._own)
+        ((begun, recursive),) = self._tx.rows(_READ_SO_FAR, **self._own)
         return begun, recursive
 
     def add_tree(self, sha: str, layout: Layout, *, recursive: bool) -> None:

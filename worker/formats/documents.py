@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from worker.errors import WrongDocumentError
 from worker.formats.bodies import Fields, json_fields, payload
 from worker.formats.document_types import Kind, kind_of, malformed, wrong_kind
-from worker.formats.entries import ClosedEntry, ClosedPage, Entry, to_commit, to_commits
+from worker.formats.entries import ClosedEntry, ClosedLog, Entry, to_commit, to_commits
 from worker.formats.values import object_id
 from worker.records import Commit, Commits
 
@@ -25,7 +25,7 @@ class _Named(Struct):
     commit: str
 
 
-_CLOSED_PAGE = msgspec.json.Decoder(ClosedPage)
+_CLOSED_LOG = msgspec.json.Decoder(ClosedLog)
 _CLOSED_ENTRY = msgspec.json.Decoder(ClosedEntry)
 _ENTRIES = msgspec.json.Decoder(list[Raw])
 _ENTRY = msgspec.json.Decoder(Entry)
@@ -43,7 +43,7 @@ def commits(body: bytes) -> Commits:
     """Read a commit document or a log page, in which a malformed entry costs only itself."""
     json = payload(body)
     with suppress(ValueError):
-        return Commits(_drain(_CLOSED_PAGE.decode(json).log), [])
+        return Commits(_drain(_CLOSED_LOG.decode(json).log), [])
     with suppress(ValueError):
         return Commits([to_commit(_CLOSED_ENTRY.decode(json))], [])
     fields = json_fields(body)
@@ -55,7 +55,7 @@ def commits(body: bytes) -> Commits:
 def people(body: bytes) -> list[Commit]:
     """Read a log page for its IDs and people alone, which is several times quicker."""
     with suppress(ValueError):
-        entries = _CLOSED_PAGE.decode(payload(body)).log
+        entries = _CLOSED_LOG.decode(payload(body)).log
         return to_commits([replace(entry, message="", tree_diff=None) for entry in entries])
     return commits(body).commits
 

@@ -66,7 +66,7 @@ class ClosedEntry(Entry, forbid_unknown_fields=True):
     notes: str | None = None
 
 
-class ClosedPage(Struct, forbid_unknown_fields=True):
+class ClosedLog(Struct, forbid_unknown_fields=True):
     log: list[ClosedEntry]
     previous: str | None = None
     next: str | None = None

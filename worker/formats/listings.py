@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 from worker.errors import WrongDocumentError
 from worker.formats.bodies import json_fields, payload
 from worker.formats.document_types import Kind, kind_of, malformed, wrong_kind
-from worker.formats.entries import NO_ID, ClosedPage, Entry, Id
+from worker.formats.entries import NO_ID, ClosedLog, Entry, Id
 from worker.formats.times import read_time
 from worker.formats.values import object_id, object_ids, without_nul
 from worker.records import Node, Walk
@@ -95,7 +95,7 @@ class _Committer(Struct, gc=False):
     time: str
 
 
-_CLOSED_PAGE = msgspec.json.Decoder(ClosedPage)
+_CLOSED_LOG = msgspec.json.Decoder(ClosedLog)
 _NODES = msgspec.json.Decoder(list[_Entry])
 _COMMITTER = msgspec.json.Decoder(_Committer)
 _NEXT: msgspec.json.Decoder[str | None] = msgspec.json.Decoder(str | None)
@@ -104,7 +104,7 @@ _NEXT: msgspec.json.Decoder[str | None] = msgspec.json.Decoder(str | None)
 def walk(body: bytes, *, times: bool = True) -> Walk:
     """One unreadable ID fails the page: a graph with a hole would pass for a whole one."""
     with suppress(ValueError):  # an ordinary page needs one pass, as in documents.py
-        page = _CLOSED_PAGE.decode(payload(body))
+        page = _CLOSED_LOG.decode(payload(body))
         shown = [e.committer.time if times and e.committer else None for e in page.log]
         return Walk(_nodes(page.log, shown), _following(page.next))
     fields = json_fields(body)

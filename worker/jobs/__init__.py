@@ -10,8 +10,8 @@ from worker.jobs.dependencies.sources import PinSourceKind
 from worker.jobs.document import DocumentKind
 from worker.jobs.index import IndexKind
 from worker.jobs.kind import KINDS
+from worker.jobs.log_pages import LogPageKind
 from worker.jobs.mailmap import MailmapKind
-from worker.jobs.page import PageKind
 from worker.jobs.patch import PatchKind, PatchPlanKind
 from worker.jobs.range import RangeKind
 
@@ -23,7 +23,7 @@ for kind in (
     DocumentKind,
     IndexKind,
     MailmapKind,
-    PageKind,
+    LogPageKind,
     PatchKind,
     PatchPlanKind,
     PinSourceKind,

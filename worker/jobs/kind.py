@@ -11,12 +11,12 @@ from worker.db.connection import Database, Transaction
 from worker.db.lookup import Scope
 from worker.errors import IngestError, PermanentError
 from worker.formats.answers import Body
-from worker.gitiles.api import Remote
 from worker.jobs.batch import Batch
 from worker.ledger import changes
 from worker.ledger.job import Job, NewJob, Priority
 from worker.records import Commit
 from worker.settings import Settings
+from worker.sources.gitiles.api import Remote
 
 
 # These three are stored by their fields' names, so a new field needs a default.

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from msgspec import field
+
 from worker.db import lookup
 from worker.db.connection import Transaction, as_array
 from worker.db.lookup import Scope
 from worker.errors import IngestError, NotFoundError
-from worker.gitiles.answers import UNKNOWN_REPOSITORY
 from worker.jobs import revisions, walking
 from worker.jobs.batch import Batch
 from worker.jobs.kind import Fetched, Fetching, Kind, add_targets
@@ -16,6 +17,7 @@ from worker.jobs.walking import ParsedWalk, WalkState
 from worker.ledger import changes
 from worker.ledger.job import Job, NewJob
 from worker.records import Walk
+from worker.sources.answers import UNKNOWN_REPOSITORY
 from worker.targets import RangeTarget
 
 _FORGET = "DELETE FROM ingest.ranges WHERE job_id = %(job)s"
@@ -90,7 +92,7 @@ class RangeState(WalkState):
     old: str | None = None
     new_name: str | None = None  # without any path that followed it
     pending: list[str] = []  # commits to list from
-    doubtful: bool = False  # the listing may hold too much
+    may_hold_extra: bool = field(default=False, name="doubtful")  # commits that OLD reaches
     sifting: bool = False
 
 
@@ -138,7 +140,7 @@ class RangeKind(Kind[RangeState, Fetched, ParsedWalk]):
         if progress.pending:
             size = walking.MEDIUM if progress.step == "start" else walking.LONG
             return walking.aim(job, progress.pending[0], size, old)
-        if progress.doubtful and not progress.sifting:
+        if progress.may_hold_extra and not progress.sifting:
             # With skewed clocks a host lists commits that OLD reaches. OLD's own log shows them.
             progress.sifting = True
             return walking.aim(job, old, walking.MEDIUM, None)
@@ -191,7 +193,7 @@ def _absorb(job: Job[RangeState], walk: Walk, batch: Batch) -> None:
         pending = [walk.next, *parents, *pending]
     # If every line of history ends at OLD, it can reach none of them.
     if set(parents) - {job.progress.old} or not all(node.parents for node in walk.nodes):
-        job.progress.doubtful = True
+        job.progress.may_hold_extra = True
     known = Members(batch.tx, job).among(pending)
     job.progress.pending = [sha for sha in dict.fromkeys(pending) if sha not in known]
 

@@ -15,11 +15,11 @@ from worker.errors import (
     WrongDocumentError,
 )
 from worker.formats.answers import Body
-from worker.gitiles.answers import NOT_A_COMMIT
-from worker.gitiles.api import Remote
 from worker.jobs.kind import Fetched
 from worker.ledger.job import Job
 from worker.records import Commit
+from worker.sources.answers import NOT_A_COMMIT
+from worker.sources.gitiles.api import Remote
 from worker.targets import is_id
 
 CORRUPT_AFTER = 3  # spaced answers of 500

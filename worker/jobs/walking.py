@@ -9,14 +9,14 @@ from worker import formats
 from worker.db import lookup
 from worker.errors import DeniedError, HostError, IngestError, TooLargeError, TooSlowError
 from worker.formats.answers import Body
-from worker.gitiles.api import Remote
-from worker.jobs import log_requests, page, revisions
+from worker.jobs import log_pages, log_requests, revisions
 from worker.jobs.batch import Batch
 from worker.jobs.kind import Fetched, Fetching, Parsed
 from worker.jobs.log_requests import LogRequest
 from worker.ledger import changes
 from worker.ledger.job import Job
 from worker.records import Node, Walk
+from worker.sources.gitiles.api import Remote
 
 log = structlog.get_logger()
 
@@ -109,8 +109,8 @@ def request_files(
     job.commits += len(adopted)
     lacking = set(found) - stored.keys()
     most = log_requests.most(batch.tx, batch.settings, job.host, files=True) if lacking else 1
-    pages = page.plan(
-        job, walk.nodes, lacking, page.PageState(progress.revision, progress.base), most
+    pages = log_pages.plan(
+        job, walk.nodes, lacking, log_pages.LogPageState(progress.revision, progress.base), most
     )
     if progress.step != "single":  # which has just done all that can be done
         partial = sorted(sha for sha in stored if not stored[sha].whole)

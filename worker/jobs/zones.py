@@ -27,26 +27,26 @@ _RENEW = f"UPDATE ingest.zone_witnesses SET checked_at = now() WHERE {_HERE}"
 _FORGET = f"DELETE FROM ingest.zone_witnesses WHERE {_HERE}"
 
 
-class FetchedPage(Fetched):
+class FetchedLog(Fetched):
     is_utc: bool = False  # by the repository's verdict, so with no raw commits to show it
 
 
-def with_evidence(job: Job[Any], fetching: Fetching, page: Body) -> FetchedPage:
+def with_evidence(job: Job[Any], fetching: Fetching, page: Body) -> FetchedLog:
     """A log page with whatever makes its times exact."""
     if revisions.shows_offsets(page):
-        return FetchedPage(page)
+        return FetchedLog(page)
     if _is_known_utc(job, fetching):
-        return FetchedPage(page, is_utc=True)
+        return FetchedLog(page, is_utc=True)
     commits = documents.people(page.read())
     raws = [fetching.remote.raw_commit(sha) for sha in formats.zone_probes(commits)]
     witnesses = utc_witnesses(commits, [formats.raw_commit(raw.read()) for raw in raws])
     with fetching.database.statements() as tx:
         query = _FORGET if witnesses is None else _REMEMBER
         tx.run(query, repository=job.repository_id, witnesses=as_json(witnesses))
-    return FetchedPage(page, raws)
+    return FetchedLog(page, raws)
 
 
-def read(fetched: FetchedPage) -> list[Commit]:
+def read(fetched: FetchedLog) -> list[Commit]:
     assert fetched.main is not None
     commits = formats.commits(fetched.main.read()).commits
     for commit in commits:

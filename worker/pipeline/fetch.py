@@ -10,22 +10,26 @@ from structlog.contextvars import bound_contextvars
 from worker.db.connection import Database
 from worker.errors import RepositoryLostError
 from worker.formats.answers import Body
-from worker.gitiles.api import Remote
-from worker.gitiles.client import Client
 from worker.jobs import access, endings
 from worker.jobs.kind import KINDS, Fetching
 from worker.ledger import changes, staging
-from worker.ledger.carrying import Carry
+from worker.ledger.inline import RunInline
 from worker.ledger.job import Job
 from worker.pipeline import retries
 from worker.settings import Settings
+from worker.sources.client import Client
+from worker.sources.gitiles.api import Remote
 
 CLAIM_SECONDS = 0.3  # of one claim's requests, unless the first alone takes longer
 _TRUSTED_SECONDS = 0.5  # for which a job is taken to be still this worker's
 
 
 def fetch(
-    settings: Settings, database: Database, client: Client, jobs: Sequence[Job[Any]], carry: Carry
+    settings: Settings,
+    database: Database,
+    client: Client,
+    jobs: Sequence[Job[Any]],
+    run_inline: RunInline,
 ) -> None:
     """Once time is up, or a job does not get on, the rest go back untried."""
     with database.statements() as tx:
@@ -45,7 +49,7 @@ def fetch(
             except RepositoryLostError as error:
                 lost = job, error
             going = got_on(job) and time.monotonic() < deadline
-    if not lost and carry(bodies):
+    if not lost and run_inline(bodies):
         return
     with database.transaction(durable=False) as tx:
         endings.save(tx, [job for job in jobs if not (lost and job is lost[0])], bodies)

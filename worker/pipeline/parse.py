@@ -10,21 +10,23 @@ from worker.db.connection import Database
 from worker.jobs import endings
 from worker.jobs.kind import KINDS, Parsed
 from worker.ledger import changes, staging
-from worker.ledger.carrying import Carry
+from worker.ledger.inline import RunInline
 from worker.ledger.job import Job
 from worker.pipeline import retries
 from worker.settings import Settings
 
 
-def parse(settings: Settings, database: Database, jobs: Sequence[Job[Any]], carry: Carry) -> None:
+def parse(
+    settings: Settings, database: Database, jobs: Sequence[Job[Any]], run_inline: RunInline
+) -> None:
     with database.transaction(durable=False) as tx:
         changes.hold(tx, jobs)
         staged = staging.read(tx, jobs)
-    if len(staged) == len(jobs) and carry(staged):
+    if len(staged) == len(jobs) and run_inline(staged):
         return
     bodies: dict[int, bytes] = {}
     for job in jobs:
-        if job.id not in staged:  # a process was carrying its answer, and has stopped
+        if job.id not in staged:  # a process was running it inline, and has stopped
             job.go_to("fetch")
             continue
         with retries.guard(job, settings):

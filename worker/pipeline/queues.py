@@ -7,10 +7,10 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 
 from worker.db.connection import Database
-from worker.gitiles import ratelimit
 from worker.ledger import claims
 from worker.ledger.job import Stage
 from worker.settings import Settings, foreign_celery_variables
+from worker.sources import ratelimit
 
 
 def create_app(settings: Settings) -> Celery:

@@ -13,10 +13,8 @@ from structlog.contextvars import bound_contextvars
 from worker import limits
 from worker.db.connection import OUTAGES
 from worker.errors import CrashError, IngestError
-from worker.gitiles.client import Client
-from worker.gitiles.ratelimit import PATIENCE
 from worker.jobs.kind import KINDS, typed
-from worker.ledger import carrying, changes, claims
+from worker.ledger import changes, claims, inline
 from worker.ledger.claims import Claim
 from worker.ledger.job import Job, Stage
 from worker.ledger.leases import Lease
@@ -25,6 +23,8 @@ from worker.pipeline.fetch import CLAIM_SECONDS, fetch, got_on
 from worker.pipeline.parse import parse, records
 from worker.pipeline.store import store, store_records
 from worker.settings import Settings
+from worker.sources.client import Client
+from worker.sources.ratelimit import SHORT_WAIT
 from worker.text import brief
 
 log = structlog.get_logger()
@@ -32,13 +32,13 @@ log = structlog.get_logger()
 _TURN_SECONDS = 0.5  # then the process goes back to its queues, so that every stage gets a turn
 _NAP_SECONDS = 0.02
 _MOST_COMPANIONS = 31
-_MOST_CARRIED_BYTES = 8 * limits.MIB  # staged, a larger answer takes less memory, and is safe
+_MOST_INLINE_BYTES = 8 * limits.MIB  # staged, a larger answer takes less memory, and is safe
 
 
 class Runner:
     """With `submission`, it fetches only for that command.
 
-    It carries a job on through the later `stages`, which spares staging it, a message and a claim.
+    It runs a job's later `stages` inline, which spares staging it, a message and a claim.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class Runner:
         self._submission = submission
         self._order = claims.FairOrder()
         self._companions: dict[str, int] = {}  # for the next job fetched from each host
-        self._carries = {"parse", "store"}.issubset(stages)
+        self._serves_later_stages = {"parse", "store"}.issubset(stages)
 
     def work(self, stage: Stage) -> None:
         """Runs what is ready. In an outage it gives up, since the scheduler will wake it again."""
@@ -106,29 +106,31 @@ class Runner:
         """True if the jobs have passed through `store`. The list then holds what came of them."""
         stored = stage == "store"
 
-        def carry(answers: Mapping[int, bytes]) -> bool:
+        def run_inline(answers: Mapping[int, bytes]) -> bool:
             nonlocal stored
-            if carried := self._carry(stage, jobs, answers):
-                jobs[:], stored = carried, True
+            if finished := self._run_inline(stage, jobs, answers):
+                jobs[:], stored = finished, True
             return stored
 
         if stage == "fetch":
-            fetch(self._settings, self._database, self._client, jobs, carry)
+            fetch(self._settings, self._database, self._client, jobs, run_inline)
         elif stage == "parse":
-            parse(self._settings, self._database, jobs, carry)
+            parse(self._settings, self._database, jobs, run_inline)
         else:
             store(self._settings, self._database, jobs)
         return stored
 
-    def _carry(
+    def _run_inline(
         self, stage: Stage, jobs: Sequence[Job[Any]], answers: Mapping[int, bytes]
     ) -> list[Job[Any]] | None:
         """Parses and stores copies of the jobs. After any error they go stage by stage instead,
         so that it is charged to the right stage and job."""
-        if not (self._carries and _can_be_carried(jobs, sum(map(len, answers.values())))):
+        if not (
+            self._serves_later_stages and _can_run_inline(jobs, sum(map(len, answers.values())))
+        ):
             return None
         with self._database.statements() as tx:
-            if not carrying.keep(tx, jobs, stage):
+            if not inline.keep(tx, jobs, stage):
                 return None
             more_to_fetch = stage == "fetch" and "fetch" in claims.stages_with_work(tx)
         if more_to_fetch:
@@ -141,7 +143,7 @@ class Runner:
                 job.stage, job.state = "store", "running"
             store_records(self._settings, self._database, work)
         except Exception as error:  # noqa: BLE001 (it comes up again, and is charged then)
-            log.debug("not carried", error=brief(str(error)))
+            log.debug("not run inline", error=brief(str(error)))
             return None
         return [job for job, _ in work]
 
@@ -153,7 +155,7 @@ class Runner:
             found = ((share, share.hosts(tx)) for share in claims.shares(tx, self._submission))
             share, hosts = next((pair for pair in found if pair[1]), (claims.Share(), []))
         for host in self._order.sort(hosts):
-            if self._limiter.wait_for(host) <= PATIENCE:
+            if self._limiter.wait_for(host) <= SHORT_WAIT:
                 with self._database.transaction(durable=False) as tx:
                     if job := self._order.claim(tx, claim, share, host, self._settings.in_flight):
                         most = self._companions.get(host, 0) * KINDS[job.kind].one_commit
@@ -183,13 +185,13 @@ class Runner:
             self._wake(following)
 
 
-def _can_be_carried(jobs: Sequence[Job[Any]], size: int) -> bool:
+def _can_run_inline(jobs: Sequence[Job[Any]], size: int) -> bool:
     """Several must make a batch as `claims.claim_batch` would. A job that has gone wrong before,
     or that no host can give again, keeps each stage's body."""
     kinds = [KINDS[job.kind] for job in jobs]
     is_batch = size <= claims.BATCH_BYTES and all(kind.batched for kind in kinds)
     return (
-        (size <= _MOST_CARRIED_BYTES if len(jobs) == 1 else is_batch)
+        (size <= _MOST_INLINE_BYTES if len(jobs) == 1 else is_batch)
         and all(kind.refetchable for kind in kinds)
         and all(job.stage != "fetch" and job.state in ("queued", "running") for job in jobs)
         and not any(job.attempts for job in jobs)

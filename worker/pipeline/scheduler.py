@@ -12,7 +12,6 @@ from worker.control import watches
 from worker.db import time_marks
 from worker.db.connection import OUTAGES, Transaction, wait_for_notice
 from worker.errors import CrashError
-from worker.gitiles import ratelimit
 from worker.jobs import endings
 from worker.ledger import changes, claims, failures, leases, upkeep
 from worker.ledger.eras import Eras
@@ -20,6 +19,7 @@ from worker.ledger.leases import Lease
 from worker.pipeline import retries
 from worker.pipeline.queues import Queues, create_app
 from worker.settings import Settings
+from worker.sources import ratelimit
 from worker.text import brief, first_line
 
 log = structlog.get_logger()

@@ -13,14 +13,14 @@ from uuid import UUID
 
 import psutil
 
-from worker.gitiles import ratelimit
-from worker.gitiles.client import Client
 from worker.ledger.job import Stage
 from worker.ledger.leases import Lease
 from worker.pipeline.queues import Queues
 from worker.pipeline.runner import Runner
 from worker.runtime.lease_keeper import LeaseKeeper
 from worker.settings import Settings
+from worker.sources import ratelimit
+from worker.sources.client import Client
 
 FINISH_SECONDS = 5  # to finish the work in hand after SIGTERM; then it is handed back
 EXIT_SECONDS = 8

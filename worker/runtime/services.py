@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from worker.db import schema
 from worker.db.connection import OUTAGES, Database, describe_outage
 from worker.errors import ServiceError, UsageError
-from worker.gitiles import ratelimit
 from worker.runtime.embedded import Servers
 from worker.runtime.redis_permissions import require_permissions
 from worker.settings import PREFIX, Settings
+from worker.sources import ratelimit
 
 
 @dataclass(frozen=True)

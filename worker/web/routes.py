@@ -20,10 +20,10 @@ from worker.control import events
 from worker.control.events import Dropped, Ignored, Outcome, Push
 from worker.db.connection import OUTAGES, Database
 from worker.errors import ServiceError, UsageError
-from worker.gitiles import ratelimit
 from worker.query.health import hosts
 from worker.query.health.hosts import Host
 from worker.settings import Settings
+from worker.sources import ratelimit
 from worker.web import api, bodies, enqueue, errors, gerrit, metrics
 from worker.web.auth import Access
 from worker.web.batching import Batcher

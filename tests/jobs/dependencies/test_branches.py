@@ -106,7 +106,7 @@ def test_carried_reaches_nested_dependencies_and_never_guesses(cluster, project)
         carried(cluster, top, shas[2])
 
 
-def test_a_branch_is_not_walked_again_for_each_portion_of_its_rolls(postgres, project, monkeypatch):
+def test_a_branch_is_not_walked_again_for_each_chunk_of_its_rolls(postgres, project, monkeypatch):
     top, lib = project("top"), project("lib")
     for n in range(60):
         top.commit({"lib": lib.at(f"{n + 1:040x}", url="https://not-allowed.invalid/")}, files={})

@@ -21,12 +21,12 @@ from tests.support.histories import Repo
 from tests.support.pusher import Pusher
 from worker.db.connection import OUTAGES, Database
 from worker.errors import CrashError
-from worker.gitiles import ratelimit
-from worker.gitiles.client import Client
 from worker.ledger.changes import LeaseLostError
 from worker.ledger.leases import Lease
 from worker.pipeline import fetch, retries, runner
 from worker.pipeline.scheduler import Scheduler
+from worker.sources import ratelimit
+from worker.sources.client import Client
 
 UNIT = 1000  # seconds: the first retry's delay, and so far beyond the time that a run takes
 TOKEN = "sesame"
@@ -67,9 +67,9 @@ class Worker:
         self.between_transactions = lambda: None
         self.lease = Lease(settings, ["fetch", "parse", "store"])
         self.client = Client(settings, world.limiter)
-        carried = next(world.carried_stages)
+        inline = next(world.inline_stages)
         self._runner = runner.Runner(
-            settings, self.lease, self.client, lambda _: 0, submission, carried
+            settings, self.lease, self.client, lambda _: 0, submission, inline
         )
         begin = self.lease.database._begin
 
@@ -118,7 +118,7 @@ class World:
         self.limiter = ratelimit.RateLimiter(cluster.redis.client, self.settings)
         self.scheduler = Scheduler(replace(self.settings, lease_seconds=0.001), run_watches=True)
         stack.callback(self.scheduler.lease.database.close)
-        self.carried_stages = cycle([(), ("parse", "store")])  # of each new worker
+        self.inline_stages = cycle([(), ("parse", "store")])  # of each new worker
         self.workers = [Worker(self) for _ in range(3)]
         stack.callback(lambda: [worker.close() for worker in self.workers])
         self.sources: dict[Pusher, Replicated] = {}

@@ -32,12 +32,12 @@ _CLOSING_WORDS = [
     re.compile(rf"{stem}(?<!\w{stem}){ending}:?[ \t]*+(?:\r?\n)?(?<=[\s:]){_BUG_MAY_FOLLOW}")
     for stem, ending in (("fix", "(?:e[sd])?"), ("close", "[sd]?"), ("resolve", "[sd]?"))
 ]
-_DOUBT = re.compile(
+_HEDGE = re.compile(
     r"""(?: \b(?:not|partially|partly|may|might|helps?|tr(?:y|ies|ied|ying)|attempt(?:s|ed|ing)?)
           | n't ) \s(?:\w++\s)?\Z""",
     _FLAGS,
 )
-_DOUBT_REACH = 24
+_HEDGE_REACH = 24
 # Any bug in prose has one of these. `(#1)` is the pull request that GitHub adds to a subject.
 _SIGNS = [re.compile(sign) for sign in (r"#(?<!\(#)\d", r"/\d", r"T\d{4}", r"ssue \d", r"ug \d")]
 
@@ -99,8 +99,8 @@ def _named_in_lines(words: str, start: int) -> Iterator[Mention]:
 def _closed_in_prose(words: str, lowered: str) -> Iterator[Mention]:
     for pattern in _CLOSING_WORDS:
         for word in pattern.finditer(lowered):
-            doubt = _DOUBT.search(lowered, max(word.start() - _DOUBT_REACH, 0), word.start())
-            yield from _listed(words, word.end(), _IN_PROSE, fixes=doubt is None)
+            hedge = _HEDGE.search(lowered, max(word.start() - _HEDGE_REACH, 0), word.start())
+            yield from _listed(words, word.end(), _IN_PROSE, fixes=hedge is None)
 
 
 def _listed(words: str, start: int, form: re.Pattern[str], *, fixes: bool) -> Iterator[Mention]:

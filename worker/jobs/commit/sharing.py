@@ -7,7 +7,7 @@ which is cheap, and pages are then cut to fit the waiting IDs in that listing ex
 from worker import formats
 from worker.db.connection import Transaction, as_array
 from worker.errors import HostBusyError, PassingError, PermanentError
-from worker.jobs import log_requests, page
+from worker.jobs import log_pages, log_requests
 from worker.jobs.kind import Fetching, State
 from worker.ledger import changes
 from worker.ledger.job import OPEN, Job
@@ -103,7 +103,9 @@ def _plan_pages(tx: Transaction, job: Job[CommitState], nodes: list[Node], most:
     shas = as_array(node.sha for node in nodes)
     for sha, id_ in tx.rows(_LISTED, repository=job.repository_id, shas=shas, own=job.submission):
         waiting.setdefault(sha, []).append(id_)
-    planned = page.plan(job, nodes, waiting, page.PageState(nodes[0].sha, shared=True), most)
+    planned = log_pages.plan(
+        job, nodes, waiting, log_pages.LogPageState(nodes[0].sha, shared=True), most
+    )
     pages = [(new, new.wanted) for new in planned if new.wanted and len(new.wanted) > 1]
     for new, wanted in pages:
         new.parent_id = None

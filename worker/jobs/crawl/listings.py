@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from worker import formats
 from worker.errors import DeniedError, NotFoundError
 from worker.formats.answers import Body
-from worker.gitiles.api import Remote
 from worker.jobs.crawl.state import FetchedRefs
+from worker.sources.gitiles.api import Remote
 
 HEADS, TAGS, CHANGES = "refs/heads", "refs/tags", "refs/changes"
 _WILDCARD = re.compile(r"[*?\[]")

@@ -15,7 +15,7 @@ class Known(NamedTuple):
     complete: bool
 
 
-LOOKS = 3  # that must agree on a doubtful change
+LOOKS = 3  # that must agree on a change that a lagging replica would also show
 _USUAL = (f"{HEADS}/main", f"{HEADS}/master")
 _HERE = "repository_id = %(repository)s"
 
@@ -126,10 +126,12 @@ def snapshot(
     current = default_branch(tx, job)
     default = _default_branch(current, listed, head)
 
-    doubts = _going_back(tx, {name: (old[name].sha, moved[name]) for name in moved.keys() & old})
-    if _is_doubtful_default(current, default, listed, head) and (current or moved):
-        doubts["HEAD"] = default
-    if (unconfirmed := _weigh(job.progress, doubts)) is None:
+    to_confirm = _going_back(
+        tx, {name: (old[name].sha, moved[name]) for name in moved.keys() & old}
+    )
+    if _default_needs_confirming(current, default, listed, head) and (current or moved):
+        to_confirm["HEAD"] = default
+    if (unconfirmed := _weigh(job.progress, to_confirm)) is None:
         return None
     for name in unconfirmed - {"HEAD"}:
         new[name] = old[name].sha
@@ -137,7 +139,7 @@ def snapshot(
     job.progress.default_branch = default = (
         current if current and "HEAD" in unconfirmed else default
     )
-    if "HEAD" in doubts and default is None:
+    if "HEAD" in to_confirm and default is None:
         job.note = f"HEAD of {job.url} is at no branch's commit, so its default branch is unknown."
 
     tx.run(_FORGET_PENDING, repository=repository)
@@ -203,7 +205,7 @@ def _going_back(
     return {name: moves[name][1] for name in names}
 
 
-def _is_doubtful_default(
+def _default_needs_confirming(
     current: str | None, found: str | None, listed: Mapping[str, str | None], head: str | None
 ) -> bool:
     """A push or a replica's lag between two requests can put HEAD at the wrong branch, or none."""
@@ -214,17 +216,17 @@ def _is_doubtful_default(
     return found not in _USUAL and any(name in listed for name in _USUAL)
 
 
-def _weigh(crawl: CrawlState, doubts: dict[str, str | None]) -> set[str] | None:
-    """The names of the doubts that not every look has shown. None if one more look is due."""
+def _weigh(crawl: CrawlState, to_confirm: dict[str, str | None]) -> set[str] | None:
+    """The names of the changes that not every look has shown. None if one more look is due."""
     if crawl.looks:
-        crawl.doubts = dict(sorted(crawl.doubts.items() & doubts.items()))
+        crawl.to_confirm = dict(sorted(crawl.to_confirm.items() & to_confirm.items()))
     else:
-        crawl.doubts = doubts
+        crawl.to_confirm = to_confirm
     crawl.looks += 1
-    if crawl.doubts and crawl.looks < LOOKS:
+    if crawl.to_confirm and crawl.looks < LOOKS:
         return None
-    confirmed, crawl.doubts = crawl.doubts, {}
-    return doubts.keys() - confirmed
+    confirmed, crawl.to_confirm = crawl.to_confirm, {}
+    return to_confirm.keys() - confirmed
 
 
 def _move(tx: Transaction, job: Crawl, pending: Mapping[str, str | None]) -> None:

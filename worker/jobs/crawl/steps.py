@@ -14,8 +14,6 @@ from worker.errors import (
     TooLargeError,
     WrongDocumentError,
 )
-from worker.gitiles.answers import NOT_A_COMMIT
-from worker.gitiles.api import Remote
 from worker.jobs import revisions, walking
 from worker.jobs.batch import Batch
 from worker.jobs.crawl import listings, refs, requests, tips
@@ -25,6 +23,8 @@ from worker.jobs.kind import KINDS, Fetching, Kind, typed
 from worker.ledger import changes
 from worker.ledger.job import NewJob
 from worker.records import Walk
+from worker.sources.answers import NOT_A_COMMIT
+from worker.sources.gitiles.api import Remote
 from worker.targets import HistoryTarget, RepositoryTarget
 from worker.text import count
 

@@ -10,12 +10,12 @@ from collections.abc import Container, Sequence
 
 from worker import versions
 from worker.errors import CrashError, IngestError, NotFoundError, PassingError
-from worker.jobs import log_requests, page, zones
+from worker.jobs import log_pages, log_requests, zones
 from worker.jobs.batch import Batch
 from worker.jobs.crawl.frontier import Edge, Frontier
 from worker.jobs.kind import Fetching, Kind, Parsed
 from worker.jobs.log_requests import LogRequest
-from worker.jobs.zones import FetchedPage
+from worker.jobs.zones import FetchedLog
 from worker.ledger.job import Job
 from worker.records import Node
 
@@ -35,16 +35,16 @@ class ParsedTip(Parsed):
 Tip = Job[TipState]
 
 
-class TipKind(Kind[TipState, FetchedPage, ParsedTip]):
-    name, state, fetched, parsed = "tip", TipState, FetchedPage, ParsedTip
+class TipKind(Kind[TipState, FetchedLog, ParsedTip]):
+    name, state, fetched, parsed = "tip", TipState, FetchedLog, ParsedTip
     batched = True
 
-    def fetch(self, job: Tip, fetching: Fetching) -> FetchedPage | None:
-        if not job.progress.nodes and page.left_to_others(job, fetching):
+    def fetch(self, job: Tip, fetching: Fetching) -> FetchedLog | None:
+        if not job.progress.nodes and log_pages.left_to_others(job, fetching):
             return None
         return zones.with_evidence(job, fetching, log_requests.ask(job, fetching, files=True))
 
-    def parse(self, job: Tip, fetched: FetchedPage) -> ParsedTip:
+    def parse(self, job: Tip, fetched: FetchedLog) -> ParsedTip:
         commits = zones.read(fetched)
         if not all(commit.times_exact for commit in commits):  # each then needs a request anyway
             return ParsedTip()

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from worker.db import lookup, pins
 from worker.db.connection import Transaction, as_array, as_json
@@ -17,7 +17,7 @@ from worker.ledger.job import Job
 from worker.targets.following import followed
 from worker.text import brief
 
-_STRAYS = 10  # pins in mid-range, outside the dependency's own range, that are worth opening
+_UNPLACED_PINS = 10  # pins in mid-range, outside the dependency's own range, that are worth opening
 
 _WATCHED = "SELECT url FROM ingest.watches"
 _URLS = """
@@ -64,7 +64,7 @@ class Level(Struct, omit_defaults=True):
     prefix: str = ""
     breadth: int = 1
     paths: list[str] | None = None
-    thorough: bool = False  # any two of its pins may later be asked about
+    all_pins: bool = field(default=False, name="thorough")  # any two may later be asked about
 
 
 def follow_urls(asker: Asker, parent: str, urls: Collection[str | None]) -> None:
@@ -97,7 +97,7 @@ def dependency_jobs(
         elif url := move["followed"]:
             above, prefix = [*level.above, asker.repository_id(url)], f"{move['path']}/"
             below = Level(
-                above, move["nested"], prefix, move["fan_out"], level.paths, level.thorough
+                above, move["nested"], prefix, move["fan_out"], level.paths, level.all_pins
             )
             ends = move["old_revision"], move["new_revision"]
             state = DependencyState({}, move["url"], ends, move["history"], below)
@@ -159,13 +159,13 @@ class _Dependency:
 
     def open(self) -> None:
         old, new = self._asker.resolve(self._url, self._state.ends)
-        added, removed, stray = self._opened()
+        added, removed, unplaced = self._opened()
         if added is None:
             self._fetch(old, new)
-            added, removed, stray = self._opened()  # another job has just stored them
+            added, removed, unplaced = self._opened()  # another job has just stored them
         self._adopt(added + removed)
-        if stray:
-            self._place(old, stray)
+        if unplaced:
+            self._place(old, unplaced)
         if old != new and self._level.scope != "none":
             self._descend(old, new, added, removed)
 
@@ -187,15 +187,15 @@ class _Dependency:
         self._asker.batch.adopt(job, others)
         job.commits += len(others)
 
-    def _place(self, old: str, stray: str) -> None:
+    def _place(self, old: str, unplaced: str) -> None:
         """Without it, only the credit for some commits is lost."""
-        parent, parts = self._level.above[-2], [self._state.url, stray]
+        parent, parts = self._level.above[-2], [self._state.url, unplaced]
         if pins.has_recent_problem(self._tx, parent, parts):
             return
         try:
-            if len(self._state.asked) > 3 * _STRAYS:
+            if len(self._state.asked) > 3 * _UNPLACED_PINS:
                 raise Unavailable("too many pins in mid-range lie outside the range")
-            (sha,) = self._asker.resolve(self._url, [stray], optional=True)
+            (sha,) = self._asker.resolve(self._url, [unplaced], optional=True)
             self._asker.commit(self._url, sha, optional=True)
             self._fetch(old, sha)
         except Unavailable as cause:
@@ -203,12 +203,12 @@ class _Dependency:
 
     def _descend(self, old: str, new: str, added: list[str], removed: list[str]) -> None:
         asker, level = self._asker, self._level
-        only_gitlinks = level.scope == "gitlinks" and not level.thorough
+        only_gitlinks = level.scope == "gitlinks" and not level.all_pins
         if only_gitlinks and not self._tx.value(_MAY_MOVE, shas=as_array(added + removed)):
             return
         read_pins(asker, self._url, [old, new], added + removed)
         ends = {"here": level.above[-1], "shas": as_array([old, new]), "scope": level.scope}
-        every_roll = level.thorough and self._tx.value(_PINS_ANY, **ends)
+        every_roll = level.all_pins and self._tx.value(_PINS_ANY, **ends)
         if every_roll or moved_urls(asker, level, old, new):
             with suppress(Unavailable):  # which costs only the credit for some commits
                 read_moves(asker, self._url, added)

@@ -103,7 +103,7 @@ class _Reader:
             rolls = {sha: step for sha, step in known.items() if self._may_roll(step)}
             missing = missing & {*rolls, *(step.parent for step in rolls.values())}
         wanted = [min(found) for group in groups if (found := missing.intersection(group))]
-        begun, recursive = self._own.habits()
+        begun, recursive = self._own.read_so_far()
         changes = [change for step in known.values() for change in step.changes or ()]
         if all(change.path != DEPS for change in changes):
             recursive |= any(map(_is_gitlink, changes))

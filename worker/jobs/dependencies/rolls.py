@@ -2,6 +2,8 @@
 
 from itertools import pairwise
 
+from msgspec import field
+
 from worker import limits
 from worker.db.connection import Transaction, as_array
 from worker.db.pins import Pins
@@ -68,13 +70,13 @@ WHERE repository_id = %(repository)s AND sha = ANY (%(shas)s::text[])
 """
 
 Span = tuple[str | None, str]  # the two ends of a range, or None and the tip of a branch
-Portion = tuple[str, int]  # so many first parents, from this commit down
+Chunk = tuple[str, int]  # so many first parents, from this commit down
 
 
 class RollsState(AskingState):
     spans: list[Span] | None = None  # what is left to open
     paths: list[str] | None = None
-    portions: list[Portion] = []  # what is left of the first branch, once its pins are read
+    chunks: list[Chunk] = field(default=[], name="portions")  # left of the first branch
 
 
 Rolls = Job[RollsState]
@@ -147,19 +149,19 @@ def _open_range(asker: Asker, old: str, new: str, level: Level) -> None:
 
 def _open_branch(asker: Asker, state: RollsState, tip: str) -> None:
     """Oldest first, so that what is marked as opened has nothing unopened just below it."""
-    if not state.portions:
+    if not state.chunks:
         if not (line := _unopened(asker, tip)):
             return
         _read_branch(asker, line, tip)
-        state.portions = _in_portions(asker, line)
+        state.chunks = _in_chunks(asker, line)
         state.asked.clear()  # a single roll has the same range, and needs more of it
-    top, size = state.portions[0]
+    top, size = state.chunks[0]
     shas = asker.tx.column(_FIRST_PARENTS, top=top, size=size)
-    asker.send(roll_jobs(asker, Level([asker.job.repository_id], thorough=True), shas))
+    asker.send(roll_jobs(asker, Level([asker.job.repository_id], all_pins=True), shas))
     Pins(asker.tx, asker.job.repository_id).mark_opened(shas)
     state.asked.clear()
-    state.portions = state.portions[1:]
-    if state.portions:
+    state.chunks = state.chunks[1:]
+    if state.chunks:
         raise Pending
 
 
@@ -173,7 +175,7 @@ def _read_branch(asker: Asker, line: list[tuple[str, str]], tip: str) -> None:
     asker.send(dependency_jobs(asker, Level([asker.job.repository_id]), bottom, tip, []))
 
 
-def _in_portions(asker: Asker, line: list[tuple[str, str]]) -> list[Portion]:
+def _in_chunks(asker: Asker, line: list[tuple[str, str]]) -> list[Chunk]:
     shas = [sha for sha, _ in line]
     moved = set(asker.tx.column(_MOVED, repository=asker.job.repository_id, shas=as_array(shas)))
     rolls = [place for place, (sha, parent) in enumerate(line) if parent and sha in moved]

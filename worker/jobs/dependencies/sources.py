@@ -16,11 +16,11 @@ from worker.formats import pins
 from worker.formats.bodies import from_base64
 from worker.formats.pins import Layout, PinFile, Version
 from worker.formats.values import blob_id
-from worker.gitiles.answers import UNKNOWN_REPOSITORY
 from worker.jobs import revisions
 from worker.jobs.batch import Batch
 from worker.jobs.kind import Fetched, Fetching, Kind, Parsed, State
 from worker.ledger.job import ATTEMPTS, ATTEMPTS_AT_A_TERMINAL, MISSES, Job
+from worker.sources.answers import UNKNOWN_REPOSITORY
 from worker.text import brief
 
 

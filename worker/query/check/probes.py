@@ -15,15 +15,15 @@ from worker.errors import (
     UnreachableError,
 )
 from worker.formats.answers import Body
-from worker.gitiles import credentials
-from worker.gitiles.api import Remote
-from worker.gitiles.client import Client
-from worker.gitiles.local_limiter import BudgetSpentError, LocalLimiter
 from worker.jobs.index import below
 from worker.query.check.report import Page, Report
 from worker.query.check.tips import Tips
 from worker.records import Commit
 from worker.settings import Settings
+from worker.sources import credentials
+from worker.sources.client import Client
+from worker.sources.gitiles.api import Remote
+from worker.sources.local_limiter import BudgetSpentError, LocalLimiter
 from worker.targets import authenticated_url, child_repository
 
 MOST_REQUESTS = 12

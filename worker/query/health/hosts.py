@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import redis
 
-from worker.gitiles import ratelimit
 from worker.settings import Settings
+from worker.sources import ratelimit
 
 _THROTTLING = ("429", "503")
 

@@ -15,7 +15,7 @@ from redis.retry import Retry
 from worker.errors import HostBusyError, ServiceError
 from worker.settings import PREFIX, Settings
 
-PATIENCE = 0.3  # how long a worker will sleep for a turn, rather than take other work
+SHORT_WAIT = 0.3  # how long a worker will sleep for a turn, rather than take other work
 LONGEST_PAUSE = 24 * 3600
 _BURST_SECONDS = 0.5
 _KEY = "gitiles-ingest:"
@@ -67,14 +67,14 @@ class RateLimiter:
 
     def wait_for(self, host: str) -> float:
         """Seconds until the host may be asked."""
-        return self._turn(host, patience=-1)[0]
+        return self._turn(host, longest=-1)[0]
 
-    def enter(self, host: str, *, patient: bool) -> None:
-        """Sleeps until this request's turn. A job with requests behind it is patient."""
-        wait, outcome = self._turn(host, LONGEST_PAUSE if patient else PATIENCE)
-        if outcome == "taken" and wait:
-            time.sleep(wait)
-            if self._turn(host, patience=-1)[1] == "paused":  # one began meanwhile
+    def enter(self, host: str, *, wait: bool) -> None:
+        """Sleeps until this request's turn. Without `wait`, it raises unless that is very near."""
+        seconds, outcome = self._turn(host, LONGEST_PAUSE if wait else SHORT_WAIT)
+        if outcome == "taken" and seconds:
+            time.sleep(seconds)
+            if self._turn(host, longest=-1)[1] == "paused":  # one began meanwhile
                 outcome = "paused"
         if outcome != "taken":
             raise HostBusyError(f"{host} may not be asked yet.")
@@ -98,13 +98,13 @@ class RateLimiter:
                 pipeline.delete(_keys(host)[2])
             pipeline.execute()
 
-    def _turn(self, host: str, patience: float) -> tuple[float, str]:
+    def _turn(self, host: str, longest: float) -> tuple[float, str]:
         self._restore_pause(host)
         rate = self._settings.rate_for(host)
         interval = 1 / rate if rate else 0
         slack = max(0, _BURST_SECONDS - interval)
         asked_at = time.monotonic()
-        milliseconds, outcome = self._take_turn(_keys(host)[:2], [interval, slack, patience])
+        milliseconds, outcome = self._take_turn(_keys(host)[:2], [interval, slack, longest])
         if outcome == b"paused":
             self._seen_pauses[host] = asked_at + milliseconds / 1000
         return milliseconds / 1000, outcome.decode()

@@ -7,7 +7,7 @@ from worker.db.connection import Transaction, id_array
 from worker.ledger.job import Job, Stage
 
 # Offers a claim's answers, by job, to the later stages of this process. True if they are stored.
-Carry = Callable[[Mapping[int, bytes]], bool]
+RunInline = Callable[[Mapping[int, bytes]], bool]
 
 # Out of `fetch`, a job holds none of its host's slots. A worker that has been started for the
 # later stages alone gets work only through the ledger, so nothing is kept while one lives.

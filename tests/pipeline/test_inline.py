@@ -6,12 +6,12 @@ import pytest
 
 from tests.support import oracle
 from tests.support.gitiles import GitRepository
-from worker.gitiles import ratelimit
-from worker.gitiles.client import Client
 from worker.ledger.job import STAGES
 from worker.ledger.leases import Lease
 from worker.pipeline import runner
 from worker.runtime.pool import Overdue
+from worker.sources import ratelimit
+from worker.sources.client import Client
 
 JOBS = "SELECT stage, state, attempts FROM ingest.jobs"
 STAGED = "SELECT count(*) FROM ingest.staging"
@@ -47,7 +47,7 @@ def test_a_worker_for_the_later_stages_gets_its_share(cluster, run, url):
 
 
 def test_a_large_answer_is_staged(cluster, run, url, monkeypatch):
-    monkeypatch.setattr(runner, "_MOST_CARRIED_BYTES", 100)
+    monkeypatch.setattr(runner, "_MOST_INLINE_BYTES", 100)
     run("fetch")
     assert (cluster.rows(JOBS), cluster.value(STAGED)) == ([("parse", "queued", 0)], 1)
 

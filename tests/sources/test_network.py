@@ -14,8 +14,8 @@ import pytest
 
 from tests.support.gitiles import Gitiles, faults
 from worker import errors, formats
-from worker.gitiles.api import Remote
-from worker.gitiles.network import check_network_settings
+from worker.sources.gitiles.api import Remote
+from worker.sources.network import check_network_settings
 
 LOGIN = b"Basic " + base64.b64encode(b"ada:Proxy@Secret")
 

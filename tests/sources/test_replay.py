@@ -11,7 +11,7 @@ import pytest
 from tests.support.gitiles import faults
 from tests.support.shared import needs_shared, recordings
 from worker import errors, formats, limits
-from worker.gitiles.api import Remote
+from worker.sources.gitiles.api import Remote
 
 pytestmark = needs_shared
 
@@ -84,7 +84,7 @@ def test_every_answer_arrives_whole_or_as_the_error_that_it_stands_for(connect, 
             continue
         host.inject(as_fault(recording))
         try:
-            body = client.get(host.url, recording["request"], limit=limits.MIB * 9, patient=False)
+            body = client.get(host.url, recording["request"], limit=limits.MIB * 9, wait=False)
         except errors.IngestError as error:
             assert type(error) is expected[recording["status"]], recording["name"]
             if recording["status"] == 404:

@@ -11,7 +11,7 @@ import redis
 from tests.support.cluster import eventually
 from tests.support.gitiles import Generated, Gitiles, faults
 from worker.errors import HostBusyError
-from worker.gitiles import ratelimit
+from worker.sources import ratelimit
 
 HISTORY = Generated(60)
 HOST = "git.example.org"  # only a key in Redis
@@ -145,12 +145,12 @@ def test_while_redis_is_down_no_one_enters_and_a_pause_is_kept_for_later(cluster
     limiter = gate_of(cluster)
     cluster.redis.kill()
     with pytest.raises(redis.RedisError):
-        limiter.enter(HOST, patient=True)
+        limiter.enter(HOST, wait=True)
     limiter.count(HOST, 429)
     assert limiter.pause(HOST, 3600) == 3600
     cluster.redis.start()
     with pytest.raises(HostBusyError):
-        limiter.enter(HOST, patient=True)
+        limiter.enter(HOST, wait=True)
     assert gate_of(cluster).wait_for(HOST) > 3000
 
 
@@ -176,17 +176,17 @@ def test_refusals_that_come_together_are_one_strike_and_shorten_no_pause(cluster
 
 def test_a_pause_stops_a_request_that_was_already_waiting_its_turn(cluster, monkeypatch):
     limiter = gate_of(cluster, rate=0.001)
-    limiter.enter(HOST, patient=False)
+    limiter.enter(HOST, wait=False)
     monkeypatch.setattr(time, "sleep", lambda _: gate_of(cluster).pause(HOST, 3600))
     with pytest.raises(HostBusyError):
-        limiter.enter(HOST, patient=True)
+        limiter.enter(HOST, wait=True)
 
 
 def test_the_slowest_and_the_fastest_rates_work(cluster):
     slow, fast = gate_of(cluster, rate=0.0001), gate_of(cluster, rate=1e12)
-    slow.enter(HOST, patient=False)
+    slow.enter(HOST, wait=False)
     with pytest.raises(HostBusyError):
-        slow.enter(HOST, patient=False)
+        slow.enter(HOST, wait=False)
     for _ in range(3):
-        fast.enter("other", patient=False)
+        fast.enter("other", wait=False)
     assert (round(slow.wait_for(HOST), -3), fast.wait_for("other")) == (10_000, 0)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.gitiles import Gitiles, faults
 from worker import errors, formats, limits
-from worker.gitiles.api import Remote
+from worker.sources.gitiles.api import Remote
 
 
 def head_of(client, url) -> str:
@@ -150,7 +150,7 @@ def test_the_time_limit_is_for_the_whole_request(connect, host, url, fault):
 def test_a_body_may_reach_its_limit_but_not_pass_it(connect, host, url, compress):
     def fetch(data: bytes) -> bytes:
         host.inject(faults.Body(gzip.compress(data) if compress else data, compress))
-        return connect().get(url, "/", limit=limits.MIB, patient=False).read()
+        return connect().get(url, "/", limit=limits.MIB, wait=False).read()
 
     data = b"".join(b"%16d" % number**2 for number in range(limits.MIB // 16))
     assert fetch(data) == data

@@ -22,7 +22,7 @@ from worker.jobs.batch import Batch
 from worker.jobs.crawl import frontier
 from worker.jobs.kind import Fetching, Kind, Parsed
 from worker.jobs.log_requests import LogRequest
-from worker.jobs.zones import FetchedPage
+from worker.jobs.zones import FetchedLog
 from worker.ledger import changes
 from worker.ledger.job import Job, NewJob, Priority
 from worker.records import Node
@@ -31,32 +31,32 @@ SMALL_PAGE = 100
 _WIDEST_GAP = 25  # unwanted commits in a row that are cheaper to receive than another request
 
 
-class PageState(LogRequest):
+class LogPageState(LogRequest):
     span: int = 0  # the size that would bring all that is wanted
     direct: bool = False  # the log of `start` is the same, and spares the host the walk down to it
     shared: bool = False  # a page for enqueued IDs, which wait on it
     log_refused: bool = False
 
 
-Page = Job[PageState]
+LogPage = Job[LogPageState]
 
 
-class PageKind(Kind[PageState, FetchedPage, Parsed]):
-    name, state, fetched = "page", PageState, FetchedPage
+class LogPageKind(Kind[LogPageState, FetchedLog, Parsed]):
+    name, state, fetched = "page", LogPageState, FetchedLog
     batched = True
 
-    def fetch(self, job: Page, fetching: Fetching) -> FetchedPage | None:
+    def fetch(self, job: LogPage, fetching: Fetching) -> FetchedLog | None:
         if left_to_others(job, fetching):
             return None
         revision = job.progress.start if job.progress.direct else None
         body = log_requests.ask(job, fetching, files=True, revision=revision)
         return zones.with_evidence(job, fetching, body)
 
-    def parse(self, job: Page, fetched: FetchedPage) -> Parsed:
+    def parse(self, job: LogPage, fetched: FetchedLog) -> Parsed:
         wanted = set(job.wanted or ())
         return Parsed([commit for commit in zones.read(fetched) if commit.sha in wanted])
 
-    def store(self, job: Page, parsed: Parsed, batch: Batch) -> None:
+    def store(self, job: LogPage, parsed: Parsed, batch: Batch) -> None:
         page, wanted = job.progress, job.wanted or []
         brought = {commit.sha for commit in parsed.commits}
         others = lookup.stored(batch.tx, job.repository_id, set(wanted) - brought)
@@ -77,7 +77,7 @@ class PageKind(Kind[PageState, FetchedPage, Parsed]):
         job.commits = min(job.commits, len(wanted) - len(missing))
         job.finish()
 
-    def recover(self, job: Page, error: IngestError) -> bool:
+    def recover(self, job: LogPage, error: IngestError) -> bool:
         """Goes to be stored with nothing, which splits it."""
         page = job.progress
         if isinstance(error, NotFoundError) and page.direct:  # some hosts refuse old IDs
@@ -97,13 +97,13 @@ class PageKind(Kind[PageState, FetchedPage, Parsed]):
         job.go_to("store")
         return True
 
-    def is_starting(self, job: Page) -> bool:
+    def is_starting(self, job: LogPage) -> bool:
         return False
 
-    def covers(self, later: Page, failure: Page) -> bool:
+    def covers(self, later: LogPage, failure: LogPage) -> bool:
         return False
 
-    def is_mended(self, tx: Transaction, failure: Page) -> bool:
+    def is_mended(self, tx: Transaction, failure: LogPage) -> bool:
         return lookup.holds_all(tx, failure.repository_id, lookup.Scope.of(failure.wanted or ()))
 
 
@@ -125,7 +125,7 @@ def left_to_others(job: Job[Any], fetching: Fetching) -> bool:
 
 
 def plan(
-    job: Job[Any], nodes: Sequence[Node], wanted: Container[str], listing: PageState, most: int
+    job: Job[Any], nodes: Sequence[Node], wanted: Container[str], listing: LogPageState, most: int
 ) -> list[NewJob]:
     """Pages that bring the wanted commits of a listing, by the request that listed them."""
     runs = list(_runs([place for place, node in enumerate(nodes) if node.sha in wanted], most))
@@ -162,7 +162,7 @@ def _all_below_the_first(nodes: Sequence[Node]) -> bool:
     return True
 
 
-def _parts(job: Page, missing: list[str], most: int, *, halve: bool) -> list[NewJob]:
+def _parts(job: LogPage, missing: list[str], most: int, *, halve: bool) -> list[NewJob]:
     page = job.progress
     spread = max((page.span or page.size) / len(job.wanted or ()), 1)  # listed for each one wanted
     each = max(min(int(most / spread), (len(missing) + halve) // (1 + halve)), 1)
@@ -170,7 +170,7 @@ def _parts(job: Page, missing: list[str], most: int, *, halve: bool) -> list[New
     for start in range(0, len(missing), each):
         wanted = missing[start : start + each]
         size = math.ceil((len(wanted) - 1) * spread) + 1
-        request = PageState(wanted[0], size=size, span=size, shared=page.shared)
+        request = LogPageState(wanted[0], size=size, span=size, shared=page.shared)
         if page.revision:  # else it has vanished, as after a force-push
             request.revision, request.base, request.start = page.revision, page.base, wanted[0]
         commits = 0 if page.shared else len(wanted)

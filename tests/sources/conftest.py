@@ -7,9 +7,9 @@ import pytest
 
 from tests.support.cluster import RedisServer
 from tests.support.gitiles import Generated
-from worker.gitiles import ratelimit
-from worker.gitiles.client import Client
 from worker.settings import PREFIX, Settings
+from worker.sources import ratelimit
+from worker.sources.client import Client
 
 _CERTIFICATES = ("ssl_cert_file", "ssl_cert_dir", "_ca_bundle", "_cainfo")
 

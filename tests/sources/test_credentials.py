@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.gitiles import Gitiles, faults
 from worker import errors, formats
-from worker.gitiles import credentials
-from worker.gitiles.api import Remote
 from worker.settings import Settings
+from worker.sources import credentials
+from worker.sources.gitiles.api import Remote
 
 COOKIE = "git-ada.example.org=1//0e-Secret_Value"
 ROW = f"git.example.org\tFALSE\t/\tTRUE\t2147483647\to\t{COOKIE}\n"

@@ -21,10 +21,10 @@ from worker.errors import (
     UnavailableError,
 )
 from worker.formats.answers import Body
-from worker.gitiles import answers, credentials, network
-from worker.gitiles.network import open_http
-from worker.gitiles.ratelimit import RateLimiter
 from worker.settings import Settings
+from worker.sources import answers, credentials, network
+from worker.sources.network import open_http
+from worker.sources.ratelimit import RateLimiter
 from worker.targets import authenticated_url
 
 log = structlog.get_logger()
@@ -51,39 +51,39 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def get(self, base: str, path: str, *, limit: int, patient: bool) -> Body:
+    def get(self, base: str, path: str, *, limit: int, wait: bool) -> Body:
         """`base` is a repository or index, and `path` is already percent-encoded."""
         plain, prefixed = httpx2.URL(base + path), httpx2.URL(authenticated_url(base) + path)
         if base in self._without_prefix or not self._secrets(prefixed):
-            return self._follow(plain, limit, patient)
+            return self._follow(plain, limit, wait)
         try:
-            return self._with_prefix(base, prefixed, limit, patient)
+            return self._with_prefix(base, prefixed, limit, wait)
         except NotFoundError as error:
             if error.reason in answers.KNOWN_REPOSITORY or base in self._known_to_have_prefix:
                 raise
         # Gitiles without Gerrit, behind a proxy that checks credentials, has no /a/.
-        body = self._follow(plain, limit, patient=True)
+        body = self._follow(plain, limit, wait=True)
         # That 404 may have been a passing one, and an anonymous answer may lack hidden refs.
         with suppress(NotFoundError):
-            return self._with_prefix(base, prefixed, limit, patient=True)
+            return self._with_prefix(base, prefixed, limit, wait=True)
         self._without_prefix.add(base)
         return body
 
-    def _with_prefix(self, base: str, url: httpx2.URL, limit: int, patient: bool) -> Body:
-        body = self._follow(url, limit, patient)
+    def _with_prefix(self, base: str, url: httpx2.URL, limit: int, wait: bool) -> Body:
+        body = self._follow(url, limit, wait)
         self._known_to_have_prefix.add(base)
         return body
 
-    def _follow(self, home: httpx2.URL, limit: int, patient: bool) -> Body:
+    def _follow(self, home: httpx2.URL, limit: int, wait: bool) -> Body:
         url = home
         for _ in range(limits.REDIRECTS + 1):
             if _same(home, url):
-                answer = self._ask(url, self._secrets(url), limit, patient)
+                answer = self._ask(url, self._secrets(url), limit, wait)
             else:
                 answer = self._ask_elsewhere(home, url, limit)
             if isinstance(answer, Body):
                 return answer
-            url, patient = answer, True
+            url, wait = answer, True
         raise TooLargeError(
             f"{_host(home)} redirected more than {limits.REDIRECTS} times. "
             "Open the URL in a browser, and give the one that it ends at."
@@ -92,7 +92,7 @@ class Client:
     def _ask_elsewhere(self, home: httpx2.URL, url: httpx2.URL, limit: int) -> Body | httpx2.URL:
         redirected = f"{_host(home)} redirected to {url.scheme}://{_host(url)}"
         try:
-            return self._ask(url, {}, limit, patient=True)
+            return self._ask(url, {}, limit, wait=True)
         except HostBusyError as error:
             # Of this type, or the job would come straight back to ask its own host again.
             raise ThrottledError(f"{redirected}. {error}") from None
@@ -108,10 +108,10 @@ class Client:
             raise
 
     def _ask(
-        self, url: httpx2.URL, secrets: dict[str, str], limit: int, patient: bool
+        self, url: httpx2.URL, secrets: dict[str, str], limit: int, wait: bool
     ) -> Body | httpx2.URL:
         """The body, or where a redirect leads."""
-        self.limiter.enter(_host(url), patient=patient)
+        self.limiter.enter(_host(url), wait=wait)
         self.before_request()
         answer = self._exchange(url, secrets, limit)
         if isinstance(answer, Body):

@@ -2,12 +2,12 @@
 -- Takes a turn if it comes within ARGV[3] seconds. Returns the wait, and what came of it.
 local paused = redis.call('PTTL', KEYS[2])
 if paused > 0 then return {paused, 'paused'} end
-local interval, slack, patience = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+local interval, slack, longest = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 local time = redis.call('TIME')
 local now = time[1] + time[2] / 1e6
 local due = math.max(tonumber(redis.call('GET', KEYS[1]) or 0), now)
 local wait = math.max(0, due - slack - now)
-if wait > patience then return {math.ceil(wait * 1000), 'early'} end
+if wait > longest then return {math.ceil(wait * 1000), 'early'} end
 if interval > 0 then
     local ttl = math.ceil((due + interval - now) * 1000) + 1
     redis.call('SET', KEYS[1], string.format('%.6f', due + interval), 'PX', ttl)

@@ -3,8 +3,8 @@
 import time
 
 from worker.errors import HostBusyError
-from worker.gitiles.ratelimit import RateLimiter
 from worker.settings import Settings
+from worker.sources.ratelimit import RateLimiter
 
 _LONGEST_WAIT = 10
 
@@ -25,7 +25,7 @@ class LocalLimiter(RateLimiter):
         self.sent_at = 0.0  # of the last request, after any wait for its turn
         self.throttled = 0
 
-    def enter(self, host: str, *, patient: bool) -> None:
+    def enter(self, host: str, *, wait: bool) -> None:
         if self.sent >= self._budget:
             raise BudgetSpentError
         now = time.monotonic()

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 from worker import limits
 from worker.errors import DeniedError, HostError, NotFoundError
 from worker.formats.answers import Body
-from worker.gitiles.client import Client
+from worker.sources.client import Client
 
 
 class Remote:
@@ -57,7 +57,7 @@ class Remote:
     ) -> Body:
         span = f"{base}..{revision}" if base else revision
         query = {"name-status": "1" if files else None, "n": str(size), "s": start}
-        return self._get(f"/+log/{quote(span)}", "JSON", limits.PAGE_BYTES, **query)
+        return self._get(f"/+log/{quote(span)}", "JSON", limits.LOG_BYTES, **query)
 
     def is_well(self) -> bool:
         """Tells a host that answers 500 to everything from one that has a corrupt commit."""
@@ -89,5 +89,5 @@ class Remote:
         return self._answers[path]
 
     def _ask(self, path: str, limit: int) -> Body:
-        patient, self._asked = self._asked, True
-        return self._client.get(self._url, path, limit=limit, patient=patient)
+        wait, self._asked = self._asked, True
+        return self._client.get(self._url, path, limit=limit, wait=wait)

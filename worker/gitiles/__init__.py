@@ -1,1 +1,0 @@
-"""The only package that speaks HTTP to a host."""

@@ -1,0 +1,1 @@
+"""Gitiles as a source: its URLs, which `worker.formats` reads the answers of."""
