@@ -1,7 +1,4 @@
-"""The sites that people mistake for Gitiles hosts. The commands and git.enqueue both refuse them.
-
-After a change, run `scripts/copy-sql`.
-"""
+"""The sites that people mistake for Gitiles hosts. The commands and SQL both refuse them."""
 
 SHORT_LINKS = ("bit.ly", "crosreview.com", "crrev.com", "goo.gl", "r.android.com", "t.co")
 REVIEW_LINKS = ("fxrev.dev", "pwrev.dev")

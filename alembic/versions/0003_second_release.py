@@ -1,10 +1,10 @@
-"""The tables of the second release, a script for each topic; then its views and functions"""
-
-from pathlib import Path
+"""The tables of the second release, a script for each topic"""
 
 import msgspec
 import zstandard
 from alembic import op
+
+from worker.db.schema import run_scripts
 
 revision = "0003"
 down_revision = "0002"
@@ -15,11 +15,7 @@ _PARSED = ("commits", "problems", "walk", "refs", "head", "names", "patch")
 
 def upgrade() -> None:
     _name_the_fields_of_staged_bodies()
-    folder = Path(__file__).with_name(revision)
-    for script in (*sorted(folder.glob("*.sql")), *sorted(folder.glob("sql/*.sql"))):
-        op.get_bind().exec_driver_sql(
-            script.read_text(encoding="utf-8"), execution_options={"no_parameters": True}
-        )
+    run_scripts(op.get_bind(), revision)
 
 
 def _name_the_fields_of_staged_bodies() -> None:

@@ -1,5 +1,5 @@
 -- Full-text search of messages. The index is optional, and worker/db/search_index.py builds it.
--- It holds what ingest.search_vector gave, so a migration that changes that must drop it.
+-- It holds what ingest.search_vector gave, so a change to that needs a migration that drops it.
 
 -- English stems, but no stop words: `for`, `not` and `this` are keywords in code.
 DO $$ BEGIN

@@ -1,6 +1,6 @@
 """Today's views and functions, a file for each topic, run in the order of their names.
 
-Edit them here, then run `scripts/copy-sql`, which copies what changed into the newest migration.
+`db migrate` makes those of schema `ingest` anew, and replaces those of schema `git` in place.
 `CREATE OR REPLACE` resets a function's settings, so each function states its own. Functions in
 plain SQL have none, since a setting would stop Postgres from inlining them.
 
@@ -8,7 +8,9 @@ Two idioms steer the planner. `LATERAL (... OFFSET 0)` makes a look-up for each 
 might read a whole table. `column + 0` keeps a condition off that column's index.
 """
 
+import hashlib
 import re
+from functools import cache
 from pathlib import Path
 
 from models import sites
@@ -27,12 +29,18 @@ _OTHER_SITES = "'^(www[.])?({})$|{}$'".format(
 )
 
 
-def scripts() -> dict[str, str]:
-    """Each file by name, as Postgres is to run it."""
-    return {
-        path.name: path.read_text("utf-8")
-        .replace(" :keep_to_indexes", _KEEP_TO_INDEXES)
-        .replace(":other_sites", _OTHER_SITES)
-        + _KEEP_PRIVATE
-        for path in sorted(Path(__file__).parent.glob("*.sql"))
-    }
+@cache
+def script() -> str:
+    """All the files, as Postgres is to run them."""
+    files = sorted(Path(__file__).parent.glob("*.sql"))
+    text = "\n".join(path.read_text("utf-8") for path in files)
+    text = text.replace(" :keep_to_indexes", _KEEP_TO_INDEXES).replace(":other_sites", _OTHER_SITES)
+    return text + _KEEP_PRIVATE
+
+
+def checksum() -> str:
+    return hashlib.sha256(script().encode()).hexdigest()
+
+
+def public_names() -> list[str]:
+    return re.findall(r"^CREATE OR REPLACE \w+ git\.(\w+)", script(), re.MULTILINE)

@@ -1,9 +1,11 @@
-"""Checks and upgrades the database's schema."""
+"""Checks and upgrades the schema: migrations for the tables, then today's views and functions."""
 
 from pathlib import Path
 
 import psycopg
+import sqlalchemy
 
+from models import sql
 from worker.db.connection import OUTAGES, Database, Transaction
 from worker.errors import ServiceError, UsageError
 from worker.settings import PREFIX
@@ -18,27 +20,78 @@ REVISIONS = tuple(sorted(path.name[:4] for path in SCRIPTS.glob("versions/[0-9]*
 
 _MIGRATION_LOCK = 0x6769_7469_6C65
 
+# A comment, since the rows of tables travel in backups, and the views and functions do not.
+_APPLIED_CHECKSUM = "SELECT obj_description('ingest.alembic_version'::regclass, 'pg_class')"
+
+_TAKEN_NAMES = """
+SELECT name FROM (SELECT relnamespace, relname FROM pg_class
+                  UNION ALL SELECT pronamespace, proname FROM pg_proc) o (namespace, name)
+WHERE namespace = to_regnamespace('git') AND name = ANY (%(names)s)
+"""
+
+# Each keeps its columns, its grants and whatever people built on it, but lets go of the tables.
+_EMPTY_PUBLIC_VIEWS = """
+SELECT format('CREATE OR REPLACE VIEW git.%%I AS SELECT %%s', relname, string_agg(
+    concat('NULL::', format_type(atttypid, atttypmod),
+           ' COLLATE ' || nullif(attcollation, 0)::regcollation, ' AS ', quote_ident(attname)),
+    ', ' ORDER BY attnum))
+FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+WHERE relnamespace = to_regnamespace('git') AND relname = ANY (%(names)s) GROUP BY relname
+"""
+
+# The search index calls its three functions whenever a migration writes a commit. Those stay, as
+# does anything that someone's own object depends on, and are replaced in place.
+_DROP_PRIVATE = """
+DO $$
+DECLARE
+    object text;
+    dropped boolean := true;
+BEGIN
+    WHILE dropped LOOP
+        dropped := false;
+        FOR object IN
+            SELECT 'VIEW ' || oid::regclass FROM pg_class
+            WHERE relnamespace = 'ingest'::regnamespace AND relkind = 'v'
+            UNION ALL
+            SELECT 'ROUTINE ' || oid::regprocedure FROM pg_proc
+            WHERE pronamespace = 'ingest'::regnamespace
+              AND proname NOT IN ('search_vector', 'search_split', 'search_joined')
+        LOOP
+            BEGIN
+                EXECUTE 'DROP ' || object;
+                dropped := true;
+            EXCEPTION WHEN dependent_objects_still_exist THEN
+            END;
+        END LOOP;
+    END LOOP;
+END $$
+"""
+
 
 def require_current(database: Database, *, create: bool = False) -> None:
     """With `create`, an empty database gets the schema. An older one is never changed unasked."""
     with database.transaction() as tx:
-        found = revision(tx)
+        found, current = revision(tx), _is_current(tx)
     if found is None and create:
         migrate(database)
     elif found is None:
         raise UsageError("The database has no schema yet. Run: gitiles-ingest db migrate")
-    elif found != REVISIONS[-1]:
+    elif not current:
+        cause = (
+            "its views and functions are another version's"
+            if found == REVISIONS[-1]
+            else f"{found}; this version needs {REVISIONS[-1]}"
+        )
         raise UsageError(
-            f"The database's schema is too old ({found}; this version needs {REVISIONS[-1]}). "
-            "Run: gitiles-ingest db migrate"
+            f"The database's schema is too old ({cause}). Run: gitiles-ingest db migrate"
         )
 
 
-def migrate(database: Database, to: str = "head") -> None:
+def migrate(database: Database) -> None:
     """In one transaction, so a migration that fails or is killed changes nothing."""
     try:
         with database.transaction() as tx:
-            upgrade(tx, to)
+            upgrade(tx)
     except OUTAGES:
         raise
     except psycopg.Error as error:
@@ -49,18 +102,37 @@ def migrate(database: Database, to: str = "head") -> None:
         ) from None
 
 
-def upgrade(tx: Transaction, to: str = "head") -> None:
+def upgrade(tx: Transaction) -> None:
+    """Migrates the tables, and then applies models/sql/ whole, unless both are current."""
+    tx.lift_time_limits()
+    take_turn(tx)
+    if _is_current(tx):
+        return
+    if revision(tx):
+        for statement in (*tx.column(_EMPTY_PUBLIC_VIEWS, names=sql.public_names()), _DROP_PRIVATE):
+            tx.run(statement)
+    elif taken := tx.value(_TAKEN_NAMES, names=sql.public_names()):
+        raise psycopg.errors.DuplicateObject(f"git.{taken} already exists")
+    migrate_tables(tx, REVISIONS[-1])
+    tx.driver.set_local({"check_function_bodies": "off"})  # it is slow, and a test does it
+    tx.driver.execute(sql.script().encode())
+    tx.run(f"COMMENT ON TABLE ingest.alembic_version IS '{sql.checksum()}'")
+
+
+def migrate_tables(tx: Transaction, to: str) -> None:
     from alembic import command, config  # here, since it would slow the start of every command
 
     _require_suitable_server(tx)
-    tx.lift_time_limits()
-    take_turn(tx)
-    if revision(tx) is None:  # the check is slow, and an empty database holds no surprises
-        tx.driver.set_local({"check_function_bodies": "off"})
     settings = config.Config()
     settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
     settings.attributes["transaction"] = tx
     command.upgrade(settings, to)
+
+
+def run_scripts(connection: sqlalchemy.Connection, revision: str) -> None:
+    """For a migration: runs the files of its folder, in the order of their names."""
+    for script in sorted(SCRIPTS.glob(f"versions/{revision}/*.sql")):
+        Transaction(connection).driver.execute(script.read_text("utf-8").encode())
 
 
 def take_turn(tx: Transaction) -> None:
@@ -84,6 +156,10 @@ def revision(tx: Transaction) -> str | None:
             f"{REVISIONS[-1]}). Upgrade gitiles-ingest."
         )
     return found
+
+
+def _is_current(tx: Transaction) -> bool:
+    return revision(tx) == REVISIONS[-1] and tx.value(_APPLIED_CHECKSUM) == sql.checksum()
 
 
 def _require_suitable_server(tx: Transaction) -> None:

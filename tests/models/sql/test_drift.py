@@ -1,4 +1,4 @@
-"""models/sql/ is what people read and edit, and the migrations are what databases run."""
+"""Whatever a database had before, `db migrate` leaves it with exactly what models/sql/ declares."""
 
 from contextlib import closing
 
@@ -25,6 +25,14 @@ UNSAFE = f"""
 SELECT oid::regproc::text FROM pg_proc WHERE pronamespace IN {OURS} AND prosecdef
   AND NOT 'search_path=pg_catalog, pg_temp' = ANY (coalesce(proconfig, '{{}}'))
 """
+ANOTHER_VERSION = """
+COMMENT ON TABLE ingest.alembic_version IS 'another checksum';
+CREATE FUNCTION ingest.unneeded() RETURNS int RETURN 1;
+CREATE VIEW ingest.unneeded AS SELECT ingest.unneeded();
+DROP FUNCTION ingest.trigrams;
+CREATE FUNCTION ingest.trigrams(other_name text) RETURNS int RETURN ingest.unneeded();
+ALTER FUNCTION git.feed RESET ALL
+"""
 CARELESS_FEED = """
 CREATE OR REPLACE FUNCTION git.feed(after bigint, max_rows int)
 RETURNS TABLE (cursor bigint, repository text, sha text)
@@ -38,19 +46,27 @@ def declared(postgres):
         with closing(Database(empty.settings)) as database, database.transaction() as tx:
             tx.run("CREATE SCHEMA ingest")
             Base.metadata.create_all(tx.connection)
-        for script in sql.scripts().values():
-            empty.rows(script)
+        empty.rows(sql.script())  # which checks each function's body, as `db migrate` does not
         return set(empty.column(CATALOG))
 
 
-def test_the_migrations_build_what_models_sql_declares(cluster, declared):
-    assert set(cluster.column(CATALOG)) == declared, "Run scripts/copy-sql."
+def test_a_new_database_has_what_models_sql_declares(cluster, declared):
+    assert set(cluster.column(CATALOG)) == declared
 
 
-def test_any_one_file_can_be_run_again_and_changes_nothing(cluster, declared):
-    for name, script in sql.scripts().items():
-        cluster.rows(script)
-        assert set(cluster.column(CATALOG)) == declared, name
+def test_another_versions_sql_is_refused_and_then_replaced_whole(cluster, declared):
+    cluster.rows(ANOTHER_VERSION)
+    (line,) = cluster.run("status", status=2).stderr.splitlines()
+    assert "views and functions" in line and "gitiles-ingest db migrate" in line
+    cluster.run("db", "migrate")
+    assert set(cluster.column(CATALOG)) == declared
+    cluster.run("status")
+
+
+def test_a_current_database_is_left_alone(cluster):
+    before = cluster.column("SELECT xmin::text FROM pg_proc ORDER BY oid")
+    cluster.run("db", "migrate")
+    assert cluster.column("SELECT xmin::text FROM pg_proc ORDER BY oid") == before
 
 
 def test_every_security_definer_function_fixes_its_search_path(cluster):

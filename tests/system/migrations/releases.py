@@ -1,6 +1,6 @@
 """What a release leaves for later ones to be tested against. `scripts/seal-release` runs this.
 
-`released/` has the checksums of the migrations and of models/sql/, and for each released revision
+`released/` has the checksums of the migrations, and for each released revision
 a dump of a database that it filled, with the answers that the database gave then.
 """
 
@@ -13,7 +13,6 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from models import sql
 from tests.support.cluster import Cluster
 from tests.support.gitiles import Gitiles, GitRepository
 from tests.support.histories import odd_repository
@@ -35,10 +34,6 @@ def checksums(versions: Path) -> dict[str, str]:
         path.relative_to(versions).as_posix(): hashlib.sha256(path.read_text().encode()).hexdigest()
         for path in sorted(files)
     }
-
-
-def sql_checksums() -> dict[str, str]:
-    return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in sql.scripts().items()}
 
 
 def edited_since_release(versions: Path, released: Path) -> list[str]:
@@ -118,7 +113,6 @@ def main() -> None:
         with running_postgres() as postgres, postgres.cluster() as cluster:
             half_done.record(cluster, RELEASED / f"{schema.REVISIONS[-1]}.half-done.sql.xz")
     record_checksums(VERSIONS, RELEASED)
-    (RELEASED / "sql.json").write_text(json.dumps(sql_checksums(), indent=2) + "\n")
     print(f"Sealed up to revision {schema.REVISIONS[-1]}. Commit {RELEASED.relative_to(ROOT)}.")
 
 

@@ -106,8 +106,8 @@ def test_ten_processes_may_migrate_at_once(empty):
 
 def test_an_old_schema_is_one_line_and_is_upgraded_only_when_asked(empty):
     first = schema.REVISIONS[0]
-    with closing(Database(empty.settings)) as database:
-        schema.migrate(database, first)
+    with closing(Database(empty.settings)) as database, database.transaction() as tx:
+        schema.migrate_tables(tx, first)
     for arguments in (["ingest", EXAMPLES], ["worker"]):
         line = only_line(empty, *arguments)
         assert "too old" in line and "gitiles-ingest db migrate" in line

@@ -5,6 +5,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -12,6 +13,9 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from worker.errors import PermanentError, ServiceError
 from worker.runtime.embedded import programs
 from worker.text import as_text
+
+# In a backup's script, this ends the product's rows and begins people's own objects.
+START_OF_DUMP = b"-- PostgreSQL database dump\n"
 
 _OTHER_SCHEMAS = ("--exclude-schema=git", "--exclude-schema=ingest", "--no-owner", "--no-acl")
 _NOT_PORTABLE = ("--no-tablespaces", "--no-publications", "--no-subscriptions")
@@ -42,7 +46,7 @@ def archive_revision(path: Path) -> str | None:
 
 
 def archive_script(path: Path) -> Iterator[bytes]:
-    yield from _read(path, "--data-only", "--schema=ingest")
+    yield from islice(_read(path, "--data-only", "--schema=ingest"), 2, None)  # past START_OF_DUMP
     made_already = (b"CREATE SCHEMA git;\n", b"CREATE SCHEMA ingest;\n")
     others = _read(path, *_OTHER_SCHEMAS, *_NOT_PORTABLE)
     yield from (line for line in others if line not in made_already)

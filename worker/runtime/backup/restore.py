@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -48,9 +49,11 @@ def restore(database: Database, file: io.BufferedReader) -> Restored:
             catalog.prepare(tx)
             schema.take_turn(tx)
             _clear(tx)
-            schema.upgrade(tx, header.revision)
-            warnings = _load(tx, header, script)
+            schema.migrate_tables(tx, header.revision)
+            standard = _load_tables(tx, script)
             schema.upgrade(tx)
+            _run_script(tx, script)  # people's own objects, which need today's views and functions
+            warnings = _add_indexes(tx, header, standard)
             tx.run(_SKIP_CURSORS)
             commits = tx.value("SELECT commits FROM ingest.feed_counter")
         return Restored(commits, header.revision, warnings)
@@ -114,7 +117,7 @@ def _clear(tx: Transaction) -> None:
     _run(tx, "DELETE FROM ingest.processes", "DELETE FROM ingest.time_marks")
     found = _row_counts(tx)
     tx.run(_DROP)
-    schema.upgrade(tx, revision)
+    schema.migrate_tables(tx, revision)
     for table, _ in sorted(found - _row_counts(tx)):  # migrations write some rows themselves
         raise _in_use(f"it is not empty: {table} has rows")
     tx.run(_DROP)
@@ -131,24 +134,31 @@ def _in_use(cause: str) -> UsageError:
     )
 
 
-def _load(tx: Transaction, header: Header, script: Iterator[bytes]) -> list[str]:
-    """Indexes are built, and foreign keys checked, once at the end: it is several times faster."""
+def _load_tables(tx: Transaction, script: Iterator[bytes]) -> set[str]:
+    """Reads the script as far as the product's rows go, and returns the names of their indexes.
+
+    Indexes are built, and foreign keys checked, once at the end: it is several times faster.
+    """
     tables, indexes, keys = catalog.tables(tx), catalog.indexes(tx), catalog.foreign_keys(tx)
     _run(tx, *keys, *(f"DROP INDEX {name}" for name in indexes), f"TRUNCATE {', '.join(tables)}")
     _run(tx, *(f"ALTER TABLE {table} DISABLE TRIGGER USER" for table in tables))
-    _run_script(tx, script)
-    _run(tx, "RESET check_function_bodies", "RESET search_path", "RESET row_security")
-    catalog.prepare(tx)
+    _run_script(tx, script, until=programs.START_OF_DUMP)
     _run(tx, *(f"ALTER TABLE {table} ENABLE TRIGGER USER" for table in tables))
     _run(tx, *indexes.values(), *keys.values())
+    _run(tx, f"ANALYZE {', '.join(tables)}")
+    return set(indexes)
+
+
+def _add_indexes(tx: Transaction, header: Header, standard: set[str]) -> list[str]:
+    """Builds those that were made on request or by the owner. Returns a warning for each loss."""
     warnings = []
-    for name in sorted(header.indexes.keys() - indexes.keys()):
+    for name in sorted(header.indexes.keys() - standard):
         try:
             with tx.driver.transaction():
                 _run(tx, header.indexes[name])
         except psycopg.ProgrammingError as error:  # it may need an extension
             warnings.append(f"The index {name} was left out: {first_line(error)}.")
-    _run(tx, f"ANALYZE {', '.join(tables)}")
+    _run(tx, "ANALYZE ingest.commits")  # for the search index, whose expression has statistics
     return warnings
 
 
@@ -156,9 +166,9 @@ def _run(tx: Transaction, *statements: str) -> None:
     tx.driver.execute(";".join(statements).encode())
 
 
-def _run_script(tx: Transaction, lines: Iterator[bytes]) -> None:
+def _run_script(tx: Transaction, lines: Iterator[bytes], until: bytes = b"") -> None:
     pending: list[bytes] = []
-    for line in lines:
+    for line in takewhile(lambda line: line != until, lines):
         if _COPY.fullmatch(line):
             tx.driver.execute(b"".join(pending))
             pending.clear()
@@ -166,6 +176,8 @@ def _run_script(tx: Transaction, lines: Iterator[bytes]) -> None:
         elif not _NOT_PORTABLE.fullmatch(line):
             pending.append(line)
     tx.driver.execute(b"".join(pending))
+    _run(tx, "RESET check_function_bodies", "RESET search_path", "RESET row_security")
+    catalog.prepare(tx)
 
 
 def _copy(tx: Transaction, statement: bytes, lines: Iterator[bytes]) -> None:
