@@ -34,10 +34,19 @@ class Answer(NamedTuple):
 class Server:
     def __init__(self, cluster, command="serve", *options, token=TOKEN):
         cluster.set(API_TOKEN=token)
-        self.cluster = cluster
+        self.cluster, self.token = cluster, token
         self.process = cluster.start(command, "--port", 0, *options)
         self.url = eventually(self._announced_url)
         self.port = urlsplit(self.url).port
+
+    @property
+    def bearer(self):
+        return BEARER if self.token else {}
+
+    @property
+    def link(self):
+        """Opens the pages in a browser."""
+        return f"{self.url}?{urlencode({'token': self.token})}"
 
     def _announced_url(self):
         assert self.process.popen.poll() is None, self.process.log()
@@ -51,7 +60,8 @@ class Server:
             return Answer(response.status, response.read().decode(), response.headers)
 
     def get(self, path, headers=None) -> Answer:
-        return self.request("GET", path, headers=headers)
+        """With the token, unless other headers are given."""
+        return self.request("GET", path, headers=self.bearer if headers is None else headers)
 
     def api(self, route, **parameters) -> Answer:
         return self.get(f"/api/v1/{route}?{urlencode(parameters, doseq=True)}")
@@ -72,14 +82,14 @@ class Server:
     def event(self, event, query="") -> Answer:
         return self.post(f"/events/gerrit{query}", event)
 
-    def metrics(self) -> dict:
+    def metrics(self, headers=None) -> dict:
         """By the name without its prefix, and the labels' values in the order of their names."""
         return {
             (
                 sample.name.removeprefix("gitiles_ingest_"),
                 *dict(sorted(sample.labels.items())).values(),
             ): sample.value
-            for family in text_string_to_metric_families(self.get("/metrics").text)
+            for family in text_string_to_metric_families(self.get("/metrics", headers).text)
             for sample in family.samples
         }
 

@@ -4,10 +4,13 @@ from urllib.parse import urlencode
 
 import pytest
 
+from tests.support.cluster import eventually
+from tests.support.gitiles import GitRepository
 from tests.web.client import BEARER, READ_TOKEN, TOKEN, Server, queued, ref_updated, watch
 from tests.web.programs import document
 from worker.errors import UsageError
 from worker.settings import PREFIX, Settings
+from worker.web.auth import Access
 from worker.web.routes import create_app
 
 APP = "https://git.example/app"
@@ -21,7 +24,8 @@ OPEN_TO_ALL = {"/metrics", "/healthz", "/static"}
 def routes():
     """From the application itself, so that a new route cannot be forgotten here."""
     settings = {f"{PREFIX}DATABASE_URL": "postgresql://", f"{PREFIX}REDIS_URL": "unix:///none"}
-    app = create_app(Settings.from_environment(settings), on_loopback=False, stopping=bool)
+    settings = Settings.from_environment(settings)
+    app = create_app(settings, Access(settings, on_loopback=False, run_token=None), bool)
     found = [
         ("POST" if "POST" in route.methods else "GET", route.path_format.format(id=1))
         for route in app.routes
@@ -58,6 +62,47 @@ def test_under_another_name_every_route_wants_a_right_token(server, routes, head
         assert server.request(method, path, headers=REMOTE | headers).status == 401, path
 
 
+def test_with_a_token_set_a_request_that_looks_local_needs_it_too(server):
+    """A bare `proxy_pass` in nginx sends just this: a loopback Host, and no header of its own."""
+    for path in ("/", "/ask?q=a", "/api/v1/repositories", "/api/v1/openapi.json"):
+        assert server.get(path, {}).status == 401, path
+
+
+def test_the_read_token_alone_closes_loopback(cluster):
+    cluster.set(READ_TOKEN=READ_TOKEN)
+    server = Server(cluster, token=None)
+    assert (server.get("/", {}).status, server.get("/", READER).status) == (401, 200)
+
+
+def test_without_a_token_the_metrics_are_totals(server):
+    for number, name in enumerate(("app", "lib"), 1):
+        watch(server.cluster, url := f"https://git.example/{name}")
+        server.cluster.enqueue(url)
+        age = "UPDATE ingest.watches SET created_at = now() - %s * interval '1 day' WHERE url = %s"
+        server.cluster.rows(age, number, url)
+    watch(server.cluster, "https://git.example/all", all_repos=True)
+    for headers in ({}, {"Authorization": "Bearer guess"}):
+        assert "git.example" not in server.get("/metrics", headers).text
+    totals, named = server.metrics({}), server.metrics(READER)
+    assert totals["jobs", "fetch", "queued"] == 2
+    assert totals["repository_crawl_age_seconds",] // 86400 == 2
+    assert named["repository_crawl_age_seconds", APP] // 86400 == 1
+    assert server.get("/healthz", {}).status == 200
+
+
+def test_plain_up_prints_a_link_whose_holder_may_fetch_from_any_host(cluster, host, repo):
+    sha, url = repo.commit(), host.add("app", GitRepository(repo))
+    server = Server(cluster, "up", token=None)
+    link, token = server.process.output().split()[-1].split("?token=")
+    assert link == server.url and token not in server.process.log()
+    own = {"Origin": server.url.rstrip("/")}
+    assert server.get("/", {}).status == 200
+    assert server.get("/", REMOTE).status == 403
+    assert "link that `up` printed" in press(server, own, url).text
+    assert press(server, own | cookie(server, token), url).status == 303
+    assert eventually(lambda: cluster.value("SELECT sha FROM git.commits")) == sha
+
+
 def test_either_token_and_its_cookie_open_all_that_reads(server, routes):
     for headers in (BEARER, READER, cookie(server, TOKEN), cookie(server, READ_TOKEN)):
         for path in (path for method, path in routes if method == "GET"):
@@ -82,7 +127,7 @@ def test_only_a_viewer_with_the_api_token_is_shown_the_button(server):
         page = document(server.get(f"/repository?repo={APP}", headers).text)
         return [form.get("action") for form in page.iter("form") if form.get("method") == "post"]
 
-    assert forms({}) == forms(READER) == []
+    assert forms(READER) == []
     assert forms(BEARER) == forms(cookie(server, TOKEN)) == ["./queue"]
 
 
@@ -111,7 +156,7 @@ def test_the_pages_own_form_queues_under_the_rules_of_enqueue(server):
     watch(server.cluster, APP)
     assert press(server, headers, target="/etc/hostname").status == 400
     assert press(server, headers, back="//other.example/log?a").status == 400
-    assert press(server, {"Origin": server.url.rstrip("/")}).status == 401  # loopback only reads
+    assert press(server, {"Origin": server.url.rstrip("/")}).status == 401
     assert queued(server.cluster) == []
     answer = press(server, headers)
     job = server.cluster.value("SELECT id FROM ingest.jobs")

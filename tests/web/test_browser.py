@@ -64,7 +64,7 @@ def short(shas):
 
 
 def test_each_kind_of_text_reaches_its_answer(page, site):
-    page.goto(site.server.url)
+    page.goto(site.server.link)
     for text in (f"{site.url}/+/{site['fix']}", site["fix"][:8], "refs/heads/main@{#1200342}"):
         paste(page, text)
         assert page.inner_text("#sha") == site["fix"]
@@ -89,7 +89,7 @@ def test_each_kind_of_text_reaches_its_answer(page, site):
 
 def test_a_range_marks_reverts_folds_rolls_filters_and_is_copied_as_markdown(page, site):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    page.goto(site.server.url)
+    page.goto(site.server.link)
     paste(page, target := f"{site.url}/+log/v1.0..v2.0")
     assert page.inner_text(".undone .id") == site["risky"][:10]
     assert page.inner_text(".undone .pill") == f"reverted by {site['revert'][:10]}"
@@ -201,6 +201,7 @@ def test_a_refresh_makes_any_page_equal_to_the_new_one(page, server):
 
     pick = random.Random(1)
     versions = [markup(3, pick.sample("abcdefgh", 8)) for _ in range(300)]
+    page.goto(server.link)
     page.goto(f"{server.url}repository?repo=https://git.example/none")
     shown = page.evaluate(
         """versions => versions.map(html => {
@@ -218,7 +219,7 @@ def test_a_refresh_makes_any_page_equal_to_the_new_one(page, server):
 def test_long_names_that_begin_alike_are_told_apart_on_a_phone(page, server):
     names = [f"platform/frameworks/opt/net/{last}" for last in ("ethernet", "voip", "wifi")]
     server.cluster.enqueue(*(f"https://android.example/{name}" for name in names))
-    page.goto(server.url)
+    page.goto(server.link)
     cells = page.locator("#repositories td.lead")
     assert cells.locator("a").all_inner_texts() == names
     assert cells.evaluate_all("cells => cells.every(c => c.scrollWidth <= c.clientWidth)")
@@ -239,6 +240,8 @@ def test_html_in_names_paths_and_messages_shows_as_text(page, site, tmp_path):
     )
     cluster.rows("UPDATE ingest.jobs SET state = 'failed', error = %s WHERE id = %s", ERROR, job)
     subject = f"{SUBJECT}\\u202e"
+
+    page.goto(site.server.link)
 
     def shown(route, **query):
         page.goto(f"{site.server.url}{route}?{urlencode(query)}")

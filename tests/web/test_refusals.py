@@ -156,20 +156,17 @@ def test_a_wrong_route_or_method_is_told_the_right_ones(server):
     assert_refused(server, server.get("/enqueue"), 405, "POST /enqueue")
 
 
-def test_the_default_address_is_loopback_and_its_page_is_open(server):
+def test_with_no_token_set_only_a_local_request_may_read(cluster):
+    server = Server(cluster, token=None)
     assert server.url.startswith("http://127.0.0.1:")
     assert server.get("/").status == 200
-
-
-@pytest.mark.parametrize("headers", [{"Host": "site.example"}, {"X-Forwarded-For": "192.0.2.1"}])
-def test_the_page_needs_the_token_through_a_proxy_or_another_name(server, headers):
-    assert server.get("/", headers).status == 401
-    assert server.get("/", headers | BEARER).status == 200
+    for headers in ({"Host": "site.example"}, {"X-Forwarded-For": "192.0.2.1"}):
+        assert server.get("/", headers).status == 403
 
 
 def test_off_loopback_the_page_needs_the_token_but_metrics_and_health_do_not(cluster):
     server = Server(cluster, "serve", "--host", "0.0.0.0")
-    assert server.get("/").status == 401
-    assert server.get("/?token=guess").status == 401
-    assert server.get(f"/?token={TOKEN}").status == 200
-    assert server.get("/metrics").status == server.get("/healthz").status == 200
+    assert server.get("/", {}).status == 401
+    assert server.get("/?token=guess", {}).status == 401
+    assert server.get(f"/?token={TOKEN}", {}).status == 200
+    assert server.get("/metrics", {}).status == server.get("/healthz", {}).status == 200

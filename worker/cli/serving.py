@@ -1,5 +1,6 @@
 """The commands that answer over HTTP."""
 
+import secrets
 import socket
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +20,7 @@ host = click.option(
     "--host",
     default="127.0.0.1",
     show_default=True,
-    help="The address to listen on. Off loopback, the pages and /api need a token.",
+    help="The address to listen on. Off loopback, the pages and /api always need a token.",
 )
 port = click.option(
     "--port",
@@ -56,6 +57,8 @@ def serve(host: str, port: int) -> None:
 def up(host: str, port: int) -> None:
     """Run workers, a scheduler and `serve` until Ctrl-C, and restart any that dies.
 
+    With no token set, it prints a link with one for this run, whose holder may fetch from any host.
+
     \b
     Example:
       gitiles-ingest watch add https://go.googlesource.com/example
@@ -67,11 +70,14 @@ def up(host: str, port: int) -> None:
         services.connect(redis=True, create=True) as running,
     ):
         settings = running.settings
+        token = None if settings.api_token or settings.read_token else secrets.token_hex(24)
+        if token:  # not in the log, which others may collect
+            print(f"To read and fetch, open: {server.url_of(listener)}?token={token}", flush=True)
         _announce(settings, listener)
         parts: dict[str, Callable[[], None]] = {
             "worker": worker_part(settings),
             "scheduler": partial(run_scheduler, settings),
-            "serve": partial(server.run, settings, listener),
+            "serve": partial(server.run, settings, listener, token),
         }
         supervise(running, parts)
 

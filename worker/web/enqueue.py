@@ -2,18 +2,17 @@
 
 import re
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 
-from worker.control import events, option_values
+from worker.control import option_values
 from worker.control.submit import submit
 from worker.db.connection import Database
 from worker.errors import TargetError
 from worker.ledger.job import Options
-from worker.settings import PREFIX
-from worker.targets import DocumentTarget, IndexTarget, Target, host_of, parse_target
+from worker.targets import DocumentTarget, IndexTarget, Target, parse_target
+from worker.web.auth import Permit
 
 WANTED = '{"targets": ["URL or ID", ...]}, with "repo": "URL" for bare IDs'
 
@@ -37,18 +36,11 @@ class EnqueueResponse(Struct):
     jobs: list[int]
 
 
-def enqueue(database: Database, asked: EnqueueRequest, allowed_hosts: frozenset[str]) -> list[int]:
+def enqueue(database: Database, asked: EnqueueRequest, permit: Permit) -> list[int]:
     """A job ID for each target. If one is refused, none is queued."""
     targets, options = _targets(asked), _options(asked)
     with database.transaction() as tx:
-        watched_origins = {_origin(watch.url) for watch in events.on_host(tx, None)}
-        for origin in map(_origin, {_url(target) for target in targets}):
-            if origin not in watched_origins and not _is_allowed(origin, allowed_hosts):
-                raise HTTPException(
-                    403,
-                    f"{origin} is neither watched nor allowed, so nothing was queued. "
-                    f"Watch a repository there, or add the host to {PREFIX}ALLOWED_HOSTS.",
-                )
+        permit.require(tx, *map(_url, targets))
         return submit(tx, targets, options)
 
 
@@ -85,13 +77,3 @@ def _options(asked: EnqueueRequest) -> Options:
 def _url(target: Target) -> str:
     assert not isinstance(target, DocumentTarget)
     return target.url if isinstance(target, IndexTarget) else target.repository
-
-
-def _origin(url: str) -> str:
-    """With the scheme, since http:// on a watched https:// host is another port."""
-    return f"{urlsplit(url).scheme}://{host_of(url)}"
-
-
-def _is_allowed(origin: str, allowed_hosts: frozenset[str]) -> bool:
-    scheme = urlsplit(origin).scheme
-    return any(origin == _origin(f"{scheme}://{host}") for host in allowed_hosts)

@@ -1,5 +1,6 @@
 """Prometheus metrics. All are read from Postgres and Redis, so any process gives the same ones."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -7,14 +8,14 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from worker.db.connection import OUTAGES, Database
+from worker.db.connection import Transaction
 from worker.query.health import backlog, repositories
 from worker.query.health.backlog import OPEN_STATES, ROLES, Backlog
 from worker.query.health.hosts import Host
 from worker.query.health.repositories import Freshness
-from worker.query.health.snapshot import snapshot
 
 _PREFIX = "gitiles_ingest_"
+_NAMING_LABELS = ("repository", "index", "host")
 _Samples = Mapping[tuple[str, ...], float]
 
 
@@ -26,16 +27,29 @@ class _Gathered(Collector):
         return self.metrics
 
 
-def render(database: Database, hosts: list[Host] | None) -> bytes:
+def of_ledger(tx: Transaction) -> list[Metric]:
+    freshness = repositories.read(tx, tx.value("SELECT now()"))
+    return [*_of_backlog(backlog.read(tx)), *_of_freshness(freshness)]
+
+
+def render(ledger: list[Metric], hosts: list[Host] | None, *, named: bool) -> bytes:
     """What a server that is down would have told is left out, never given as zero."""
-    try:
-        with snapshot(database) as (tx, now):
-            ledger = [*_of_backlog(backlog.read(tx)), *_of_freshness(repositories.read(tx, now))]
-    except OUTAGES:
-        ledger = []
     answered: _Samples = {("postgres",): bool(ledger), ("redis",): hosts is not None}
     up = _gauge("service_up", "Whether the server answers.", ["service"], answered)
-    return generate_latest(_Gathered([up, *ledger, *_of_hosts(hosts or [])]))
+    found = [up, *ledger, *_of_hosts(hosts or [])]
+    return generate_latest(_Gathered(found if named else list(map(_without_names, found))))
+
+
+def _without_names(metric: Metric) -> Metric:
+    """Counts are summed and of times the longest is kept, so that the alerts still fire."""
+    groups = defaultdict(list)
+    for sample in metric.samples:
+        labels = tuple(label for label in sample.labels.items() if label[0] not in _NAMING_LABELS)
+        groups[sample.name, labels].append(sample.value)
+    total = Metric(metric.name, metric.documentation, metric.type)
+    for (name, labels), values in groups.items():
+        total.add_sample(name, dict(labels), (max if name.endswith("_seconds") else sum)(values))
+    return total
 
 
 def _of_backlog(work: Backlog) -> Iterator[Metric]:

@@ -4,13 +4,13 @@ import asyncio
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import structlog
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
@@ -19,32 +19,31 @@ from starlette.staticfiles import StaticFiles
 from worker.control import events
 from worker.control.events import Dropped, Ignored, Outcome, Push
 from worker.db.connection import OUTAGES, Database
-from worker.errors import ServiceError, UsageError
+from worker.errors import ServiceError, TimeLimitError, UsageError
 from worker.query.health import hosts
 from worker.query.health.hosts import Host
 from worker.settings import Settings
 from worker.sources import ratelimit
 from worker.web import api, bodies, enqueue, errors, gerrit, metrics
-from worker.web.auth import Access
+from worker.web.auth import Access, Permit
 from worker.web.batching import Batcher
 from worker.web.enqueue import EnqueueRequest
 from worker.web.pages import missing, status
 from worker.web.pages.site import Site
 from worker.web.pages.view import View
-from worker.web.readers import Readers
+from worker.web.readers import Readers, WhileConnected
 
 log = structlog.get_logger()
 
-Rendered = TypeVar("Rendered")
-_AT_ONCE = 3  # of each sort of slow request, so that events always find a thread and a connection
+_AT_ONCE = 3  # lists of targets, so that events always find a thread and a connection
 _PROBE_SECONDS = 8  # PgBouncer keeps a client waiting for two minutes for a Postgres that is down
 
 
-def create_app(settings: Settings, *, on_loopback: bool, stopping: Callable[[], bool]) -> Starlette:
-    access, readers = Access(settings, on_loopback=on_loopback), Readers(settings, stopping)
+def create_app(settings: Settings, access: Access, stopping: Callable[[], bool]) -> Starlette:
+    readers = Readers(settings, stopping)
     site = Site(access, readers)
-    ways_in = _WaysIn(settings, Database(settings, name="serve"), access)
-    health = _Health(settings, readers.database)
+    ways_in = _WaysIn(Database(settings, name="serve"), access)
+    health = _Health(settings, readers, access)
     app = Starlette(
         routes=[
             Route("/events/gerrit", ways_in.gerrit_event, methods=["POST"]),
@@ -57,6 +56,7 @@ def create_app(settings: Settings, *, on_loopback: bool, stopping: Callable[[], 
             Route("/healthz", health.healthz),
             Mount("/static", StaticFiles(packages=[("worker.web", "static")])),
         ],
+        middleware=[Middleware(WhileConnected, but=("/events/gerrit", "/enqueue", "/queue"))],
         exception_handlers={
             HTTPException: errors.refusal,
             **dict.fromkeys(errors.UNANSWERED, errors.unanswered),
@@ -68,8 +68,7 @@ def create_app(settings: Settings, *, on_loopback: bool, stopping: Callable[[], 
 
 
 class _WaysIn:
-    def __init__(self, settings: Settings, database: Database, access: Access) -> None:
-        self._settings = settings
+    def __init__(self, database: Database, access: Access) -> None:
         self._database = database
         self._access = access
         self._pushes = Batcher(self._announce)
@@ -91,22 +90,21 @@ class _WaysIn:
         return _accepted(request, event)
 
     async def enqueue(self, request: Request) -> Response:
-        self._access.require_api_token(request)
+        permit = self._access.require_api_token(request)
         asked = bodies.decode(await bodies.read(request), EnqueueRequest, enqueue.WANTED)
-        return _accepted(request, await self._queue(asked))
+        return _accepted(request, await self._queue(asked, permit))
 
     async def form(self, request: Request, view: View) -> Response:
         """The button on a page that lacks something."""
-        self._access.require_own_form(request)
+        permit = self._access.require_own_form(request)
         form = missing.read_form(await bodies.read(request))
-        (job,) = await self._queue(form.request())
+        (job,) = await self._queue(form.request(), permit)
         log.info("accepted", route=request.scope["path"], job=job, jobs=1)
         return view.redirect(form.following(job))
 
-    async def _queue(self, asked: EnqueueRequest) -> list[int]:
-        allowed = self._settings.allowed_hosts
+    async def _queue(self, asked: EnqueueRequest, permit: Permit) -> list[int]:
         async with self._turns:
-            return await run_in_threadpool(enqueue.enqueue, self._database, asked, allowed)
+            return await run_in_threadpool(enqueue.enqueue, self._database, asked, permit)
 
     def _announce(self, source: tuple[str, str | None], pushes: list[Push]) -> list[Outcome]:
         with self._database.transaction() as tx:
@@ -118,18 +116,27 @@ class _WaysIn:
 
 
 class _Health:
-    def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings = settings
-        self._database = database
+    def __init__(self, settings: Settings, readers: Readers, access: Access) -> None:
+        self._readers = readers
+        self._access = access
         self._redis = ratelimit.connect(settings)
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._hosts: Batcher[None, None, list[Host] | None] = Batcher(
+            lambda _, callers: [hosts.read(self._redis, settings)] * len(callers)
+        )
         self._probes = Batcher(self._probe)
 
     async def page(self, _: Request, view: View) -> Response:
-        return await self._render(partial(status.page, view))
+        known = await self._hosts.submit(None, None)
+        return await self._readers.inspect(partial(status.page, view, known))
 
-    async def metrics(self, _: Request) -> Response:
-        return Response(await self._render(metrics.render), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    async def metrics(self, request: Request) -> Response:
+        try:
+            ledger = await self._readers.inspect(metrics.of_ledger)
+        except (*OUTAGES, TimeLimitError):
+            ledger = []
+        known = await self._hosts.submit(None, None)
+        text = metrics.render(ledger, known, named=self._access.may_see_names(request))
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def healthz(self, _: Request) -> Response:
         postgres, redis = await asyncio.gather(self._health("postgres"), self._health("redis"))
@@ -142,19 +149,13 @@ class _Health:
         except TimeoutError:
             return "down"
 
-    async def _render(self, render: Callable[[Database, list[Host] | None], Rendered]) -> Rendered:
-        async with self._turns:
-            return await run_in_threadpool(
-                lambda: render(self._database, hosts.read(self._redis, self._settings))
-            )
-
     def _probe(self, service: str, callers: list[None]) -> list[str]:
         """The cause goes to the log only, since it names addresses and the route is open."""
         try:
             if service == "redis":
                 ratelimit.require_redis(self._redis)
             else:
-                self._database.connect().close()  # unlike a pooled one, this has a time limit
+                self._readers.database.connect().close()  # a pooled one has no time limit
         except ServiceError as error:
             log.warning("outage", error=str(error))
             return ["down"] * len(callers)

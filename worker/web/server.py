@@ -6,7 +6,7 @@ import uvicorn
 
 from worker.errors import UsageError
 from worker.settings import Settings
-from worker.web.auth import is_loopback
+from worker.web.auth import Access, is_loopback
 from worker.web.routes import create_app
 
 _BACKLOG = 2048  # a burst of events may bring a connection each
@@ -33,10 +33,11 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
 
-def run(settings: Settings, listener: socket.socket) -> None:
+def run(settings: Settings, listener: socket.socket, run_token: str | None = None) -> None:
     on_loopback = is_loopback(listener.getsockname()[0])
+    access = Access(settings, on_loopback=on_loopback, run_token=run_token)
     config = uvicorn.Config(
-        create_app(settings, on_loopback=on_loopback, stopping=lambda: server.should_exit),
+        create_app(settings, access, stopping=lambda: server.should_exit),
         access_log=False,  # it would print ?token=
         log_config=None,
         ws="none",

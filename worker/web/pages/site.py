@@ -46,7 +46,7 @@ class Site:
         return self.route(path, answer)
 
     async def _respond(self, page: Page, root: str, request: Request) -> Response:
-        view = View(root, request.query_params, self._access.may_queue(request))
+        view = View(root, request.query_params, self._access.permit(request))
         try:
             self._access.require_reader(request)
             response = await page(request, view)

@@ -5,13 +5,12 @@ from urllib.parse import urlencode
 
 from starlette.responses import Response
 
-from worker.db.connection import Database
+from worker.db.connection import Transaction
 from worker.query import failures
 from worker.query.health import backlog, commits, problems, repositories
 from worker.query.health.backlog import Backlog
 from worker.query.health.hosts import Host
 from worker.query.health.repositories import Repository
-from worker.query.health.snapshot import snapshot
 from worker.text import count
 from worker.web.pages import plot
 from worker.web.pages.view import View
@@ -24,13 +23,10 @@ class Verdict(NamedTuple):
     words: str
 
 
-def page(view: View, database: Database, hosts: list[Host] | None) -> Response:
-    with snapshot(database) as (tx, now):
-        work = backlog.read(tx)
-        failed = failures.newest(tx, _FAILURES)
-        newest = commits.newest(tx, _COMMITS)
-        arrivals = commits.arrivals(tx, now)
-        known = repositories.read(tx, now).repositories
+def page(view: View, hosts: list[Host] | None, tx: Transaction) -> Response:
+    now = tx.value("SELECT now()")
+    work, arrivals = backlog.read(tx), commits.arrivals(tx, now)
+    known = repositories.read(tx, now).repositories
     known.sort(key=_most_notable_first)
     found = problems.find(work, hosts)
     return view.render(
@@ -44,8 +40,8 @@ def page(view: View, database: Database, hosts: list[Host] | None) -> Response:
         repositories=known if "all" in view.query else known[:_REPOSITORIES],
         repository_count=len(known),
         show_all=urlencode({**view.query, "all": 1}),
-        failures=failed,
-        commits=newest,
+        failures=failures.newest(tx, _FAILURES),
+        commits=commits.newest(tx, _COMMITS),
     )
 
 

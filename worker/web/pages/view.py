@@ -13,6 +13,7 @@ from worker.query.health.backlog import OPEN_STATES
 from worker.targets import host_of, is_full_id, project_name
 from worker.text import count, printable, span
 from worker.versions import short_name
+from worker.web.auth import Permit
 
 REFRESH_SECONDS = 5
 
@@ -41,7 +42,7 @@ def address(page: str, **parameters: object) -> str:
 class View:
     root: str  # from this page to the site's root
     query: Mapping[str, str]
-    may_queue: bool
+    permit: Permit
 
     def link(self, page: str, **parameters: object) -> str:
         return self.root + address(page, **parameters)
