@@ -5,6 +5,7 @@ import pytest
 from tests.support import oracle
 from tests.support.cluster import eventually
 from tests.support.gitiles import Gitiles, GitRepository, faults
+from tests.support.histories import Repo
 from worker.control import watches
 from worker.control.rename import rename
 from worker.db import feed as bookmarks
@@ -81,7 +82,7 @@ def test_if_the_new_url_is_stored_the_two_become_one(pipeline, database, host, e
     narrowed = "feed", "--consumer", "indexer", "--repo", new
     pipeline.run(*narrowed)
 
-    assert rename(database, old, new)
+    assert rename(database, old, new, merge=True)
     assert repo.git("rev-parse", "side").strip() in pipeline.run(*narrowed).stdout
     assert pipeline.column("SELECT url FROM git.repositories") == [new]
     oracle.assert_mirrors(pipeline, new, repo)
@@ -101,7 +102,33 @@ def test_a_consumer_in_mid_batch_starts_over_when_two_become_one(pipeline, datab
     with database.transaction() as tx:
         only = repositories.find(tx, new)
         bookmarks.bookmark(tx, "indexer", only)
-    assert rename(database, old, new)
+    assert rename(database, old, new, merge=True)
     with database.transaction() as tx:
         bookmarks.mark_read(tx, "indexer", only, 4)
         assert bookmarks.bookmark(tx, "indexer", only) == 0
+
+
+def test_two_that_share_no_commit_are_never_made_one(pipeline, host, repo, tmp_path):
+    other = Repo(tmp_path / "other.git")
+    repo.commit("One\n"), other.commit("Another\n")
+    old, new = host.add("old", GitRepository(repo)), host.add("new", GitRepository(other))
+    pipeline.ingest(old, new)
+    for options in ([], ["--yes"]):
+        refusal = pipeline.run("repo", "rename", old, new, *options, status=2)
+        assert "no commit in common" in refusal.stderr
+    oracle.assert_mirrors(pipeline, old, repo)
+    oracle.assert_mirrors(pipeline, new, other)
+
+
+def test_making_two_one_says_what_is_dropped_and_asks(pipeline, host, repo):
+    old, new = (host.add(name, GitRepository(repo)) for name in ("old", "new"))
+    repo.tag("same", dropped := repo.commit())
+    pipeline.ingest(old)
+    repo.commit()
+    pipeline.ingest(new)
+    said = pipeline.run("repo", "rename", old, new, status=2).stderr
+    assert f"drops refs/heads/main of {old}, at {dropped[:10]}" in said
+    assert "--yes" in said and "same" not in said
+    assert len(pipeline.rows("TABLE git.repositories")) == 2
+    pipeline.run("repo", "rename", old, new, "--yes")
+    assert pipeline.column("SELECT url FROM git.repositories") == [new]

@@ -73,7 +73,10 @@ def rederive() -> None:
 @db.command("backup")
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
 @click.option("--skip-other-schemas", is_flag=True, help="Leave out your own tables and views.")
-def back_up(file: str, skip_other_schemas: bool) -> None:
+@click.option(
+    "--force", is_flag=True, help="Replace FILE even if it is no backup of this database."
+)
+def back_up(file: str, skip_other_schemas: bool, force: bool) -> None:
     """Write the whole database to FILE, or with - to standard output. Workers may run meanwhile.
 
     \b
@@ -89,8 +92,11 @@ def back_up(file: str, skip_other_schemas: bool) -> None:
             running.settings.database_url,
             sys.stdout.buffer if file == "-" else Path(file),
             other_schemas=not skip_other_schemas,
+            force=force,
         )
     say(f"Backed up {count(commits, 'commit')}, with the watches, the feed and the queued work.")
+    if not (commits or Settings.from_environment().database_url):
+        say(f"Warning: that is the embedded database, since {PREFIX}DATABASE_URL is not set.")
 
 
 @db.command()

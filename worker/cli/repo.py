@@ -25,6 +25,8 @@ from worker.text import command_line, count
 
 _PROGRESS_SECONDS = 5
 
+_yes = click.option("--yes", is_flag=True, help="Do not ask. It is needed with no terminal.")
+
 
 @click.group()
 def repo() -> None:
@@ -71,7 +73,7 @@ def list_(as_json: bool) -> None:
 
 @repo.command()
 @click.argument("url")
-@click.option("--yes", is_flag=True, help="Do not ask. It is needed where there is no terminal.")
+@_yes
 def remove(url: str, yes: bool) -> int:
     """Remove a repository's work, watch, refs and failures, and the commits that no other holds.
 
@@ -90,10 +92,7 @@ def remove(url: str, yes: bool) -> int:
         say(f"Of {url}, this removes: {_contents(plan)}.")
         if plan.shared_commits:
             say(f"It leaves {count(plan.shared_commits, 'commit')} that other repositories hold.")
-        if not (yes or sys.stdin.isatty()):
-            raise UsageError("Nothing was removed, since there is no terminal to ask. Add --yes.")
-        if not (yes or click.confirm("Remove it?", err=True)):
-            say("Nothing was removed.")
+        if not (yes or _is_confirmed("Remove it?", "removed")):
             return 1
         try:
             deleted = removing.remove(running.database, url, _progress(plan.commits))
@@ -109,10 +108,12 @@ def remove(url: str, yes: bool) -> int:
 @repo.command()
 @click.argument("old")
 @click.argument("new")
-def rename(old: str, new: str) -> None:
-    """Give a repository that has moved its new URL. If that is stored too, the two become one.
+@_yes
+def rename(old: str, new: str, yes: bool) -> int:
+    """Give a repository that has moved its new URL.
 
-    Its watch, work, refs and history follow, and nothing is fetched again.
+    Its watch, work, refs and history follow, and nothing is fetched again. If NEW is stored too,
+    and they have a commit in common, it says what would be dropped and offers to make them one.
 
     \b
     Example:
@@ -122,14 +123,35 @@ def rename(old: str, new: str) -> None:
     with services.connect() as running:
         with reading(running.database) as tx:
             old = repositories.url_of(tx, old)
-        merged = renaming.rename(running.database, old, new)
+            losses = renaming.losses(tx, old, new)
+        if losses:
+            _say_losses(old, new, losses)
+            if not (yes or _is_confirmed("Make them one?", "changed")):
+                return 1
+        merged = renaming.rename(running.database, old, new, merge=yes or bool(losses))
         wake_workers(running.settings, running.database)
     print_lines(f"{old} is now {'one with ' * merged}{new}")
-    if merged:
-        say(
-            "Consumers of its own feed (feed --repo) start again from the beginning. "
-            "So must a reader of that feed who keeps the cursor, as with export --repo --after."
-        )
+    return 0
+
+
+def _say_losses(old: str, new: str, losses: renaming.Losses) -> None:
+    say(f"{new} is stored too, so the two would become one. Every commit stays.")
+    for name, dropped, kept in losses.refs:
+        say(f"This drops {name} of {old}, at {dropped[:10]}. The one at {kept[:10]} stays.")
+    if losses.watch:
+        say(f"This drops the watch of {old}. The other's stays.")
+    say(
+        "Consumers of its own feed (feed --repo) start again from the beginning. "
+        "So must a reader of that feed who keeps the cursor, as with export --repo --after."
+    )
+
+
+def _is_confirmed(question: str, done: str) -> bool:
+    if not sys.stdin.isatty():
+        raise UsageError(f"Nothing was {done}, since there is no terminal to ask. Add --yes.")
+    if not (confirmed := click.confirm(question, err=True)):
+        say(f"Nothing was {done}.")
+    return confirmed
 
 
 def _contents(plan: removing.Plan) -> str:

@@ -1,3 +1,4 @@
+import fcntl
 import gzip
 import json
 import lzma
@@ -154,8 +155,58 @@ def test_a_backup_that_fails_leaves_the_earlier_file(source, tmp_path):
         pytest.raises(ServiceError, match="--skip-other-schemas"),
     ):
         gone = settings.database_url.replace("?", "-gone?")
-        backup.back_up(database, gone, tmp_path / "backup", other_schemas=True)
+        backup.back_up(database, gone, tmp_path / "backup", other_schemas=True, force=True)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("backup", "earlier")]
+
+
+def test_a_file_that_is_no_backup_of_this_database_is_kept(source, cluster, tmp_path):
+    file, whole = tmp_path / "backup", source.file.read_bytes()
+    for data in (whole, unnamed(whole), whole[:-99], b"notes", gzip.compress(b"PGDMP")):
+        file.write_bytes(data)
+        assert "--force" in cluster.run("db", "backup", file, status=2).stderr
+        assert file.read_bytes() == data
+    cluster.run("db", "backup", file, "--force")
+    cluster.run("db", "backup", file)  # now its own, though it holds no commit
+
+
+def unnamed(backup_bytes):
+    """With the header that version 1.1 wrote."""
+    start, header, script = gzip.decompress(backup_bytes).split(b"\n", 2)
+    kept = {key: json.loads(header)[key] for key in ("revision", "indexes")}
+    return gzip.compress(b"\n".join([start, json.dumps(kept).encode(), script]))
+
+
+def test_a_backup_by_an_earlier_release_is_replaced_by_its_own_database(source, tmp_path):
+    (file := tmp_path / "backup").write_bytes(unnamed(source.file.read_bytes()))
+    back_up(source.cluster, file, other_schemas=False)
+    assert b'"database"' in gzip.decompress(file.read_bytes())
+
+
+def test_a_restored_database_replaces_the_backup_it_came_from_but_no_later_one(
+    source, postgres, host, repo, tmp_path
+):
+    (file := tmp_path / "backup").write_bytes(source.file.read_bytes())
+    with postgres.cluster() as live, postgres.cluster() as copy:
+        restore(live, file), restore(copy, file)
+        live.run("ingest", f"{host.add('new', GitRepository(repo))}/+/{repo.commit('Later')}")
+        back_up(live, file, other_schemas=False)
+        with pytest.raises(UsageError, match="not an earlier backup"):
+            back_up(copy, file, other_schemas=False)
+
+
+def test_the_draft_of_a_killed_backup_goes_at_the_next(cluster, tmp_path):
+    file = tmp_path / "back[up]"
+    with cluster.connect(autocommit=False) as blocker:
+        blocker.execute("LOCK ingest.bot_patterns")
+        killed = cluster.start("db", "backup", file)
+        eventually(lambda: list(tmp_path.iterdir()))
+        killed.kill()
+    (tmp_path / "back[up].mine.partial").touch()
+    with (tmp_path / "back[up].in_use00.partial").open("w") as running:
+        fcntl.flock(running, fcntl.LOCK_EX)
+        back_up(cluster, file)
+    left = {each.name.removeprefix(file.name) for each in tmp_path.iterdir()}
+    assert left == {"", ".mine.partial", ".in_use00.partial"}
 
 
 def test_an_older_releases_database_is_migrated_from_a_backup_or_a_pg_dump(postgres, empty):

@@ -11,7 +11,7 @@ from worker.control import remove as removing
 from worker.control.cancel import cancel as cancel_work
 from worker.control.rename import rename as rename_repository
 from worker.db.repositories import BEING_REMOVED
-from worker.errors import NotStoredError
+from worker.errors import NotStoredError, UsageError
 from worker.ledger.cancelling import Work
 
 _MOST_REPOSITORIES = 5
@@ -111,8 +111,14 @@ def rename(run):
     ]
     there = world.chance.choice([host, host, host, world.public])
     new = twins[0] if twins else serve_again(world, there, pusher)
-    with suppress(NotStoredError):
-        world.faults["merge" if rename_repository(world.database, old, new) else "rename"] += 1
+    try:
+        merged = rename_repository(world.database, old, new, merge=True)
+        world.faults["merge" if merged else "rename"] += 1
+    except NotStoredError:
+        pass
+    except UsageError as refusal:
+        assert twins and "no commit in common" in str(refusal)
+        return
     del world.pushers[old]
     host.remove(old.rpartition("/")[2])
     for promise in run.checks.promises.values():

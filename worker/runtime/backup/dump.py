@@ -2,10 +2,6 @@
 
 import gzip
 import io
-import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -17,16 +13,29 @@ from worker.db.connection import OUTAGES, Database, Transaction
 from worker.errors import ServiceError, UsageError
 from worker.runtime.backup import catalog, programs
 from worker.runtime.backup.layout import END, END_OF_ROWS, START, Header
-from worker.runtime.embedded.folders import sync
+from worker.runtime.backup.replacing import replacing, require_earlier_backup
 from worker.settings import PREFIX
 from worker.text import first_line
 
 _BUFFER_BYTES = 1 << 20
 _SKIP = "To leave them out, add --skip-other-schemas."
 
+# A restore makes the schema anew, so the last part tells a restored copy from its original.
+_STATE = """
+SELECT concat_ws('/', system_identifier, d.oid, 'ingest'::regnamespace::oid), cursor, commits
+FROM pg_control_system(), pg_database d, ingest.feed_counter WHERE datname = current_database()
+"""
 
-def back_up(database: Database, url: str, file: Path | IO[bytes], *, other_schemas: bool) -> int:
-    """Returns the number of commits. An earlier file is replaced only by a whole backup."""
+
+def back_up(
+    database: Database,
+    url: str,
+    file: Path | IO[bytes],
+    *,
+    other_schemas: bool,
+    force: bool = False,
+) -> int:
+    """Returns the number of commits. With `force`, any file is replaced."""
     try:
         with database.transaction() as tx:
             tx.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
@@ -36,18 +45,21 @@ def back_up(database: Database, url: str, file: Path | IO[bytes], *, other_schem
             if others := catalog.other_objects(tx) if other_schemas else []:
                 # pg_dump would leave its settings, such as an empty search path, in the pool.
                 tx.driver.require_direct(f"back up your own objects, such as {others[0]},", _SKIP)
+            [(identity, cursor, commits)] = tx.rows(_STATE)
+            header = Header(revision, catalog.indexes(tx), identity, cursor)
+            if isinstance(file, Path) and not force:
+                require_earlier_backup(tx, file, header)
             with (
-                _replacing(file) as raw,
+                replacing(file) as raw,
                 gzip.GzipFile("", "wb", 1, raw) as packed,
                 io.BufferedWriter(packed, _BUFFER_BYTES) as output,
             ):
-                header = Header(revision, catalog.indexes(tx))
                 output.write(START + msgspec.json.encode(header) + b"\n")
                 _write_tables(tx, output)
                 if others:
                     _write_other_schemas(tx, url, output, others[0])
                 output.write(END)
-            return int(tx.value("SELECT commits FROM ingest.feed_counter"))
+            return int(commits)
     except OUTAGES:
         raise
     except psycopg.Error as error:
@@ -80,25 +92,3 @@ def _write_other_schemas(tx: Transaction, url: str, output: IO[bytes], example: 
         raise ServiceError(
             f"Cannot back up your own objects, such as {example}: {error} {_SKIP}"
         ) from None
-
-
-@contextmanager
-def _replacing(file: Path | IO[bytes]) -> Iterator[IO[bytes]]:
-    if not isinstance(file, Path):
-        yield file
-        file.flush()
-    elif file.exists() and not file.is_file():  # a pipe or a device
-        with file.open("wb") as stream:
-            yield stream
-    else:
-        file = file.resolve()
-        descriptor, name = tempfile.mkstemp(".partial", f"{file.name}.", file.parent)
-        try:
-            with os.fdopen(descriptor, "wb") as draft:
-                yield draft
-                draft.flush()
-                os.fsync(descriptor)
-            Path(name).replace(file)
-            sync(file.parent)
-        finally:
-            Path(name).unlink(missing_ok=True)

@@ -11,3 +11,6 @@ class Header(msgspec.Struct):
     revision: str
     # All of them by name, since some are made on request, or by the database's owner.
     indexes: dict[str, str] = {}
+    # Which database it was taken from, and how far its feed had come. Version 1.1 wrote neither.
+    database: str = ""
+    cursor: int = 0
