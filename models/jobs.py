@@ -36,7 +36,9 @@ class Job(Base):
     __tablename__ = "jobs"
     __table_args__ = (
         CheckConstraint("stage IN ('fetch', 'parse', 'store')", name="stage"),
-        CheckConstraint(f"{OPEN} OR state IN ('done', 'failed', 'replaced')", name="state"),
+        CheckConstraint(
+            f"{OPEN} OR state IN ('done', 'failed', 'replaced', 'cancelled')", name="state"
+        ),
         CheckConstraint("(state = 'running') = (worker_id IS NOT NULL)", name="held"),
         CheckConstraint(f"({OPEN}) = (finished_at IS NULL)", name="finished"),
         CheckConstraint("state <> 'failed' OR error IS NOT NULL", name="cause"),
@@ -72,7 +74,7 @@ class Job(Base):
         # Its odd condition keeps the planner from using it for any other query.
         _partial("of_era", "era", where="finished_at IS NULL AND era >= 0"),
         _partial("failed", "repository_id", "kind", "revision", where="state = 'failed'"),
-        _partial("prunable", "finished_at", where="state IN ('done', 'replaced')"),
+        _partial("prunable", "finished_at", where="state IN ('done', 'replaced', 'cancelled')"),
     )
 
     id: Mapped[Big] = mapped_column(Identity(), primary_key=True)
@@ -89,7 +91,7 @@ class Job(Base):
     stage: Mapped[str] = mapped_column(server_default="fetch")
     state: Mapped[str] = mapped_column(server_default="queued")
     priority: Mapped[int] = mapped_column(SmallInteger)
-    patient: Mapped[bool] = mapped_column(server_default="true")  # no one waits at a terminal
+    background: Mapped[bool] = mapped_column(server_default="true")  # no one waits at a terminal
     attempts: Mapped[int] = mapped_column(server_default="0")
     run_at: Mapped[datetime | None]
     worker_id: Mapped[UUID | None]

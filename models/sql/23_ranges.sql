@@ -2,7 +2,7 @@
 -- up to `floor`. If that takes a commit that is not stored, it is `missing`.
 --
 -- Usually `old` is on the first-parent line, or a few steps from it. Otherwise its history is read
--- in growing portions. The unread part lies below a `frontier`, and cannot hold a commit that
+-- in growing chunks. The unread part lies below a `frontier`, and cannot hold a commit that
 -- itself descends from all of that frontier.
 CREATE OR REPLACE FUNCTION ingest.exclusions(
     repository int, old text, new text, OUT stops text[], OUT floor bigint, OUT missing text

@@ -38,21 +38,21 @@ LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     reaching CONSTANT text[] := ingest.reaching(repository, sha);
-    doubtful text[];
+    unsettled text[];
     below text[];  -- ancestors of the commit, which cannot lead to it
 BEGIN
     -- OFFSET 0 has `contains` worked out once, and not for each of its two uses.
     SELECT coalesce(array_agg(f.name ORDER BY f.name) FILTER (WHERE f.contains), '{}'),
            array_agg(f.sha) FILTER (WHERE NOT f.contains AND NOT f.history_complete)
-    INTO names, doubtful
+    INTO names, unsettled
     FROM (SELECT *, r.sha IN (SELECT unnest(reaching) COLLATE "C") AS contains
           FROM ingest.refs r WHERE r.repository_id = repository OFFSET 0) f;
-    IF doubtful IS NOT NULL THEN
+    IF unsettled IS NOT NULL THEN
         -- Nothing is missing below the mainline, so both walks end there.
         below := ARRAY(
             SELECT w.sha FROM ingest.walk(ARRAY[sha], '{}', NULL, repository, ingest.highest_place()) w);
         SELECT min(w.sha) INTO missing
-        FROM ingest.walk(doubtful, below, NULL, repository, ingest.highest_place()) w WHERE w.id IS NULL;
+        FROM ingest.walk(unsettled, below, NULL, repository, ingest.highest_place()) w WHERE w.id IS NULL;
     END IF;
 END $$;
 

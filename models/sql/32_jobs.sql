@@ -33,11 +33,10 @@ BEGIN
     SELECT * INTO job FROM ingest.jobs j WHERE j.id = job_status.id;
     -- A failure is replaced when its target fails again, and that one may since have been mended.
     -- A cancelled job stays failed, since it may have had more to bring than its commit.
-    IF job.state = 'replaced' AND (job.error ^@ 'Cancelled') IS NOT TRUE
-       AND ingest.has_its_commit(job) THEN
+    IF job.state = 'replaced' AND ingest.has_its_commit(job) THEN
         job.state := 'done';
     END IF;
-    state := CASE WHEN job.state IN ('failed', 'replaced') THEN 'failed'
+    state := CASE WHEN job.state IN ('failed', 'replaced', 'cancelled') THEN 'failed'
                   WHEN job.state = 'done' THEN 'done'
                   WHEN job.state IS NOT NULL THEN 'pending' END;
     error := CASE WHEN state <> 'done' THEN job.error END;
@@ -70,7 +69,7 @@ CREATE OR REPLACE FUNCTION ingest.repository_states(walks text[], crawls text[])
                 AND era = ANY (ARRAY(SELECT ingest.eras())) OFFSET 0) walk,
         LATERAL (SELECT sum(commits) FILTER (WHERE state = 'done') AS done, sum(commits) AS found
                  FROM ingest.jobs WHERE id = ANY (ARRAY(SELECT ingest.family(ARRAY[walk.id])))
-                   AND id <> walk.id AND state <> 'replaced') parts
+                   AND id <> walk.id AND state NOT IN ('replaced', 'cancelled')) parts
     ) crawl,
     LATERAL (
         SELECT count(*), max(finished_at) FILTER (WHERE kind = ANY (crawls))

@@ -11,10 +11,10 @@ BEGIN
     WITH added AS (
         INSERT INTO ingest.jobs (
             kind, repository_id, host, priority, revision, target, options, wanted, progress,
-            stage, state, patient, size, root_id, parent_id, follows, blocked_by, submission,
+            stage, state, background, size, root_id, parent_id, follows, blocked_by, submission,
             commits, finished_at)
         SELECT kind, repository_id, host, priority, revision, target, options, wanted, progress,
-            stage, state, patient, size, root_id, parent_id, follows, blocked_by, submission,
+            stage, state, background, size, root_id, parent_id, follows, blocked_by, submission,
             commits, CASE WHEN state = 'done' THEN now() END
         FROM json_populate_recordset(NULL::ingest.jobs, jobs)
         RETURNING id, blocked_by
@@ -214,13 +214,14 @@ CREATE OR REPLACE FUNCTION ingest.prune_jobs(most int) RETURNS bigint LANGUAGE s
     -- A failure that was mended by another route no longer needs its body.
     DELETE FROM ingest.staging WHERE job_id = ANY (ARRAY(
         SELECT job_id FROM ingest.staging s
-        WHERE (SELECT state IN ('done', 'replaced') FROM ingest.jobs WHERE id = s.job_id)
+        WHERE (SELECT state IN ('done', 'replaced', 'cancelled') FROM ingest.jobs WHERE id = s.job_id)
         FOR UPDATE SKIP LOCKED));
 
     WITH pruned AS (
         DELETE FROM ingest.jobs WHERE id = ANY (ARRAY(
             SELECT id FROM ingest.jobs j
-            WHERE state IN ('done', 'replaced') AND finished_at < now() - interval '25 hours'
+            WHERE state IN ('done', 'replaced', 'cancelled')
+              AND finished_at < now() - interval '25 hours'
               AND (SELECT true FROM ingest.jobs WHERE follows = j.id
                      AND (ingest.is_open(state) OR state = 'failed') LIMIT 1) IS NULL
               AND (SELECT true FROM ingest.jobs WHERE root_id = j.id

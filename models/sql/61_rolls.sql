@@ -102,11 +102,11 @@ END $$;
 
 -- The last roll that brought in each of `added`, and that took out each of `removed`. `rolls`
 -- are newest first, each from olds[i] to news[i]. Going back stops at a pin that cannot be
--- placed, such as one that only a fork has: that is the `stray`, and older rolls get no credit.
+-- placed, such as one that only a fork has: that is the `unplaced`, and older rolls get no credit.
 CREATE OR REPLACE FUNCTION ingest.rolled_by(
     repository int, old text, new text, added text[], removed text[],
     rolls text[], olds text[], news text[],
-    OUT added_by text[], OUT removed_by text[], OUT stray text
+    OUT added_by text[], OUT removed_by text[], OUT unplaced text
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
@@ -129,7 +129,7 @@ BEGIN
             span := ingest.pin_span(
                 repository, old || ingest.pins_in_turn(repository, news[place + 1 :]) || pin);
             IF span.added IS NULL THEN
-                stray := olds[place];
+                unplaced := olds[place];
                 EXIT;
             END IF;
             reached := span.added || ARRAY(SELECT unnest(removed) EXCEPT SELECT unnest(span.removed));
@@ -209,7 +209,7 @@ END $$;
 CREATE OR REPLACE FUNCTION ingest.opened_dependency(
     repository int, old_revision text, new_revision text, history jsonb,
     OUT old_sha text, OUT new_sha text, OUT added text[], OUT removed text[],
-    OUT added_by text[], OUT removed_by text[], OUT stray text
+    OUT added_by text[], OUT removed_by text[], OUT unplaced text
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
@@ -222,7 +222,7 @@ BEGIN
     SELECT * INTO added, removed FROM ingest.pin_span(
         repository, old_sha || ingest.pins_in_turn(repository, news[2:]) || new_sha);
     IF added || removed <> '{}' THEN
-        SELECT * INTO added_by, removed_by, stray
+        SELECT * INTO added_by, removed_by, unplaced
         FROM ingest.rolled_by(repository, old_sha, new_sha, added, removed, rolls, olds, news);
     END IF;
 END $$;

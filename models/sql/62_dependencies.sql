@@ -106,7 +106,7 @@ SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     here CONSTANT int := above[cardinality(above)];
     move record;
-    stray text;
+    unplaced text;
     unread boolean;
     descends boolean;
 BEGIN
@@ -117,7 +117,7 @@ BEGIN
                coalesce(move.theirs, ingest.holder(move.new_revision)), move.problem,
                coalesce(jsonb_array_length(move.history -> 'rolls'), 0), move.outcome = 'refused'
         INTO path, url, old_revision, new_revision, repository_id, problem, rolls, failed;
-        SELECT * INTO old_sha, new_sha, added, removed, added_by, removed_by, stray
+        SELECT * INTO old_sha, new_sha, added, removed, added_by, removed_by, unplaced
         FROM ingest.opened_dependency(repository_id, old_revision, new_revision, move.history)
         WHERE move.outcome = 'moved';
         IF move.outcome <> 'moved' THEN
@@ -132,8 +132,8 @@ BEGIN
         descends := added IS NOT NULL AND (
             move.nested = 'all' OR move.nested = 'gitlinks' AND ingest.may_move_gitlinks(added || removed));
         failed := added IS NULL OR descends AND unread;
-        settled := NOT failed AND (stray IS NULL OR move.problem IS NOT NULL OR EXISTS (
-            SELECT FROM ingest.dependency_problem(here, move.url, stray) p
+        settled := NOT failed AND (unplaced IS NULL OR move.problem IS NOT NULL OR EXISTS (
+            SELECT FROM ingest.dependency_problem(here, move.url, unplaced) p
             WHERE p.seen_at > now() - interval '1 day'));
         problem := CASE WHEN failed THEN
             CASE WHEN added IS NULL THEN '' ELSE 'its own dependencies are not known: ' END || coalesce(

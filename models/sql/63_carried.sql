@@ -12,12 +12,12 @@ BEGIN
 END $$;
 
 -- Whether a commit's checkout has `fix`, and in which `dependency`. The shallowest copies of its
--- repository decide, and are `seen`. `doubt` says why one of them could not be opened.
+-- repository decide, and are `seen`. `obstacle` says why one of them could not be opened.
 -- `closed` is a dependency that could not be looked into. What was learnt of URLs and problems
 -- before `since` does not count, since settings and hosts change.
 CREATE OR REPLACE FUNCTION ingest.carrying(
     top int, version text, fix text, since timestamptz,
-    OUT verdict boolean, OUT dependency text, OUT seen boolean, OUT doubt text, OUT closed text,
+    OUT verdict boolean, OUT dependency text, OUT seen boolean, OUT obstacle text, OUT closed text,
     OUT needs jsonb
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
@@ -47,7 +47,7 @@ BEGIN
             IF pins IS NULL THEN
                 needs := needs || jsonb_build_object('what', 'version', 'revision', node.sha);
             END IF;
-            doubt := coalesce(doubt, (SELECT min(value) FROM jsonb_each_text(pins -> 'problems')
+            obstacle := coalesce(obstacle, (SELECT min(value) FROM jsonb_each_text(pins -> 'problems')
                                       WHERE node.scope = 'all' OR key = 'gitlink'));
             FOR pin IN
                 SELECT ingest.checkout_path(node.prefix, p.key, p.value) AS path, given.*, u.*,
@@ -76,10 +76,10 @@ BEGIN
                     seen := true;
                     has := ingest.pin_has(coalesce(pin.repository_id, holders[1]), pin.sha, fix);
                     IF has THEN
-                        SELECT true, pin.path, NULL, '[]' INTO verdict, dependency, doubt, needs;
+                        SELECT true, pin.path, NULL, '[]' INTO verdict, dependency, obstacle, needs;
                         RETURN;
                     ELSIF has IS NULL AND (pin.cause IS NOT NULL OR pin.url IS NULL) THEN
-                        doubt := format('%s: %s', pin.path, coalesce(pin.cause, 'it has no URL'));
+                        obstacle := format('%s: %s', pin.path, coalesce(pin.cause, 'it has no URL'));
                     ELSIF has IS NULL THEN
                         needs := needs || (need || '{"what": "range"}');
                     END IF;
@@ -104,7 +104,7 @@ BEGIN
         EXIT WHEN needs <> '[]';
         level := deeper;
     END LOOP;
-    verdict := CASE WHEN needs = '[]' AND doubt IS NULL THEN false END;
+    verdict := CASE WHEN needs = '[]' AND obstacle IS NULL THEN false END;
 END $$;
 
 -- The commits on the mainline's first parents, from a place on, that may move a pin.
@@ -129,7 +129,7 @@ END $$;
 -- commit's repository among its dependencies.
 CREATE OR REPLACE FUNCTION ingest.search_rolls(
     repository int, fix text, since timestamptz, whole_line boolean DEFAULT false,
-    OUT rolls jsonb, OUT seen boolean, OUT doubt text, OUT needs jsonb
+    OUT rolls jsonb, OUT seen boolean, OUT obstacle text, OUT needs jsonb
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
@@ -150,7 +150,7 @@ DECLARE
     looked boolean[];
     verdicts boolean[];
     paths text[];
-    doubts text[];
+    obstacles text[];
     here int;
     before int;
     answer record;
@@ -181,7 +181,7 @@ BEGIN
             looked[here] := true;
             verdicts[here] := answer.verdict;
             paths[here] := answer.dependency;
-            doubts[here] := answer.doubt;
+            obstacles[here] := answer.obstacle;
             seen := seen IS TRUE OR answer.seen;
             closed := coalesce(closed, answer.closed);
             needs := needs || answer.needs;
@@ -193,7 +193,7 @@ BEGIN
         wanted := ARRAY(SELECT generate_series(
             CASE WHEN last <= 2 * nearby THEN 1 ELSE first_after - 1 END,
             CASE WHEN last <= 2 * nearby THEN last ELSE first_after + nearby END));
-        SELECT 0, '[]', doubts[last] INTO before, rolls, doubt;
+        SELECT 0, '[]', obstacles[last] INTO before, rolls, obstacle;
         FOREACH here IN ARRAY ARRAY(SELECT n FROM generate_series(1, last) n WHERE verdicts[n] IS NOT NULL) LOOP
             IF verdicts[here] <> (verdicts[before] IS TRUE) THEN
                 wanted := wanted || coalesce(
@@ -208,17 +208,17 @@ BEGIN
                     'sha', versions[here], 'added', verdicts[here],
                     'dependency', coalesce(paths[here], paths[before]));
                 -- A version that could not be judged may itself be the roll.
-                doubt := coalesce(doubt, CASE WHEN here > before + 1 THEN doubts[here - 1] END);
+                obstacle := coalesce(obstacle, CASE WHEN here > before + 1 THEN obstacles[here - 1] END);
             END IF;
             before := here;
         END LOOP;
         IF verdicts[1] AND lowest > 0 THEN  -- its date was far off
-            SELECT * INTO rolls, seen, doubt, needs FROM ingest.search_rolls(repository, fix, since, true);
+            SELECT * INTO rolls, seen, obstacle, needs FROM ingest.search_rolls(repository, fix, since, true);
             RETURN;
         END IF;
     END LOOP;
     IF NOT seen THEN
-        doubt := coalesce(doubt, 'no dependency that could be opened holds the commit; ' || closed);
+        obstacle := coalesce(obstacle, 'no dependency that could be opened holds the commit; ' || closed);
     END IF;
 END $$;
 
@@ -228,10 +228,10 @@ SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     search CONSTANT record := ingest.search_rolls(repository, fix, '-infinity');
 BEGIN
-    IF search.needs <> '[]' OR search.doubt IS NOT NULL THEN
+    IF search.needs <> '[]' OR search.obstacle IS NOT NULL THEN
         RAISE no_data_found USING
             MESSAGE = CASE WHEN search.needs = '[]'
-                THEN 'the answer is in doubt: ' || search.doubt
+                THEN 'the answer is in doubt: ' || search.obstacle
                 ELSE format('the answer depends on a version of the pins, or of a dependency, '
                             'that is not stored: %s', search.needs -> 0 ->> 'revision') END,
             HINT = 'Run gitiles-ingest carried, which fetches what the search needs.';

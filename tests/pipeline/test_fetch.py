@@ -15,7 +15,7 @@ def test_a_job_cancelled_before_its_kept_answers_are_read_is_no_crash(postgres, 
     url, answers, read = host.add("repo", Generated(3)), msgspec.msgpack.encode({}), staging.read
 
     def cancel_and_read(tx, jobs):
-        changes.end(tx, [job.id for job in jobs], "replaced", changes.CANCELLED)
+        changes.end(tx, [job.id for job in jobs], "cancelled", "Cancelled by a test.")
         tx.run("DELETE FROM ingest.staging")
         return read(tx, jobs)
 

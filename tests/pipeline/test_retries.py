@@ -9,7 +9,7 @@ from worker import errors
 from worker.ledger.changes import LeaseLostError
 from worker.pipeline import retries
 
-ROOT, CHILD, AT_A_TERMINAL = {}, {"parent_id": 1}, {"patient": False}
+ROOT, CHILD, AT_A_TERMINAL = {}, {"parent_id": 1}, {"background": False}
 
 
 def delays_until_it_fails(job, error) -> list[float]:

@@ -42,7 +42,7 @@ def _add(
         revision=revision,
         progress=state,
         stage="store",
-        patient=False,
+        background=False,
         submission=submission,
     )
     changes.add(tx, [job])

@@ -37,7 +37,7 @@ def submit(
             if priority == Priority.URGENT and len(distinct) > FEW
             else priority,
             options=options if isinstance(target, IndexTarget) else for_repositories,
-            patient=submission is None,
+            background=submission is None,
             submission=submission,
         )
 

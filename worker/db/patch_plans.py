@@ -72,7 +72,8 @@ WHERE {_HERE} AND (%(started)s OR EXISTS (TABLE recorded))
 _FINISH = f"""
 UPDATE ingest.patch_plans SET job_ids = array_remove(job_ids, %(job)s::bigint) WHERE {_HERE}
   AND NOT EXISTS (
-    SELECT FROM ingest.jobs WHERE parent_id = %(job)s AND state IN ('failed', 'replaced'))
+    SELECT FROM ingest.jobs
+    WHERE parent_id = %(job)s AND state IN ('failed', 'replaced', 'cancelled'))
 """
 
 

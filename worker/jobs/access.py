@@ -11,7 +11,7 @@ from worker.errors import DeniedError, NotFoundError, RepositoryLostError
 from worker.jobs import endings
 from worker.jobs.kind import KINDS, Fetching, typed
 from worker.ledger import changes
-from worker.ledger.job import Job
+from worker.ledger.job import OPEN_STATES, Job
 
 log = structlog.get_logger()
 
@@ -59,7 +59,7 @@ def _check(job: Job[Any], fetching: Fetching) -> None:
 def _whole(tx: Transaction, job: Job[Any]) -> Job[Any]:
     """Its highest open ancestor in the same repository, or else itself."""
     for parent in changes.read(tx, [job.parent_id]) if job.parent_id else ():
-        is_open = not parent.has_ended and parent.state != "replaced"
+        is_open = parent.state in OPEN_STATES and not parent.has_ended
         shares_its_fate = is_open and not KINDS[parent.kind].reports_refusals
         if shares_its_fate and parent.repository_id == job.repository_id:
             return _whole(tx, parent)

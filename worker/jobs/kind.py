@@ -153,7 +153,7 @@ def add_follow_ups(tx: Transaction, targets: Mapping[int, NewJob]) -> None:
             target=job.target,
             options=job.options,
             state="waiting",
-            patient=job.submission is None,
+            background=job.submission is None,
             root_id=job.root_id or id_,
             parent_id=job.parent_id,
             follows=id_,

@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from msgspec import field
-
 from worker.db import lookup
 from worker.db.connection import Transaction, as_array
 from worker.db.lookup import Scope
@@ -48,7 +46,7 @@ WHERE r.repository_id = e.repository_id AND r.job_id < e.job_id AND r.listed
   AND (r.old_name, r.new_name) = (e.old_name, e.new_name)
   AND (r.old_sha, r.new_sha) = (e.old_sha, e.new_sha)
   AND (SELECT true FROM ingest.jobs
-       WHERE follows = r.job_id AND state NOT IN ('done', 'replaced') LIMIT 1) IS NULL
+       WHERE follows = r.job_id AND state NOT IN ('done', 'replaced', 'cancelled') LIMIT 1) IS NULL
 """
 
 _IS_LISTED = "SELECT listed FROM ingest.ranges WHERE job_id = %(job)s"
@@ -92,7 +90,7 @@ class RangeState(WalkState):
     old: str | None = None
     new_name: str | None = None  # without any path that followed it
     pending: list[str] = []  # commits to list from
-    may_hold_extra: bool = field(default=False, name="doubtful")  # commits that OLD reaches
+    may_hold_extra: bool = False  # commits that OLD reaches
     sifting: bool = False
 
 

@@ -6,10 +6,7 @@ from typing import Any, Self
 
 from worker.db.connection import Transaction, id_array
 from worker.ledger import failures
-from worker.ledger.changes import CANCELLED
 from worker.ledger.job import JOB_COLUMNS, OPEN, Job, as_jobs
-
-IS_CANCELLED = f"state = 'replaced' AND starts_with(error, '{CANCELLED}')"
 
 _THESE = "= ANY (%(value)s::bigint[])"
 _LOCK_OLDEST = f"""
@@ -19,11 +16,11 @@ SELECT id FROM ingest.jobs WHERE id = (SELECT min(id) FROM ({{}}) chosen) AND {O
 # others wait on get a wakeup, since a million of those would delay everyone else's.
 _CANCEL = """
 WITH ended AS (
-    UPDATE ingest.jobs SET state = 'replaced', error = %(error)s, finished_at = now(), size = 0,
+    UPDATE ingest.jobs SET state = 'cancelled', error = %(error)s, finished_at = now(), size = 0,
         outcome = NULL, blocked_by = NULL, worker_id = NULL, claim = NULL
     WHERE id = ANY (ARRAY(
-        SELECT id FROM ingest.jobs WHERE id = ANY (ARRAY({})) AND state || '' <> ALL (
-            ARRAY['done', 'failed', 'replaced']) FOR UPDATE SKIP LOCKED))
+        SELECT id FROM ingest.jobs WHERE id = ANY (ARRAY({})) AND ingest.is_open(state || '')
+        FOR UPDATE SKIP LOCKED))
     RETURNING id, parent_id, repository_id
 ), unstaged AS (
     DELETE FROM ingest.staging WHERE job_id = ANY (ARRAY(
@@ -99,7 +96,7 @@ def cancel(tx: Transaction, work: Work, cause: str) -> tuple[int, list[int]]:
     """
     tx.run("SET LOCAL enable_seqscan = off")
     tx.run(_LOCK_OLDEST.format(work.query), value=work.value)
-    error = f"{CANCELLED} {cause}"
+    error = f"Cancelled {cause}"
     ((ended, repositories, parents),) = tx.rows(
         _CANCEL.format(work.query), value=work.value, error=error
     )

@@ -11,7 +11,6 @@ from worker.db.lookup import Scope
 from worker.ledger.job import JOB_COLUMNS, Job, NewJob, as_jobs
 
 CHANNEL = "gitiles_ingest_jobs"
-CANCELLED = "Cancelled"  # how the error of every cancelled job starts
 
 
 class LeaseLostError(Exception):
@@ -22,8 +21,8 @@ _THESE = "id = ANY (%(ids)s::bigint[])"
 _ADD = "SELECT ingest.add_jobs(%(jobs)s)"
 _ADD_FOR_EACH = """
 INSERT INTO ingest.jobs (
-    revision, kind, repository_id, host, priority, patient, root_id, parent_id, submission)
-SELECT sha, kind, repository_id, host, priority, patient, root_id, parent_id, submission
+    revision, kind, repository_id, host, priority, background, root_id, parent_id, submission)
+SELECT sha, kind, repository_id, host, priority, background, root_id, parent_id, submission
 FROM ({}) scope, json_populate_record(NULL::ingest.jobs, %(template)s)
 """
 _READ = f"SELECT {JOB_COLUMNS} FROM ingest.jobs j WHERE {_THESE}"
@@ -57,7 +56,7 @@ UPDATE ingest.jobs j SET
     state = 'queued', attempts = 0, retries = '{}', error = NULL, note = NULL, finished_at = NULL,
     added = 0, adopted = 0, era = DEFAULT,
     stage = new.stage, progress = new.progress, size = new.size, commits = new.commits,
-    submission = new.submission, patient = new.submission IS NULL
+    submission = new.submission, background = new.submission IS NULL
 FROM json_to_recordset(%(jobs)s) AS new (
     id bigint, stage text, progress jsonb, size int, commits bigint, submission uuid)
 WHERE j.id = new.id
@@ -127,7 +126,7 @@ def stop(tx: Transaction, ids: Collection[int], cause: str) -> None:
     """
     lock(tx, ids)
     while below := tx.column(_LOCK_OPEN_BELOW, ids=id_array(ids)):  # a store may have added some
-        end(tx, below, "replaced", f"{CANCELLED} {cause}")
+        end(tx, below, "cancelled", f"Cancelled {cause}")
 
 
 # The rest change jobs that are in no worker's hands. The caller has locked them.

@@ -11,23 +11,26 @@ from worker.errors import IngestError, NotFoundError
 from worker.text import brief
 
 Stage = Literal["fetch", "parse", "store"]
-State = Literal["queued", "running", "delayed", "waiting", "done", "failed", "replaced"]
+OpenState = Literal["queued", "running", "delayed", "waiting"]
+# A failure is `replaced` when it is forgotten, or a later one takes its place.
+State = OpenState | Literal["done", "failed", "replaced", "cancelled"]
 
 Progress = TypeVar("Progress")
 
 STAGES: tuple[Stage, ...] = get_args(Stage)
+OPEN_STATES: tuple[OpenState, ...] = get_args(OpenState)
 NO_REPOSITORY = 0
 ATTEMPTS = 10  # at one step, before the job fails
 ATTEMPTS_AT_A_TERMINAL = 4  # where someone waits
 MISSES = 3  # answers of 404 before a thing counts as gone, since a replica may lag
 
-# In SQL. The partial indexes on the ledger are defined by the same words.
-OPEN = "state IN ('queued', 'running', 'delayed', 'waiting')"
+# In SQL. The planner inlines the function, and so finds the ledger's partial indexes.
+OPEN = "ingest.is_open(state)"
 # True of every open job. It spares a query the dead index entries of earlier ones: see eras.py.
 LIVE = "era = ANY (ARRAY(SELECT ingest.eras()))"
 JOB_COLUMNS = """
     j.id, j.kind, j.repository_id, j.host, j.revision, j.target, j.options, j.wanted, j.progress,
-    j.stage, j.state, j.priority, j.patient, j.attempts, j.retries, j.worker_id, j.claim, j.size,
+    j.stage, j.state, j.priority, j.background, j.attempts, j.retries, j.worker_id, j.claim, j.size,
     j.root_id, j.parent_id, j.follows, j.submission, j.commits, j.added, j.adopted, j.note,
     j.error, j.era, j.size > 0 AS had_body,
     (SELECT url FROM ingest.repositories r WHERE r.id = j.repository_id) AS repository
@@ -81,7 +84,7 @@ class NewJob(Struct, kw_only=True):
     progress: Any = field(default_factory=dict)  # whatever its kind keeps between steps
     stage: Stage = "fetch"
     state: State = "queued"
-    patient: bool = True
+    background: bool = True
     size: int = 0
     root_id: int | None = None
     parent_id: int | None = None
@@ -153,7 +156,7 @@ class Job(NewJob, Generic[Progress], kw_only=True):
             "host": self.host,
             "priority": self.priority,
             "options": self.options,
-            "patient": self.patient,
+            "background": self.background,
             "root_id": self.root_id or self.id,
             "parent_id": self.id,
             "submission": self.submission,

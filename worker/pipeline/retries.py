@@ -123,7 +123,7 @@ def _delay(job: Job[Any], error: IngestError) -> float | None:
         return None
     asked_for = job.parent_id is None and kind.is_starting(job)
     if isinstance(error, NotFoundError):
-        lagging = job.patient and asked_for and kind.waits_for_replicas
+        lagging = job.background and asked_for and kind.waits_for_replicas
         retries.misses += 1
         if retries.missed_for >= REPLICA_LAG if lagging else retries.misses >= MISSES:
             return None
@@ -131,7 +131,7 @@ def _delay(job: Job[Any], error: IngestError) -> float | None:
         retries.missed_for += delay
         return delay
     if isinstance(error, PassingError):
-        allowed = ATTEMPTS_AT_A_TERMINAL if asked_for and not job.patient else ATTEMPTS
+        allowed = ATTEMPTS_AT_A_TERMINAL if asked_for and not job.background else ATTEMPTS
     else:
         # An answer that cannot be parsed is fetched once more: it may be a replay, or a fluke.
         allowed = 2 if job.stage == "parse" else 1

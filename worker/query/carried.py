@@ -11,7 +11,7 @@ WHERE r.url = %(repository)s AND f.history_complete
 """
 _DEFAULT = "SELECT default_branch FROM ingest.repositories WHERE url = %(repository)s"
 _SEARCH = """
-SELECT rolls, seen, doubt FROM ingest.search_rolls(
+SELECT rolls, seen, obstacle FROM ingest.search_rolls(
     ingest.repository_id(%(repository)s), %(sha)s, '-infinity')
 WHERE needs = '[]'
 """
@@ -55,10 +55,10 @@ def default_branch(tx: Transaction, repository: str) -> str | None:
 
 def read(tx: Transaction, repository: str, sha: str) -> Carried | None:
     """None if the search needs something that is not stored."""
-    for found, seen, doubt in tx.rows(_SEARCH, repository=repository, sha=sha):
+    for found, seen, obstacle in tx.rows(_SEARCH, repository=repository, sha=sha):
         rolls = [
             Roll(r["sha"], r["dependency"], r["added"], *tx.rows(_COMMIT, sha=r["sha"])[0])
             for r in found
         ]
-        return Carried(repository, sha, rolls, seen, doubt)
+        return Carried(repository, sha, rolls, seen, obstacle)
     return None

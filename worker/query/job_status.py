@@ -15,7 +15,8 @@ ORDER BY asked.ordinality
 
 _FOLLOW_UPS = """
 SELECT j.follows, j.id, s.state, s.error FROM ingest.jobs j, git.job_status(j.id) s
-WHERE j.follows = ANY (%(ids)s::bigint[]) AND j.state <> 'replaced' ORDER BY j.id
+WHERE j.follows = ANY (%(ids)s::bigint[]) AND j.state NOT IN ('replaced', 'cancelled')
+ORDER BY j.id
 """
 
 

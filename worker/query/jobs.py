@@ -30,7 +30,8 @@ FROM ingest.jobs j, LATERAL (
            (array_agg(error ORDER BY finished_at DESC, run_at DESC NULLS LAST)
                 FILTER (WHERE error IS NOT NULL))[1]
     FROM (SELECT * FROM ingest.jobs WHERE id = j.id
-          UNION ALL SELECT * FROM ingest.jobs WHERE root_id = j.id AND state <> 'replaced') part
+          UNION ALL SELECT * FROM ingest.jobs WHERE root_id = j.id
+              AND state NOT IN ('replaced', 'cancelled')) part
 ) parts
 WHERE j.id = ANY (%(ids)s::bigint[]) ORDER BY j.id
 """

@@ -5,7 +5,6 @@ from uuid import UUID
 
 from worker.db.connection import Transaction
 from worker.jobs.kind import KINDS
-from worker.ledger.cancelling import IS_CANCELLED
 from worker.ledger.job import OPEN
 from worker.query import failures
 from worker.query.jobs import dead_ends
@@ -32,12 +31,11 @@ FROM mine GROUP BY 1, 2, 3
 _FAILURES = f"""
 SELECT id, count(*) OVER () FROM ingest.jobs
 WHERE submission = %(mark)s AND (state = 'failed' OR state = 'replaced' AND parent_id IS NULL)
-  AND NOT ({IS_CANCELLED})
 ORDER BY id LIMIT {SHOWN}
 """
 _CANCELLED = f"""
 SELECT DISTINCT error FROM ingest.jobs
-WHERE submission = %(mark)s AND {IS_CANCELLED} AND parent_id IS NULL LIMIT {SHOWN}
+WHERE submission = %(mark)s AND state = 'cancelled' AND parent_id IS NULL LIMIT {SHOWN}
 """
 _ROOTS = f"""
 SELECT DISTINCT coalesce(root_id, id) FROM ingest.jobs WHERE submission = %(mark)s AND {OPEN}

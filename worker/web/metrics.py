@@ -9,8 +9,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from worker.db.connection import Transaction
+from worker.ledger.job import OPEN_STATES
 from worker.query.health import backlog, repositories
-from worker.query.health.backlog import OPEN_STATES, ROLES, Backlog
+from worker.query.health.backlog import ROLES, Backlog
 from worker.query.health.hosts import Host
 from worker.query.health.repositories import Freshness
 

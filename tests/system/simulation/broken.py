@@ -7,7 +7,7 @@ from worker.pipeline import retries
 
 _PRUNE_ALL = """
 DELETE FROM ingest.jobs
-WHERE state IN ('done', 'replaced') AND finished_at < now() - interval '25 hours'
+WHERE state IN ('done', 'replaced', 'cancelled') AND finished_at < now() - interval '25 hours'
 """
 
 

@@ -1,7 +1,5 @@
 """What a crawl remembers, and what its stages hand each other."""
 
-from msgspec import field
-
 from worker.formats.answers import Body
 from worker.jobs.kind import Fetched
 from worker.jobs.walking import ParsedWalk, WalkState
@@ -17,8 +15,7 @@ class CrawlState(WalkState):
     walked: bool = False
     restarted: bool = False
     looks: int = 0  # at the refs
-    # Changes that a lagging replica would show too.
-    to_confirm: dict[str, str | None] = field(default={}, name="doubts")
+    to_confirm: dict[str, str | None] = {}  # changes that a lagging replica would show too
     tips: list[int] = []  # the jobs that are out
     tip_count: int = 0
     tip_size: int = 0

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from worker.db import lookup, pins
 from worker.db.connection import Transaction, as_array, as_json
@@ -31,7 +31,7 @@ SELECT * FROM ingest.moved_dependencies(
 WHERE outcome IN ('moved', 'refused')
 """
 _OPENED = """
-SELECT added, removed, stray
+SELECT added, removed, unplaced
 FROM ingest.opened_dependency(%(repository)s, %(old)s, %(new)s, %(history)s::jsonb)
 """
 _PINS_ANY = """
@@ -64,7 +64,7 @@ class Level(Struct, omit_defaults=True):
     prefix: str = ""
     breadth: int = 1
     paths: list[str] | None = None
-    all_pins: bool = field(default=False, name="thorough")  # any two may later be asked about
+    all_pins: bool = False  # any two of its pins may later be asked about
 
 
 def follow_urls(asker: Asker, parent: str, urls: Collection[str | None]) -> None:

@@ -2,8 +2,6 @@
 
 from itertools import pairwise
 
-from msgspec import field
-
 from worker import limits
 from worker.db.connection import Transaction, as_array
 from worker.db.pins import Pins
@@ -76,7 +74,7 @@ Chunk = tuple[str, int]  # so many first parents, from this commit down
 class RollsState(AskingState):
     spans: list[Span] | None = None  # what is left to open
     paths: list[str] | None = None
-    chunks: list[Chunk] = field(default=[], name="portions")  # left of the first branch
+    chunks: list[Chunk] = []  # what is left of the first branch, once its pins are read
 
 
 Rolls = Job[RollsState]
@@ -93,7 +91,11 @@ class RollsKind(Kind[RollsState, Fetched, Parsed]):
         if state.spans is None:
             # While a watch's first run goes on, each later one would ask for the same again.
             given = {"repository": job.repository_id, "kind": self.name, "id": job.id}
-            if job.patient and not job.revision and (earlier := batch.tx.value(_EARLIER, **given)):
+            if (
+                job.background
+                and not job.revision
+                and (earlier := batch.tx.value(_EARLIER, **given))
+            ):
                 return job.wait("store", blocked_by=earlier)
             state.spans = _followed_spans(batch.tx, job)
         with asker.step():

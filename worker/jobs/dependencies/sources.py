@@ -90,7 +90,7 @@ class PinSourceKind(Kind[SourceState, Fetched, ParsedSource]):
         if isinstance(error, NotFoundError):
             allowed = 1 if asked.optional else MISSES
         elif isinstance(error, PassingError):
-            allowed = ATTEMPTS if job.patient else ATTEMPTS_AT_A_TERMINAL
+            allowed = ATTEMPTS if job.background else ATTEMPTS_AT_A_TERMINAL
         if isinstance(error, CrashError) or job.tries_with(error) < allowed:
             return False
         asked.cause = brief(_cause(job, error))

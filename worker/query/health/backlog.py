@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 
 from worker.db import messages, patches
 from worker.db.connection import Transaction
-from worker.ledger.job import LIVE, STAGES, Stage
+from worker.ledger.job import LIVE, OPEN_STATES, STAGES, Stage
 from worker.query import troubles
 from worker.query.health import oldest_snapshot
 from worker.query.health.oldest_snapshot import OldestSnapshot
 from worker.query.troubles import Trouble
 
-OPEN_STATES = ("queued", "running", "delayed", "waiting")
 STATES = (*OPEN_STATES, "failed")
 ROLES = (*STAGES, "scheduler", "dispatcher")
 

@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from worker.query.health.backlog import OPEN_STATES
+from worker.ledger.job import OPEN_STATES
 from worker.targets import host_of, is_full_id, project_name
 from worker.text import count, printable, span
 from worker.versions import short_name
