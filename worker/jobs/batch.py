@@ -32,6 +32,10 @@ class Batch:
         commits.pin(self.tx, {row.id for row in stored.values()})  # the job may read them next
         self._brought += [(job, sha, row.id) for sha, row in stored.items()]
 
+    def has_commits_to_link(self, job: Job[Any]) -> bool:
+        """If so, a query in the job's own step does not yet see them in its repository."""
+        return any(bringer is job for bringer, _, _ in self._brought)
+
     def link(self) -> None:
         """Writes memberships, and credits each new one to a job."""
         pairs = {(id_, job.repository_id) for job, _, id_ in self._brought if job.repository}

@@ -143,7 +143,7 @@ class RangeKind(Kind[RangeState, Fetched, ParsedWalk]):
             progress.sifting = True
             return walking.aim(job, old, walking.MEDIUM, None)
         progress.step = "advance"
-        if changes.with_open_children(tx, [job.id]):
+        if batch.has_commits_to_link(job) or changes.with_open_children(tx, [job.id]):
             return job.wait("store")
         members.end()
         if not self.is_mended(tx, job):
