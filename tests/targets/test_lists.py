@@ -56,6 +56,7 @@ def test_encodings_and_line_ends_do_not_matter(encoding: str, end: str) -> None:
         f"sha,link\n{A},https://bugs.example.org/1\n{B},https://bugs.example.org/2\n",
         f"repo,sha\ntools/build,{A}\n,{B}\n",
         f"Datum;Kennung\n20240101;{A}\n20240102;{B}\n",
+        f"Nummer,Kennung\n#N/A,{A}\n2,{B}\n",
         f'sha,n\n="{A}",1\n\'{B},2\n',
         f"| subject | sha |\n| --- | :-- |\n| One | `{A}` |\n| Two | {B} |\n",
     ],

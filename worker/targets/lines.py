@@ -75,6 +75,9 @@ class Row(NamedTuple):
     number: int
     cells: list[str]
 
+    def cell(self, place: int) -> str:
+        return self.cells[place].strip() if place < len(self.cells) else ""
+
 
 def split(text: str, delimiter: str) -> list[str]:
     """One line's cells, making the best of stray quotes."""

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from worker.errors import TargetError
-from worker.targets.headers import take_header
 from worker.targets.kinds import BadLine, Target
 from worker.targets.lines import Lines
 from worker.targets.parse import repository_option
 from worker.targets.plain import line_targets
-from worker.targets.tables import read_table
+from worker.targets.tables import read_table, take_header
 
 
 def read_list(
@@ -20,8 +19,8 @@ def read_list(
         repository_option(repo, for_documents=True)
     lines = Lines(stream)
     header = take_header(lines)
-    if header and len(header.names) > 1:
-        yield from read_table(lines, header, repo, all_repos)
+    if header and len(header[0].cells) > 1:
+        yield from read_table(lines, *header, repo, all_repos)
         return
     for line in lines.rest():
         if isinstance(line, BadLine):

@@ -1,9 +1,9 @@
 """A line with its target first: a plain list, or what `git log --oneline` prints."""
 
 import re
+from typing import Literal
 
 from worker.targets import urls
-from worker.targets.cells import Content, content_of
 from worker.targets.kinds import CommitTarget, IndexTarget, RepositoryTarget, Target
 from worker.targets.parse import (
     MANGLED,
@@ -15,6 +15,7 @@ from worker.targets.parse import (
 )
 from worker.targets.pasted import BLANKS, leading_link, unescape, unwrap
 from worker.targets.refusals import Refusal
+from worker.targets.revisions import is_id
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//(?=\s))|^//")
@@ -52,6 +53,19 @@ def first_word(text: str) -> tuple[str, str, str]:
     parts = _FIRST_WORD.match(text)
     assert parts
     return parts[1], parts[2], parts[3]
+
+
+def content_of(word: str) -> Literal["commit", "repository", "number"] | None:
+    """Judged by its look. A number may be an ID with no letter in it, or a date."""
+    text = unwrap(word)
+    if is_id(text):
+        return "number" if text.isdigit() and len(text) < 40 else "commit"
+    if MANGLED_ID.fullmatch(text):
+        return "number"
+    try:
+        return "repository" if isinstance(urls.url_target(text), RepositoryTarget) else "commit"
+    except Refusal:
+        return None
 
 
 def line_targets(line: str, repo: str | None, all_repos: bool) -> list[Target]:
@@ -96,7 +110,7 @@ def _require_only_a_remark(target: Target, word: str, separator: str, rest: str)
 
 
 def _is_a_target(cell: str) -> bool:
-    return content_of(cell) not in (Content.OTHER, Content.NUMBER)
+    return content_of(cell) in ("commit", "repository")
 
 
 def _is_second_target(first: str, second: str, more: str) -> bool:
@@ -104,4 +118,4 @@ def _is_second_target(first: str, second: str, more: str) -> bool:
     if "/" in first:
         return _is_a_target(second)
     is_peer = len(second) in (len(first), 40) or (not more and len(second) >= 7)
-    return is_peer and content_of(second) is Content.ID
+    return is_peer and content_of(second) == "commit" and "/" not in second

@@ -1,114 +1,89 @@
-"""The targets in a table, such as a CSV export."""
+"""The targets in a table, such as a CSV export. `csv` splits it; this chooses the columns."""
 
-from collections import Counter
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import NamedTuple
 
 from worker.errors import TargetError
 from worker.targets import urls
-from worker.targets.cells import Content, Heading, content_of, heading_of
-from worker.targets.headers import Header
 from worker.targets.kinds import BadLine, CommitTarget, Target
-from worker.targets.lines import Lines, Row, read_rows
+from worker.targets.lines import Line, Lines, Row, read_rows, split
 from worker.targets.parse import parse_target, repository_option
+from worker.targets.plain import content_of, first_word, significant
 from worker.targets.refusals import Refusal
 from worker.targets.repositories import project_name
 
-_SAMPLE_ROWS = 50
+_DELIMITERS = ",;\t|"
+_TITLE_LINES, _SAMPLE_ROWS = 30, 50
+_NUMBERED = re.compile(r"#[0-9]*[,;\t]")  # a first column of row numbers is no comment
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+s?(?![a-z])|[0-9]{4}")
+_ID = re.compile(r"\b[0-9a-f]{7,40}\b")
+_FILLER = {"id", "git", "gitile", "full", "short", "long", "abbreviated", "name", "list"}
+_NOT_THE_COMMIT = {"parent", "tree", "blob", "change", "bug", "author", "checksum", "md"}
+_HEADINGS = {
+    "commit": {"commit", "sha", "hash", "hashe", "hexsha", "revision", "rev", "oid", "target"},
+    "repository": {"repo", "repository", "repositorie", "remote"},
+    "link": {"url", "link", "address", "project"},
+    "id": {"id"},
+}
 
 
-class Columns(NamedTuple):
-    targets: list[int]  # Where there are several, a row must name one commit in them all.
-    repository: int | None
-    named: bool  # The header itself says that these hold the commit.
+def take_header(lines: Lines) -> tuple[Row, str] | None:
+    """Consumes the header, with any title above it, and gives it with its delimiter."""
+    opening: list[Line | BadLine] = []
+    named = shaped = above = None
+    for line in lines:
+        opening.append(line)
+        if isinstance(line, BadLine) or len(opening) > _TITLE_LINES:
+            break
+        if not (significant(line.text) or _NUMBERED.match(line.text)):
+            if len(opening) == 1:  # any number of comments may come first
+                opening.clear()
+            continue
+        if _holds_data(line.text):
+            # Words that mean nothing here are still a header above a row of the same shape.
+            if above and len(above[0].cells) == len(split(line.text, above[1])) > 1:
+                shaped = above
+            break
+        delimiter = max(_DELIMITERS, key=lambda each: len(split(line.text, each)))
+        header = Row(line.number, split(line.text, delimiter)), delimiter
+        above = None if "/" in line.text else header
+        if any(_heading(name) in _HEADINGS for name in header[0].cells):
+            named = header
+    found = named or shaped
+    lines.put_back([line for line in opening if not found or line.number > found[0].number])
+    return found
 
 
-class _Column(NamedTuple):
-    place: int
-    heading: Heading
-    contents: Counter[Content]
-
-    def mostly(self, *contents: Content) -> bool:
-        return 2 * sum(self.contents[each] for each in contents) >= max(self.contents.total(), 1)
-
-    def holds_commits(self) -> bool:
-        commits = (Content.ID, Content.COMMIT_URL)
-        if self.heading is Heading.COMMIT:
-            return any(self.contents[each] for each in (*commits, Content.NUMBER))
-        return any(self.contents[each] for each in commits) and self.mostly(
-            *commits, Content.NUMBER
-        )
+def _holds_data(text: str) -> bool:
+    cells = chain([first_word(significant(text))[0]], *(split(text, d) for d in _DELIMITERS))
+    first, *rest = map(content_of, cells)
+    return bool(first or {"commit", "repository"}.intersection(rest))
 
 
-def choose_columns(names: list[str], sample: list[Row], has_repo: bool) -> Columns:
-    columns = [
-        _Column(place, heading_of(name), _contents(sample, place))
-        for place, name in enumerate(names)
-    ]
-    columns = [column for column in columns if column.heading is not Heading.NOT_THE_COMMIT]
-    targets = _commit_columns(columns)
-    others = [column for column in columns if column not in targets]
-    if targets and has_repo:
-        # A column of links may lead to bugs or builds, so it does not overrule --repo.
-        others = [column for column in others if column.heading is not Heading.LINK]
-    repositories = _repository_columns(others)
-    if len(repositories) > 1:
-        raise Refusal("several columns could be the repository. Name just one 'repository'.")
-    if not targets:
-        links = [column for column in columns if column.heading in (Heading.LINK, Heading.ID)]
-        targets, repositories = repositories or links[:1], []
-    if not targets:
-        raise Refusal("no column holds commit IDs or Gitiles URLs. Name that column 'commit'.")
-    return Columns(
-        [column.place for column in targets],
-        repositories[0].place if repositories else None,
-        any(column.heading is Heading.COMMIT for column in targets),
-    )
-
-
-def cell_at(row: Row, place: int) -> str:
-    return row.cells[place].strip() if place < len(row.cells) else ""
-
-
-def _contents(sample: list[Row], place: int) -> Counter[Content]:
-    return Counter(content_of(cell) for row in sample if (cell := cell_at(row, place)))
-
-
-def _commit_columns(columns: list[_Column]) -> list[_Column]:
-    named = [column for column in columns if column.heading is Heading.COMMIT]
-    holding = [column for column in columns if column.holds_commits()]
-    if chosen := [column for column in named if column in holding or not column.contents]:
-        # A link beside the ID says which repository it is in.
-        links = [c for c in holding if c.heading is Heading.LINK and c.mostly(Content.COMMIT_URL)]
-        return chosen + links
-    numbers = [c for c in columns if c.heading is Heading.ID and c.mostly(Content.NUMBER)]
-    return holding or named or numbers
-
-
-def _repository_columns(columns: list[_Column]) -> list[_Column]:
-    named = [column for column in columns if column.heading is Heading.REPOSITORY]
-    holding = [column for column in columns if column.mostly(Content.REPOSITORY_URL)]
-    # Any web address can pass for a repository's, so only the heading can say that it is one.
-    links = [column for column in holding if column.heading is Heading.LINK]
-    return [column for column in named if column in holding] or named[:1] or links
-
-
-class _Disagreement(TargetError):
-    """Two columns of one row name different commits."""
+def _heading(name: str) -> str | None:
+    words = {word.lower().removesuffix("s") for word in _WORD.findall(name)}
+    if words & _NOT_THE_COMMIT or ("id" in words and words & _HEADINGS["repository"]):
+        return "other"
+    if words.difference(_FILLER, *_HEADINGS.values()):
+        return None
+    return next((heading for heading, known in _HEADINGS.items() if words & known), None)
 
 
 def read_table(
-    lines: Lines, header: Header, repo: str | None, all_repos: bool
+    lines: Lines, header: Row, delimiter: str, repo: str | None, all_repos: bool
 ) -> Iterator[Target | BadLine]:
     # Exports that were joined end to end repeat their header.
-    rows = (row for row in read_rows(lines, header.delimiter) if not _repeats(row, header))
+    rows = (
+        row
+        for row in read_rows(lines, delimiter)
+        if isinstance(row, BadLine) or row.cells != header.cells
+    )
     first = list(islice(rows, _SAMPLE_ROWS))
     sample = [row for row in first if isinstance(row, Row)]
     try:
-        table = _Table(choose_columns(header.names, sample, bool(repo)), repo, all_repos)
-        table.require_unambiguous(sample)
+        table = _Table(*_columns(header.cells, sample, bool(repo)), repo, all_repos)
     except Refusal as refusal:
         yield BadLine(header.number, f"no row of this table was read: {refusal}")
         return
@@ -119,38 +94,69 @@ def read_table(
             yield BadLine(row.number, str(error))
 
 
+def _columns(names: list[str], sample: list[Row], has_repo: bool) -> tuple[list[int], int | None]:
+    """The places of the targets, which in each row must agree, and of their repository."""
+
+    def columns(*headings: str | None, mostly: tuple[str, ...] = ()) -> list[int]:
+        found = [place for place, name in enumerate(names) if _heading(name) in headings]
+        return [place for place in found if not mostly or holds(place, mostly)]
+
+    def holds(place: int, contents: tuple[str, ...]) -> bool:
+        found = [content_of(cell) for row in sample if (cell := row.cell(place))]
+        return contents[0] in found and 2 * sum(each in contents for each in found) >= len(found)
+
+    commits = ("commit", "number")
+    if targets := columns("commit", mostly=commits):
+        targets += columns("link", mostly=commits)  # beside an ID, it names the repository
+    else:
+        targets = columns(None, "link", "id", "repository", mostly=commits)
+        if any(_differ([row.cell(place) for place in targets]) for row in sample):
+            raise Refusal(
+                f"columns {_numbers(targets)} hold different commits. "
+                "Name the one to ingest 'commit'."
+            )
+    targets = targets or columns("commit") or columns("id", mostly=("number",))
+    repositories = columns("repository", mostly=("repository",)) or columns("repository")[:1]
+    # A column of links may lead to bugs or builds, so it does not overrule --repo.
+    if not (repositories or (targets and has_repo)):
+        repositories = columns("link", mostly=("repository",))
+    if len(repositories) > 1:
+        raise Refusal("several columns could be the repository. Name just one 'repository'.")
+    if targets:
+        return targets, next((place for place in repositories if place not in targets), None)
+    if targets := repositories or columns("link", "id")[:1]:
+        return targets, None
+    raise Refusal("no column holds commit IDs or Gitiles URLs. Name that column 'commit'.")
+
+
+def _differ(cells: list[str]) -> bool:
+    """Whether they hold IDs that are not all short for one."""
+    ids = sorted((found[0] for cell in cells if (found := _ID.search(cell.lower()))), key=len)
+    return not all(ids[-1].startswith(each) for each in ids)
+
+
+def _numbers(places: list[int]) -> str:
+    return " and ".join(str(place + 1) for place in sorted(places))
+
+
 @dataclass(frozen=True)
 class _Table:
-    columns: Columns
+    targets: list[int]
+    repository: int | None
     repo: str | None
     all_repos: bool
 
-    def require_unambiguous(self, sample: list[Row]) -> None:
-        if self.columns.named or len(self.columns.targets) == 1:
-            return
-        for row in sample:
-            try:
-                self.target(row)
-            except _Disagreement:
-                raise Refusal(
-                    f"columns {self._numbers()} hold different commits. "
-                    "Name the one to ingest 'commit'."
-                ) from None
-            except TargetError:
-                continue
-
     def target(self, row: Row) -> Target:
-        cells = [cell for place in self.columns.targets if (cell := cell_at(row, place))]
+        cells = [cell for place in self.targets if (cell := row.cell(place))]
         if not cells:
-            raise TargetError(f"column {self._numbers()} is empty. Fill it in, or remove the row.")
-        if len(cells) == 1:
-            return self._parse(cells[0], self._repository(row, cells[0]))
+            raise TargetError(
+                f"column {_numbers(self.targets)} is empty. Fill it in, or remove the row."
+            )
         # URLs go first, to lend their repository to the IDs beside them.
-        cells.sort(key=lambda cell: "/" not in cell)
-        target = self._parse(cells[0], self._repository(row, cells[0]))
-        for cell in cells[1:]:
-            other = self._parse(cell, getattr(target, "repository", None))
-            target = self._fuller(target, other)
+        first, *others = sorted(cells, key=lambda cell: "/" not in cell)
+        target = self._parse(first, self._repository(row, first))
+        for cell in others:
+            target = self._fuller(target, self._parse(cell, getattr(target, "repository", None)))
         return target
 
     def _parse(self, cell: str, repo: str | None) -> Target:
@@ -161,12 +167,12 @@ class _Table:
         return parse_target(cell, repo=repo, all_repos=self.all_repos, allow_files=False)[0]
 
     def _repository(self, row: Row, target: str) -> str | None:
-        place = self.columns.repository
-        if place is None or "://" in target or not (cell := cell_at(row, place)):
+        if self.repository is None or "://" in target or not (cell := row.cell(self.repository)):
             return self.repo
         if urls.looks_like_url(cell):
             return urls.canonical_repository(cell)
-        if self.repo and _is_name_of(cell, repository_option(self.repo)):
+        name = f"/{cell.removesuffix('.git')}/".lower()
+        if self.repo and name in f"/{project_name(repository_option(self.repo))}/".lower():
             return self.repo
         raise Refusal(
             "the repository is neither a URL nor the one that --repo names. Give its URL."
@@ -179,15 +185,4 @@ class _Table:
             short, long = sorted((one, other), key=lambda commit: len(commit.revision))
             if short.repository == long.repository and long.revision.startswith(short.revision):
                 return long
-        raise _Disagreement(f"columns {self._numbers()} name different commits. Keep one of them.")
-
-    def _numbers(self) -> str:
-        return " and ".join(str(place + 1) for place in sorted(self.columns.targets))
-
-
-def _repeats(row: Row | BadLine, header: Header) -> bool:
-    return isinstance(row, Row) and row.cells == header.names
-
-
-def _is_name_of(name: str, repository: str) -> bool:
-    return f"/{name.removesuffix('.git')}/".lower() in f"/{project_name(repository)}/".lower()
+        raise TargetError(f"columns {_numbers(self.targets)} name different commits. Keep one.")
