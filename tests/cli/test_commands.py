@@ -35,6 +35,13 @@ def test_every_help_has_an_example(path):
     assert " ".join(("gitiles-ingest", *path)) in examples
 
 
+def test_help_groups_the_commands_by_job():
+    text = CliRunner().invoke(cli, ["--help"]).output
+    marks = ["Store:", "  ingest ", "Ask:", "  log ", "Keep current:", "  up ", "Operate:", "  db "]
+    places = [text.rindex(mark) for mark in marks]
+    assert places == sorted(places)
+
+
 def test_help_and_importing_the_package_load_no_heavy_library():
     heavy = "{'celery', 'psycopg', 'redis', 'sqlalchemy', 'httpx2', 'starlette'}"
     program = f"import sys, worker, worker.cli; print(sorted({heavy} & sys.modules.keys()))"

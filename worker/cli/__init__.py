@@ -16,45 +16,60 @@ from worker.settings import foreign_celery_variables
 
 INTERRUPTED = 130
 
-# Where each command is, and its line in the list.
-_COMMANDS = {
-    "cancel": ("jobs:cancel", "Stop work. What is stored stays."),
-    "carried": ("carried:carried", "List the rolls that brought a dependency's commit in or out."),
-    "check": ("check:check", "Say what a host allows, and about what a crawl would cost."),
-    "contains": ("contains:contains", "Say which refs have a change, lack it or have reverted it."),
-    "db": ("db:db", "Upgrade the schema, back up and restore, or keep the embedded servers up."),
-    "enqueue": ("enqueue:enqueue", "Queue targets for running workers."),
-    "export": ("export:export", "Write a snapshot as Parquet or JSON Lines."),
-    "failures": ("failures:list_failures", "List failures with their causes."),
-    "feed": ("feed:feed", "Print new commits as JSON Lines."),
-    "forget": ("failures:forget", "Take failures off the list without mending them."),
-    "ingest": ("ingest:ingest", "Store commits, ranges or repositories, and wait for them."),
-    "jobs": ("jobs:list_jobs", "List what people have asked for that is still open."),
-    "log": ("log:log", "Print a range's commits, or its release notes."),
-    "people": ("people:people", "Say who is who: a mailmap of your own, and bots."),
-    "repo": ("repo:repo", "List, remove or rename stored repositories."),
-    "retry": ("retry:retry", "Replay failures."),
-    "scheduler": ("processes:scheduler", "Start due crawls, and send due or lost work again."),
-    "search": ("search:search", "Find commits by the words of their messages."),
-    "serve": ("serving:serve", "Serve the pages, the API and metrics, and take events."),
-    "show": ("show:show", "Print one commit."),
-    "sql": ("sql:sql", "Run one read-only query on schema git."),
-    "status": ("status:status", "Show what is queued, running, stored and failed."),
-    "up": ("serving:up", "Run workers, a scheduler and `serve`."),
-    "verify": ("verify:verify", "Compare a stored repository with its host."),
-    "watch": ("watch:watch", "Keep repositories current."),
-    "worker": ("processes:worker", "Run stages."),
+# By the job that it is for: where each command is, and its line in the list.
+_JOBS = {
+    "Store": {
+        "check": ("check:check", "Say what a host allows, and about what a crawl would cost."),
+        "ingest": ("ingest:ingest", "Store commits, ranges or repositories, and wait for them."),
+        "enqueue": ("enqueue:enqueue", "Queue targets for running workers."),
+        "verify": ("verify:verify", "Compare a stored repository with its host."),
+        "repo": ("repo:repo", "List, remove or rename stored repositories."),
+        "people": ("people:people", "Say who is who: a mailmap of your own, and bots."),
+    },
+    "Ask": {
+        "show": ("show:show", "Print one commit."),
+        "log": ("log:log", "Print a range's commits, or its release notes."),
+        "contains": ("contains:contains", "Say which refs have a change, lack it or reverted it."),
+        "carried": ("carried:carried", "List the rolls that took a dependency's commit in or out."),
+        "search": ("search:search", "Find commits by the words of their messages."),
+        "sql": ("sql:sql", "Run one read-only query on schema git."),
+        "export": ("export:export", "Write a snapshot as Parquet or JSON Lines."),
+        "feed": ("feed:feed", "Print new commits as JSON Lines."),
+    },
+    "Keep current": {
+        "watch": ("watch:watch", "Keep repositories current."),
+        "up": ("serving:up", "Run workers, a scheduler and `serve`."),
+        "serve": ("serving:serve", "Serve the pages, the API and metrics, and take events."),
+        "worker": ("processes:worker", "Run stages."),
+        "scheduler": ("processes:scheduler", "Start due crawls, and send due or lost work again."),
+    },
+    "Operate": {
+        "status": ("status:status", "Show what is queued, running, stored and failed."),
+        "jobs": ("jobs:list_jobs", "List what people have asked for that is still open."),
+        "cancel": ("jobs:cancel", "Stop work. What is stored stays."),
+        "failures": ("failures:list_failures", "List failures with their causes."),
+        "retry": ("retry:retry", "Replay failures."),
+        "forget": ("failures:forget", "Take failures off the list without mending them."),
+        "db": ("db:db", "Migrate, back up and restore, or keep the embedded servers up."),
+    },
 }
+_COMMANDS = {name: entry for commands in _JOBS.values() for name, entry in commands.items()}
 
 
 class _LazyGroup(click.Group):
-    """Holds a placeholder for each command, which is enough to list it or to suggest it."""
+    """Holds a placeholder for each command, which is enough to suggest it."""
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, placeholder, rest = super().resolve_command(ctx, args)
         return name, load(name) if name and placeholder else None, rest
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for job, commands in _JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), c[1]) for name, c in commands.items()])
 
 
 def load(name: str) -> click.Command:
@@ -64,7 +79,7 @@ def load(name: str) -> click.Command:
 
 @click.group(
     cls=_LazyGroup,
-    commands=[click.Command(name, short_help=line) for name, (_, line) in _COMMANDS.items()],
+    commands=[click.Command(name) for name in _COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="gitiles-ingest", message="%(package)s %(version)s")
