@@ -1,9 +1,13 @@
 """The `feed` command."""
 
+import errno
+import fcntl
 import json
 import os
+import select
 import stat
 import sys
+import termios
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -25,6 +29,7 @@ from worker.runtime.services import Services
 
 _BATCH = 1000
 _LONGEST_NAME = 200
+_PARTING_MILLISECONDS = 50
 _LOOK_SECONDS = 5  # a connection pooler may pass on no notices
 
 
@@ -52,7 +57,8 @@ class _Reader:
                     tx, self.cursor, _BATCH, repository=self.repository, commits=self.commits
                 )
             if page.items:
-                _write(f"{json.dumps(msgspec.to_builtins(e))}\n".encode() for e in page.items)
+                lines = (f"{json.dumps(msgspec.to_builtins(e))}\n".encode() for e in page.items)
+                _write(lines, confirm=bool(self.consumer))
             if self.consumer and page.next > self.cursor:
                 with self.database.transaction() as tx:
                     bookmarks.mark_read(tx, self.consumer, only, page.next)
@@ -151,16 +157,29 @@ def _pausing(database: Database) -> Iterator[Callable[[], None]]:
         yield partial(wait_for_notice, listener, _LOOK_SECONDS)
 
 
-def _write(lines: Iterable[bytes]) -> None:
+def _write(lines: Iterable[bytes], *, confirm: bool) -> None:
     """A line a call, so that a kill leaves no half line; and to a file, as far as the disk."""
     output = sys.stdout.fileno()
     try:
         for line in lines:
             while line:
                 line = line[os.write(output, line) :]
-        if stat.S_ISREG(os.fstat(output).st_mode):
+        if stat.S_ISREG(mode := os.fstat(output).st_mode):
             os.fsync(output)
+        elif stat.S_ISFIFO(mode) and confirm:
+            _wait_until_read(output)
     except OSError as error:
         raise PermanentError(
             f"Cannot write the feed: {error.strerror}. The next run resumes before these lines."
         ) from None
+
+
+def _wait_until_read(pipe: int) -> None:
+    """Raises if the reader leaves lines unread, or leaves right after them, as `head` does."""
+    closing = select.poll()
+    closing.register(pipe, select.POLLERR)
+    unread = True
+    while unread:
+        unread = any(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)))
+        if closing.poll(1 if unread else _PARTING_MILLISECONDS):
+            raise OSError(errno.EPIPE, "its reader has stopped")

@@ -120,3 +120,14 @@ def test_following_outlasts_a_lost_connection(cluster, host, repo):
 
 def test_a_consumer_needs_a_printable_name(project):
     assert "printable" in project.cluster.run("feed", "--consumer", "\x1b", status=2).stderr
+
+
+def test_a_reader_that_stops_early_gets_its_batch_again(project):
+    def read(program):
+        command = ["sh", "-c", f'"$@" | {program}', "-", *COMMAND, "feed", "--consumer", "piped"]
+        result = subprocess.run(command, env=project.cluster.env, capture_output=True, text=True)
+        return entries(result.stdout)
+
+    assert len(read("head -n 1")) == 1
+    assert len(read("cat")) == project.cluster.value("SELECT count(*) FROM ingest.feed") > 1
+    assert read("cat") == []

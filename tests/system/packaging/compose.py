@@ -27,7 +27,7 @@ FILE = ROOT / "docker-compose.yml"
 def read_services(**variables: str) -> dict[str, dict]:
     # Compose fills in variables after it has parsed the file, so an empty one is text, not null.
     text = json.dumps(yaml.safe_load(FILE.read_text())["services"])
-    return json.loads(re.sub(r"\$\{(\w+):-(.*?)}", lambda m: variables.get(m[1], m[2]), text))
+    return json.loads(re.sub(r"\$\{(\w+):[-?](.*?)}", lambda m: variables.get(m[1], m[2]), text))
 
 
 def image_instruction(name: str) -> str:

@@ -77,6 +77,10 @@ def test_services_restart_are_checked_and_are_reached_only_on_loopback():
         assert int(services[name]["stop_grace_period"].removesuffix("s")) > 10
 
 
+def test_postgres_has_no_default_password():
+    assert set(re.findall(r"\$\{POSTGRES_PASSWORD(..)", FILE.read_text())) == {":?"}
+
+
 def test_the_image_runs_as_an_ordinary_user():
     assert int(image_instruction("USER").partition(":")[0]) >= 1000
 
@@ -95,12 +99,12 @@ def test_the_file_passes_on_every_setting_that_a_cluster_has():
 def test_compose_reads_the_file_as_these_tests_do(tmp_path):
     result = subprocess.run(
         ["docker-compose", "--env-file", "/dev/null", "--file", FILE, "config", "--format", "json"],
-        env=bare_environment(tmp_path),
+        env=bare_environment(tmp_path) | {"POSTGRES_PASSWORD": PASSWORD},
         capture_output=True,
         text=True,
     )
     assert (result.returncode, result.stderr) == (0, "")
     theirs = json.loads(result.stdout)["services"]
-    for name, service in read_services().items():
+    for name, service in read_services(POSTGRES_PASSWORD=PASSWORD).items():
         assert theirs[name]["command"] == service["command"]
         assert theirs[name].get("healthcheck") == service.get("healthcheck")
