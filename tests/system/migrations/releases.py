@@ -1,7 +1,7 @@
 """What a release leaves for later ones to be tested against. `scripts/seal-release` runs this.
 
 `released/` has the checksums of the migrations, and for each released revision
-a dump of a database that it filled, with the answers that the database gave then.
+a dump of a database that it filled, with the answers that the database gave then, and a backup.
 """
 
 import hashlib
@@ -17,7 +17,7 @@ from tests.support.cluster import Cluster
 from tests.support.gitiles import Gitiles, GitRepository
 from tests.support.histories import odd_repository
 from tests.support.postgres import running_postgres
-from tests.system.migrations import half_done
+from tests.system.migrations import half_done, own_objects
 from worker.db import schema
 from worker.runtime.embedded import programs
 
@@ -25,6 +25,14 @@ ROOT = Path(__file__).resolve().parents[3]
 RELEASED = Path(__file__).with_name("released")
 VERSIONS = schema.SCRIPTS / "versions"
 _VIEWS = "SELECT viewname FROM pg_views WHERE schemaname = 'git'"
+_CUSTOMISE = """
+GRANT SELECT ON ALL TABLES IN SCHEMA git TO pg_monitor;
+GRANT EXECUTE ON FUNCTION git.enqueue TO pg_monitor
+"""
+_GRANTS = """
+SELECT table_name FROM information_schema.table_privileges WHERE grantee = 'pg_monitor'
+UNION SELECT routine_name FROM information_schema.routine_privileges WHERE grantee = 'pg_monitor'
+"""
 
 
 def checksums(versions: Path) -> dict[str, str]:
@@ -68,11 +76,21 @@ def record_database(cluster: Cluster, released: Path) -> Path:
     return path
 
 
+def record_backup(cluster: Cluster, path: Path) -> None:
+    own_objects.create(cluster)
+    cluster.run("search", "--build-index")
+    cluster.run("db", "backup", cluster.home / "backup")
+    path.write_bytes(lzma.compress((cluster.home / "backup").read_bytes()))
+
+
 def check_upgrade(cluster: Cluster, path: Path) -> None:
     """Restores a release's dump in the cluster's empty database, and migrates it."""
     release = json.loads(lzma.decompress(path.read_bytes()))
     command = [programs() / "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", cluster.database_url]
     subprocess.run(command, input=release["dump"].encode(), stdout=subprocess.DEVNULL, check=True)
+    own_objects.create(cluster)
+    cluster.rows(_CUSTOMISE)
+    grants = cluster.rows(_GRANTS)
     cluster.run("db", "migrate")
 
     now = _answers(cluster)
@@ -81,6 +99,8 @@ def check_upgrade(cluster: Cluster, path: Path) -> None:
         # A later release may add columns.
         columns = list(rows[0]) if rows else []
         assert not rows or _bag(now[name], columns) == _bag(rows, columns), f"{name} changed"
+    own_objects.check(cluster)
+    assert set(grants) <= set(cluster.rows(_GRANTS))
     assert release["watched"] in cluster.run("watch", "list").stdout
 
     # No scheduler, since it would crawl the watched port, which is no longer this test's.
@@ -110,6 +130,7 @@ def main() -> None:
     if not (RELEASED / f"{schema.REVISIONS[-1]}.json.xz").exists():
         with running_postgres() as postgres, postgres.cluster() as cluster:
             record_database(cluster, RELEASED)
+            record_backup(cluster, RELEASED / f"{schema.REVISIONS[-1]}.backup.xz")
         with running_postgres() as postgres, postgres.cluster() as cluster:
             half_done.record(cluster, RELEASED / f"{schema.REVISIONS[-1]}.half-done.sql.xz")
     record_checksums(VERSIONS, RELEASED)

@@ -1,14 +1,16 @@
+import lzma
 import shutil
 
 import pytest
 
-from tests.system.migrations import half_done, releases
+from tests.system.migrations import half_done, own_objects, releases
 from tests.system.migrations.releases import RELEASED, ROOT, VERSIONS
 from worker.db import schema
 
 DATABASES = sorted(RELEASED.glob("*.json.xz"))
 needs_release = pytest.mark.skipif(not DATABASES, reason="no release has been sealed")
 
+SEARCH_INDEX = "SELECT 'ingest.commits_search'::regclass::oid"
 NEXT = f"{int(schema.REVISIONS[-1]) + 1:04}"
 
 
@@ -41,6 +43,32 @@ def test_work_that_an_earlier_release_left_half_done_finishes(empty, path):
     staged = half_done.finish(empty, path)
     kinds = ("commit", "crawl", "index", "page", "patch", "range")
     assert staged >= {(kind, "store") for kind in kinds} | {("crawl", "parse"), ("index", "parse")}
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.backup.xz")), ids=lambda p: p.name[:4])
+def test_a_backup_of_an_earlier_release_opens_with_peoples_own_views(empty, path):
+    file = empty.home / "backup"
+    file.write_bytes(lzma.decompress(path.read_bytes()))
+    assert f"from revision {path.name[:4]}" in empty.run("db", "restore", file).stdout
+    own_objects.check(empty)
+    assert empty.value("SELECT count(*) FROM ingest.jobs WHERE state = 'queued'") > 0
+    assert empty.value("SELECT ingest.search_is_indexed()") == (path.name[:4] >= "0004")
+
+
+def test_a_migration_may_change_what_views_read_while_the_search_index_stays(cluster, tmp_path):
+    cluster.run("ingest", ROOT / "examples")
+    cluster.run("search", "--build-index")
+    index = cluster.value(SEARCH_INDEX)
+    use_next_release(
+        cluster,
+        tmp_path,
+        "ALTER TABLE ingest.paths ALTER path TYPE text USING upper(path)",
+        "UPDATE ingest.commits SET message = message || ' xyzzy'",
+    )
+    cluster.run("db", "migrate")
+    assert cluster.value(SEARCH_INDEX) == index
+    assert cluster.value("SELECT count(*) FROM git.search('xyzzy')") == 8
+    assert cluster.value("SELECT bool_and(path = upper(path)) FROM git.file_changes")
 
 
 def test_todays_database_opens_whole_in_a_later_release(empty, todays_database, tmp_path):
