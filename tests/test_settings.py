@@ -46,7 +46,7 @@ def test_secrets_are_kept_whole_and_out_of_the_repr():
         HOST_TOKENS="h=Secret/+==",
         API_TOKEN="Secret",
     )
-    assert found.token_for("h") == "Secret/+=="
+    assert found.host_tokens == {"https://h:443": "Secret/+=="}
     assert "Secret" not in repr(found)
 
 

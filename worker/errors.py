@@ -37,6 +37,10 @@ class TooLargeError(PermanentError):
     """Input past a stated limit."""
 
 
+class ContentTooLargeError(TooLargeError):
+    """A file or a patch past its limit. Of all errors, only this is a fact to remember for good."""
+
+
 class DeniedError(PermanentError):
     """The host wants credentials, or refuses the ones it got."""
 
@@ -57,6 +61,10 @@ class GarbledError(PassingError):
     """A body that is cut off, or is not JSON or base64 at all."""
 
 
+class RedirectLoopError(PassingError):
+    """The host redirected too often, as one does while its sign-in service is ill."""
+
+
 class UnreachableError(PassingError):
     """The connection failed or broke."""
 
@@ -75,6 +83,10 @@ class HostError(PassingError):
 
 class CrashError(PassingError):
     """The worker that held the job died, or met an error that no one foresaw."""
+
+
+class OverdueError(CrashError):
+    """A step ran past its time limit, so its process was ended."""
 
 
 class NotFoundError(PassingError):

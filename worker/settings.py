@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from worker.errors import UsageError
@@ -17,7 +17,7 @@ _HOST = re.compile(r"(?:https?://)?((?:[a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::\d+)?)/?
 _NAMES = (
     *("DATABASE_URL", "REDIS_URL", "HOME", "CONDA_MIRROR", "LOG_LEVEL", "COMMAND"),
     *("RATE", "HOST_RATES", "HOST_TOKENS", "IN_FLIGHT", "API_TOKEN", "ALLOWED_HOSTS"),
-    *("LEASE_SECONDS", "REQUEST_SECONDS", "RETRY_SECONDS", "PAGE_SIZE"),
+    *("LEASE_SECONDS", "REQUEST_SECONDS", "RETRY_SECONDS", "STEP_SECONDS", "PAGE_SIZE"),
     *("READ_TOKEN", "READ_SECONDS"),
     *("HOST_TOKEN_FILES", "COOKIE_FILE", "MIRRORS"),
 )
@@ -40,7 +40,7 @@ class Settings:
     home: Path | None
     rate: float
     host_rates: Mapping[str, float]
-    host_tokens: Mapping[str, str] = field(repr=False)
+    host_tokens: Mapping[str, str] = field(repr=False)  # by scheme://name:port, as are the files
     host_token_files: Mapping[str, str] = field(repr=False)
     cookie_file: str | None = field(repr=False)
     api_token: str | None = field(repr=False)
@@ -53,6 +53,7 @@ class Settings:
     lease_seconds: float
     request_seconds: float
     retry_seconds: float
+    step_seconds: float
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
@@ -78,11 +79,11 @@ class Settings:
             home=_home(get("HOME")),
             rate=_rate("RATE", get("RATE", "4")),
             host_rates={
-                host: _rate("HOST_RATES", rate)
+                _host("HOST_RATES", host): _rate("HOST_RATES", rate)
                 for host, rate in _pairs("HOST_RATES", get("HOST_RATES")).items()
             },
-            host_tokens=_pairs("HOST_TOKENS", get("HOST_TOKENS")),
-            host_token_files=_pairs("HOST_TOKEN_FILES", get("HOST_TOKEN_FILES"), _PATH),
+            host_tokens=_by_origin("HOST_TOKENS", get("HOST_TOKENS")),
+            host_token_files=_by_origin("HOST_TOKEN_FILES", get("HOST_TOKEN_FILES"), _PATH),
             cookie_file=get("COOKIE_FILE") or None,
             api_token=get("API_TOKEN") or None,
             read_token=get("READ_TOKEN") or None,
@@ -96,27 +97,14 @@ class Settings:
             lease_seconds=positive("LEASE_SECONDS", "30"),
             request_seconds=positive("REQUEST_SECONDS", "300"),
             retry_seconds=positive("RETRY_SECONDS", "1"),
+            step_seconds=positive("STEP_SECONDS", "300"),
         )
 
     def rate_for(self, host: str) -> float:
-        rate = _for_host(self.host_rates, host)
-        return self.rate if rate is None else rate
-
-    def token_for(self, host: str) -> str | None:
-        return _for_host(self.host_tokens, host)
-
-    def token_file_for(self, host: str) -> str | None:
-        return _for_host(self.host_token_files, host)
-
-
-_Value = TypeVar("_Value")
-
-
-def _for_host(values: Mapping[str, _Value], host: str) -> _Value | None:
-    """A name with no port stands for all its ports. A URL's host never shows a default port."""
-    name = re.sub(r":\d+$", "", host)
-    spellings = (host, name) if name != host else (host, f"{host}:443", f"{host}:80")
-    return next((values[spelling] for spelling in spellings if spelling in values), None)
+        """A name with no port stands for all its ports. A URL's host shows no default port."""
+        name = re.sub(r":\d+$", "", host)
+        spellings = (host, name) if name != host else (host, f"{host}:443", f"{host}:80")
+        return next((self.host_rates[s] for s in spellings if s in self.host_rates), self.rate)
 
 
 def _refuse_misspellings(environment: Mapping[str, str]) -> None:
@@ -222,8 +210,20 @@ def _pairs(name: str, text: str, form: tuple[str, str] = _WORD) -> dict[str, str
         host, _, value = (part.strip() for part in item.partition("="))
         if not re.fullmatch(pattern, value):
             raise UsageError(f"Item {place} of {PREFIX}{name} must have the form host={shown}.")
-        pairs[_host(name, host)] = value
+        pairs[host.lower()] = value
     return pairs
+
+
+def _by_origin(name: str, text: str, form: tuple[str, str] = _WORD) -> dict[str, str]:
+    """Where each secret may go: to one port, which is HTTPS's unless the setting says otherwise."""
+    found: dict[str, str] = {}
+    for given, value in _pairs(name, text, form).items():
+        host, scheme = _host(name, given), given.rpartition("://")[0]
+        if not re.search(r":\d+$", host):
+            host += ":80" if scheme == "http" else ":443"
+        usual = ["https"] if host.endswith(":443") else ["http", "https"]
+        found |= {f"{each}://{host}": value for each in ([scheme] if scheme else usual)}
+    return found
 
 
 def _mirrors(text: str) -> dict[str, str]:

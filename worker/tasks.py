@@ -1,13 +1,14 @@
 """The Celery worker and its three tasks. Messages are empty: work is claimed from the ledger."""
 
 import gc
+import logging
 import os
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 import billiard
@@ -16,6 +17,7 @@ from celery.worker import state
 
 from worker.ledger.job import STAGES, Stage
 from worker.pipeline.queues import Queues, create_app
+from worker.pipeline.watchdog import Watchdog
 from worker.runtime.pool import PoolProcess, shut_down
 from worker.runtime.pool_growth import LOOK_SECONDS, PoolGrowth, first_size
 from worker.settings import Settings
@@ -94,8 +96,16 @@ def _run_worker(
     process = PoolProcess(settings, stages, Queues(app, ratelimit.connect(settings)), submission)
     add_tasks(app, process)
     app.steps["worker"].add(_GrowPool)
-    signals.worker_process_init.connect(process.start, weak=False)
+    watchdog = Watchdog(settings, most)
+    signals.worker_process_init.connect(
+        lambda **_: process.start(watchdog.steps[cast(Any, billiard.current_process()).index]),
+        weak=False,
+    )
     signals.worker_process_shutdown.connect(process.exit, weak=False)
+    # The ledger charges a dead process's jobs. Celery would add a traceback about an empty message.
+    logging.getLogger("celery.worker.request").addFilter(
+        lambda record: "WorkerLostError" not in record.getMessage()
+    )
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery's hands off
     signal.signal(signal.SIGTERM, partial(shut_down, os.getpid()))
     # The pool inherits all of the above. On macOS billiard would start it afresh, with no tasks.
@@ -103,7 +113,7 @@ def _run_worker(
     _ = app.backend, app.amqp.router  # else each process builds them, for its first message
     bytes(_REUSED_BYTES)  # once it has freed so much, glibc reuses the memory of smaller buffers
     gc.freeze()  # so that a collection does not unshare the pool's memory
-    process.keeper.start()
+    watchdog.start()
     app.WorkController(
         queues=[stage for stage in reversed(STAGES) if stage in stages],
         concurrency=first,

@@ -87,7 +87,7 @@ def test_numbered_tags_that_do_not_reach_each_other_each_count(run, host, repo):
 def test_the_dearest_check_keeps_to_twelve_requests_and_the_rate(run, host, url, zone, verdict):
     host.time_zone = zone
     host.inject(faults.Status(404), lambda r: r.path.startswith("/a/"), times=None)
-    result = run(url, RATE=20, HOST_TOKENS="127.0.0.1=Secret")
+    result = run(url, RATE=20, HOST_TOKENS=f"{host.origin}=Secret")
     assert verdict in result.found["Times"]
     assert result.found["Credentials"] == f"the bearer token in {PREFIX}HOST_TOKENS"
     assert "Secret" not in result.output

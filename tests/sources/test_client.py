@@ -133,7 +133,7 @@ def test_redirects_are_followed_up_to_the_limit(connect, host, url, history):
     host.inject(again, times=limits.REDIRECTS)
     assert head_of(connect(), url) == history.commits()[0]
     host.inject(again, times=limits.REDIRECTS + 1)
-    with pytest.raises(errors.TooLargeError, match="redirected more than 5 times"):
+    with pytest.raises(errors.RedirectLoopError, match="redirected more than 5 times"):
         head_of(connect(), url)
 
 

@@ -37,10 +37,12 @@ def admitted(request, connect, home, host):
     if request.param == "token file":
         host.credentials = ("Authorization", "Bearer Secret==")
         (home / "my token").write_text("Secret==\n")
-        return connect(HOST_TOKEN_FILES="127.0.0.1=~/my token", HOST_TOKENS="127.0.0.1=older")
+        return connect(
+            HOST_TOKEN_FILES=f"{host.origin}=~/my token", HOST_TOKENS=f"{host.origin}=older"
+        )
     if request.param == "token":
         host.credentials = ("Authorization", "Bearer Secret==")
-        return connect(HOST_TOKENS="other.example.org=wrong, 127.0.0.1=Secret==")
+        return connect(HOST_TOKENS=f"other.example.org=wrong, {host.origin}=Secret==")
     if request.param == "netrc":
         host.credentials = ("Authorization", basic("ada:Secret"))
         (home / ".netrc").write_text("machine 127.0.0.1 login ada password Secret\n")
@@ -80,7 +82,7 @@ def test_without_credentials_there_is_no_prefix(connect, home, host, url):
 @pytest.mark.parametrize("headers", [{}, {"X-Gitiles-Error": "CANNOT_PARSE_GITILES_VIEW"}])
 def test_a_host_that_has_no_a_prefix_is_asked_without_it_from_then_on(connect, host, url, headers):
     host.inject(faults.Status(404, headers), lambda r: r.path.startswith("/a/"), times=None)
-    client = connect(HOST_TOKENS="127.0.0.1=Secret")
+    client = connect(HOST_TOKENS=f"{host.origin}=Secret")
     for _ in range(2):
         head_of(client, url)
     assert [request.status for request in host.requests] == [404, 200, 404, 200]
@@ -89,7 +91,7 @@ def test_a_host_that_has_no_a_prefix_is_asked_without_it_from_then_on(connect, h
 
 @pytest.mark.parametrize("earlier", [0, 1])
 def test_one_passing_404_with_no_reason_does_not_drop_the_prefix(connect, host, url, earlier):
-    client = connect(HOST_TOKENS="127.0.0.1=Secret")
+    client = connect(HOST_TOKENS=f"{host.origin}=Secret")
     for _ in range(earlier):
         head_of(client, url)
     host.inject(faults.Status(404))
@@ -117,7 +119,7 @@ def test_credentials_do_not_follow_a_redirect_even_to_another_port(admitted, hos
 @pytest.mark.parametrize("fault", [faults.Status(401), faults.Status(403), faults.Html()])
 @pytest.mark.parametrize("redirected", [False, True])
 @pytest.mark.parametrize(
-    ("tokens", "problem"), [("", "wants credentials"), ("127.0.0.1=Secret", "did not accept")]
+    ("tokens", "problem"), [("", "wants credentials"), ("{}=Secret", "did not accept")]
 )
 def test_a_refusal_says_which_host_wants_credentials_and_where_to_put_them(
     connect, host, url, fault, redirected, tokens, problem
@@ -125,7 +127,7 @@ def test_a_refusal_says_which_host_wants_credentials_and_where_to_put_them(
     with Gitiles() as sign_in, pytest.raises(errors.IngestError) as caught:
         sign_in.inject(fault)
         host.inject(faults.Redirect(f"{sign_in.url}/login?state=Secret") if redirected else fault)
-        head_of(connect(HOST_TOKENS=tokens), url)
+        head_of(connect(HOST_TOKENS=tokens.format(host.origin)), url)
     message = str(caught.value)
     assert f"{host.origin.removeprefix('http://')} {problem}" in message
     assert all(place in message for place in ("~/.gitcookies", "~/.netrc", "HOST_TOKENS"))
@@ -223,7 +225,7 @@ def test_unreadable_files_do_not_stand_in_the_way_of_a_public_host(connect, home
     ],
 )
 def test_a_token_file_is_read_as_programs_write_it_and_afresh(connect, home, host, url, saved):
-    client = connect(HOST_TOKEN_FILES=f"127.0.0.1={home}/token")
+    client = connect(HOST_TOKEN_FILES=f"{host.origin}={home}/token")
     for content, token in ((b"old", "old"), (saved, "ya29.a-b_c")):
         (home / "token").write_bytes(content)
         host.credentials = ("Authorization", f"Bearer {token}")
@@ -236,7 +238,7 @@ def test_no_request_is_sent_while_a_token_file_is_being_renewed(connect, home, h
     if saved is not None:
         (home / "token").write_text(saved)
     with pytest.raises(errors.PassingError, match="HOST_TOKEN_FILES") as caught:
-        head_of(connect(HOST_TOKEN_FILES=f"127.0.0.1={home}/token"), url)
+        head_of(connect(HOST_TOKEN_FILES=f"{host.origin}={home}/token"), url)
     assert "Secret" not in str(caught.value)
     assert host.requests == []
 
@@ -245,12 +247,43 @@ def test_an_expired_token_names_its_file(connect, home, host, url):
     host.credentials = ("Authorization", "Bearer new")
     (home / "token").write_text("old")
     with pytest.raises(errors.DeniedError, match=f"Renew {home}/token"):
-        head_of(connect(HOST_TOKEN_FILES=f"127.0.0.1={home}/token"), url)
+        head_of(connect(HOST_TOKEN_FILES=f"{host.origin}={home}/token"), url)
 
 
-@pytest.mark.parametrize("tokens", ["", "127.0.0.1=Secret"])
+@pytest.mark.parametrize("tokens", ["", "{}=Secret"])
 def test_for_gerrit_the_advice_is_an_http_password(connect, host, history, tokens):
     host.context_path, host.credentials = "/r/plugins/gitiles", ("Authorization", basic("a:b"))
     with pytest.raises(errors.DeniedError, match=r"HTTP password.*~/\.netrc") as caught:
-        head_of(connect(HOST_TOKENS=tokens), host.add("project", history))
+        head_of(connect(HOST_TOKENS=tokens.format(host.origin)), host.add("project", history))
     assert ("out of GITILES_INGEST_HOST_TOKENS" in str(caught.value)) == bool(tokens)
+
+
+@pytest.mark.parametrize("setting", ["HOST_TOKENS", "HOST_TOKEN_FILES"])
+@pytest.mark.parametrize(
+    ("named", "receivers"),
+    [
+        ("h", {"https://h"}),
+        ("H:443", {"https://h"}),
+        ("https://h/", {"https://h"}),
+        ("http://h", {"http://h"}),
+        ("h:80", {"http://h", "https://h:80"}),
+        ("h:8443", {"http://h:8443", "https://h:8443"}),
+        ("https://h:8443", {"https://h:8443"}),
+        ("[::1]", {"https://[::1]"}),
+    ],
+)
+def test_a_token_goes_to_one_port_and_by_default_only_over_https(home, setting, named, receivers):
+    """Only makes the headers; it sends nothing."""
+    (home / "token").write_text("Secret")
+    value = "Secret" if setting == "HOST_TOKENS" else home / "token"
+    settings = Settings.from_environment({f"GITILES_INGEST_{setting}": f"{named}={value}"})
+    places = ("h", "h:80", "h:443", "h:8443", "sub.h", "[::1]", "[::1]:81")
+    urls = {httpx2.URL(f"{scheme}://{place}") for scheme in ("http", "https") for place in places}
+    assert {str(url) for url in urls if credentials.headers_for(url, settings)} == receivers
+
+
+def test_a_refusal_says_when_the_token_was_kept_from_this_port(connect, host, url):
+    host.credentials = ("Authorization", "Bearer Secret")
+    with pytest.raises(errors.DeniedError, match=f"another port.*Set one for {host.origin} "):
+        head_of(connect(HOST_TOKENS="127.0.0.1=Secret"), url)
+    assert not secrets_in(host.requests[0])

@@ -118,7 +118,7 @@ def test_an_unknown_ca_gets_no_request_and_the_message_names_the_variable(connec
 
 def test_credentials_do_not_follow_a_redirect_out_of_tls(connect, trusted, secure, host, url):
     secure.inject(faults.Redirect(f"{url}/+/HEAD?format=JSON"))
-    head_of(connect(HOST_TOKENS="127.0.0.1=Secret"), secure.repository)
+    head_of(connect(HOST_TOKENS=f"{secure.origin}=Secret"), secure.repository)
     assert secure.requests[0].headers["Authorization"] == "Bearer Secret"
     assert "Authorization" not in host.requests[0].headers
 
@@ -128,7 +128,7 @@ def test_a_tunnel_is_reused_and_keeps_each_password_to_its_owner(
     connect, trusted, secure, proxy, history, monkeypatch, name
 ):
     monkeypatch.setenv(name, proxy.url)
-    client = connect(HOST_TOKENS="127.0.0.1=HostSecret")
+    client = connect(HOST_TOKENS=f"{secure.origin}=HostSecret")
     for _ in range(2):
         assert head_of(client, secure.repository) == history.commits()[0]
     (head,) = proxy.heard

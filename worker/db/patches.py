@@ -51,9 +51,12 @@ FROM json_to_recordset(%(counts)s) AS new (commit_id bigint, position int, added
 WHERE f.commit_id = new.commit_id AND f.position = new.position
 """
 
+# A merge has no list of files, but its tree shows whether an empty patch can be the whole of it.
 _AWAITED = """
-SELECT (SELECT count(*) + count(*) FILTER (WHERE change = 'rename')
-        FROM ingest.file_changes WHERE commit_id = c.id)
+SELECT CASE WHEN cardinality(parents) > 1
+    THEN (SELECT count(*) FROM ingest.commits WHERE sha = c.parents[1] AND tree <> c.tree)
+    ELSE (SELECT count(*) + count(*) FILTER (WHERE change = 'rename')
+          FROM ingest.file_changes WHERE commit_id = c.id) END
 FROM ingest.commits c WHERE sha = %(sha)s AND patch IS DISTINCT FROM 'stored'
 """
 

@@ -1,13 +1,16 @@
 """An answer as it came from a host, and inflating it within a limit."""
 
+import re
+
 from isal import isal_zlib as zlib  # three times as fast as the standard one
 
 from worker import limits
-from worker.errors import GarbledError, TooLargeError
+from worker.errors import ContentTooLargeError, GarbledError, TooLargeError
 from worker.records import Record
 
 _GZIP = zlib.MAX_WBITS | 16
 _GZIP_OVERHEAD = 64 * 1024  # ample; zlib copies the input that it leaves unread
+_BASE64 = re.compile(rb"[A-Za-z0-9+/]{64}")
 
 
 class Body(Record):
@@ -23,10 +26,14 @@ class Body(Record):
     def read(self) -> bytes:
         data, whole = self._inflate(self.limit + 1)
         if len(data) > self.limit:
-            raise too_large(self.limit)
+            raise self.too_large()
         if not whole:
             raise GarbledError("The compressed answer is cut off. Try again.")
         return data
+
+    def too_large(self) -> TooLargeError:
+        """Files and patches come in base64. Anything else may be a proxy's page, and may pass."""
+        return too_large(self.limit, bool(_BASE64.match(self.head(64))))
 
     def _inflate(self, most: int) -> tuple[bytes, bool]:
         if not self.gzipped:
@@ -38,8 +45,8 @@ class Body(Record):
             raise GarbledError("The answer says it is gzip, but is not. Try again.") from None
 
 
-def too_large(limit: int) -> TooLargeError:
-    return TooLargeError(
+def too_large(limit: int, is_content: bool) -> TooLargeError:
+    return (ContentTooLargeError if is_content else TooLargeError)(
         f"The answer is larger than the limit of {limit // limits.MIB} MiB. "
         "Check that the URL names what you meant; docs/limits.md lists the limits."
     )

@@ -6,12 +6,13 @@ from worker.db.connection import Transaction
 from worker.db.lookup import Scope
 from worker.db.patch_plans import PatchPlan
 from worker.errors import (
+    ContentTooLargeError,
     GarbledError,
     HostError,
     IngestError,
     NotFoundError,
     PermanentError,
-    TooLargeError,
+    RedirectLoopError,
     TooSlowError,
 )
 from worker.jobs import revisions
@@ -39,7 +40,7 @@ WHERE (c.patch IS NULL OR c.patch = 'refused' AND (%(again)s OR (patch_due_at > 
 _ATTEMPTS = 3
 _FIRST_DELAY = 300  # after a refusal, in units of the first retry's delay; it grows to a week
 _UNATTENDED_ATTEMPTS = ATTEMPTS - 1  # about four minutes
-_MAY_PASS = GarbledError | HostError | NotFoundError | TooSlowError
+_MAY_PASS = GarbledError | HostError | NotFoundError | RedirectLoopError | TooSlowError
 
 
 class PlanState(State):
@@ -123,7 +124,7 @@ class PatchKind(Kind[PatchState, Fetched, ParsedPatch]):
         stubborn = isinstance(error, _MAY_PASS) and job.tries_with(error) >= allowed
         if not (stubborn or isinstance(error, PermanentError)):
             return False
-        job.progress.too_large = isinstance(error, TooLargeError)
+        job.progress.too_large = isinstance(error, ContentTooLargeError)
         job.note = brief(f"Commit {job.revision} has no line counts. {error}")
         job.go_to("store")
         return True

@@ -1,12 +1,17 @@
 """Ending or moving other people's jobs. A worker that holds one of them can then change nothing."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+from psycopg.errors import LockNotAvailable
+
 from worker.db.connection import Transaction, id_array
-from worker.ledger import failures
-from worker.ledger.job import JOB_COLUMNS, OPEN, Job, as_jobs
+from worker.ledger import failures, leases
+from worker.ledger.job import JOB_COLUMNS, LIVE, OPEN, Job, as_jobs
+
+_LONG_SECONDS = 2  # for a worker's transaction to last, when someone waits to cancel its job
 
 _THESE = "= ANY (%(value)s::bigint[])"
 _LOCK_OLDEST = f"""
@@ -36,6 +41,9 @@ WITH ended AS (
 SELECT count(*), ARRAY(SELECT DISTINCT repository_id FROM ended), ARRAY(
     SELECT id FROM ended WHERE (SELECT true FROM ingest.jobs WHERE parent_id = ended.id LIMIT 1))
 FROM ended
+"""
+_HOLDERS = f"""
+SELECT worker_id FROM ingest.jobs WHERE state = 'running' AND {LIVE} AND id IN ({{}})
 """
 _FAILED_HERE = "SELECT id FROM ingest.jobs WHERE state = 'failed' AND repository_id = %(id)s"
 
@@ -95,13 +103,31 @@ def cancel(tx: Transaction, work: Work, cause: str) -> tuple[int, list[int]]:
     waits for no second one, which could deadlock: the caller comes again until none is left.
     """
     tx.run("SET LOCAL enable_seqscan = off")
-    tx.run(_LOCK_OLDEST.format(work.query), value=work.value)
+    while not _lock_oldest(tx, work):
+        _dislodge(tx, work)
     error = f"Cancelled {cause}"
     ((ended, repositories, parents),) = tx.rows(
         _CANCEL.format(work.query), value=work.value, error=error
     )
     failures.end_parts(tx, parents)
     return ended, repositories
+
+
+def _lock_oldest(tx: Transaction, work: Work) -> bool:
+    """False if that takes long."""
+    with suppress(LockNotAvailable), tx.driver.transaction():  # a savepoint
+        tx.run(f"SET LOCAL lock_timeout = '{_LONG_SECONDS}s'")
+        tx.run(_LOCK_OLDEST.format(work.query), value=work.value)
+        tx.run("SET LOCAL lock_timeout = 0")
+        return True
+    return False
+
+
+def _dislodge(tx: Transaction, work: Work) -> None:
+    """Ends the long transactions of the workers that hold any of it, which keep its rows locked."""
+    tx.run("SELECT pg_stat_clear_snapshot()")
+    workers = tx.column(_HOLDERS.format(work.query), value=work.value)
+    leases.end_sessions(tx, workers, age=_LONG_SECONDS / 2)
 
 
 def failed_in(tx: Transaction, repository_id: int) -> list[int]:

@@ -166,6 +166,11 @@ def held(tx: Transaction, claim: Claim) -> list[Job[Any]]:
     return _take(tx, _HELD, claim, Share())
 
 
+def count_held(tx: Transaction, claim: Claim) -> int:
+    query = f"SELECT count(*) FROM ({_HELD}) held"
+    return int(tx.value(query, worker=claim.worker, claim=claim.number))
+
+
 def stages_with_work(tx: Transaction) -> list[Stage]:
     return tx.column("SELECT ingest.stages_with_work()")
 

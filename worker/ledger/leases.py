@@ -6,19 +6,20 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
 import psycopg
 
+from worker import limits
 from worker.db.connection import OUTAGES, Database, Transaction, as_array
 from worker.ledger.claims import Claim
 from worker.ledger.job import JOB_COLUMNS, LIVE, Job, as_jobs
 from worker.settings import Settings
 
-_RENEWALS = 6  # in the time of one lease
+RENEWALS = 6  # in the time of one lease
 
 # Behind a pooler a renewal is a transaction. Frozen inside it, a process would keep its row
 # locked, and so never expire, unless Postgres ends it.
@@ -35,8 +36,7 @@ ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at RETURNING {_END_
 # It waits for no one, and cannot bring back a process that has left.
 _EXTEND = f"""
 UPDATE ingest.processes SET expires_at = clock_timestamp() + make_interval(secs => %(ttl)s)
-WHERE id = ANY (ARRAY(
-    SELECT id FROM ingest.processes WHERE id = ANY (%(ids)s::uuid[]) FOR UPDATE SKIP LOCKED))
+WHERE id = (SELECT id FROM ingest.processes WHERE id = %(id)s FOR UPDATE SKIP LOCKED)
 RETURNING {_END_IF_FROZEN}
 """
 
@@ -49,21 +49,23 @@ UPDATE ingest.jobs SET state = 'queued', worker_id = NULL, claim = NULL
 WHERE state = 'running' AND {LIVE} AND worker_id = %(worker)s AND claim <= %(claim)s
 """
 
-# A frozen worker may be in mid-transaction, with locks that others need, so its sessions end too.
-# Behind a pooler, a session has a process's name only during one of its transactions.
 # Just after Postgres starts, no one has had a chance to renew.
 _EXPIRE = """
-WITH expired AS (
-    DELETE FROM ingest.processes WHERE id IN (
-        SELECT id FROM ingest.processes
-        WHERE expires_at < now()
-          AND pg_postmaster_start_time() < now() - make_interval(secs => %(grace)s)
-        FOR UPDATE SKIP LOCKED)
-    RETURNING id
-)
-SELECT pg_terminate_backend(a.pid) FROM expired, pg_stat_activity a
-WHERE a.application_name = 'gitiles-ingest ' || expired.id AND a.usename = current_user
-  AND a.pid <> pg_backend_pid()
+DELETE FROM ingest.processes WHERE id IN (
+    SELECT id FROM ingest.processes
+    WHERE expires_at < now()
+      AND pg_postmaster_start_time() < now() - make_interval(secs => %(grace)s)
+    FOR UPDATE SKIP LOCKED)
+RETURNING id
+"""
+
+# Behind a pooler, a session has a process's name only during one of its transactions.
+_END_SESSIONS = """
+SELECT wait_event_type = 'Lock', pg_terminate_backend(pid)
+FROM unnest(%(ids)s::uuid[]) id, pg_stat_activity
+WHERE application_name = 'gitiles-ingest ' || id AND usename = current_user
+  AND pid <> pg_backend_pid()
+  AND (%(age)s = 0 OR xact_start < clock_timestamp() - make_interval(secs => %(age)s))
 """
 
 _ORPHANS = f"""
@@ -78,7 +80,14 @@ def renew(tx: Transaction, process: UUID, name: str, roles: Sequence[str], secon
     tx.run(_RENEW, id=process, name=name, roles=list(roles), ttl=seconds)
 
 
+def extend(tx: Transaction, process: UUID, seconds: float) -> None:
+    """Renews a lease for a process whose own connection is in use."""
+    tx.run(_EXTEND, id=process, ttl=seconds)
+
+
 def leave(tx: Transaction, process: UUID) -> None:
+    """Queues again whatever it holds, at no cost to those jobs."""
+    hand_back(tx, Claim(process, limits.LARGEST_ID))
     tx.run(_LEAVE, id=process)
 
 
@@ -92,7 +101,14 @@ def hand_back(tx: Transaction, claim: Claim) -> None:
 
 
 def expire(tx: Transaction, lease_seconds: float) -> None:
-    tx.run(_EXPIRE, grace=lease_seconds / 2)
+    """A frozen worker may hold locks that others need, so its sessions end too."""
+    end_sessions(tx, tx.column(_EXPIRE, grace=lease_seconds / 2))
+
+
+def end_sessions(tx: Transaction, processes: Collection[UUID], *, age: float = 0) -> bool:
+    """With `age`, only those whose transactions are older. True if one was waiting for a lock."""
+    ids = as_array(map(str, processes))
+    return bool(processes) and any(tx.column(_END_SESSIONS, ids=ids, age=age))
 
 
 def orphans(tx: Transaction) -> list[Job[Any]]:
@@ -100,23 +116,10 @@ def orphans(tx: Transaction) -> list[Job[Any]]:
     return as_jobs(tx.records(_ORPHANS))
 
 
-class SpareConnection:
-    """Extends the leases of processes whose own connections are in long transactions."""
-
-    def __init__(self, settings: Settings, name: str) -> None:
-        self.database = Database(settings, name=name, pipeline=True)
-        self._seconds = settings.lease_seconds
-
-    def extend(self, processes: Collection[UUID]) -> None:
-        # A live process asks again soon, so a failure needs no retry.
-        with suppress(*OUTAGES, psycopg.Error), self.database.statements() as tx:
-            tx.run(_EXTEND, ids=as_array(map(str, processes)), ttl=self._seconds)
-
-
 class Lease:
-    """A thread renews it on the process's one connection, or calls `extend` while that is in use.
+    """A thread renews it on the process's one connection, or on a spare one while that is in use.
 
-    Without `extend`, the process has a spare connection of its own.
+    A process that is `watched` needs no spare one, since its watchdog extends the lease.
     """
 
     def __init__(
@@ -125,15 +128,15 @@ class Lease:
         roles: Sequence[str],
         *,
         lock_seconds: float = 0,
-        extend: Callable[[Collection[UUID]], None] | None = None,
+        watched: bool = False,
     ) -> None:
         self._id = uuid.uuid4()
         # Its sessions carry its ID, so that they can be ended if it freezes.
         self.database = Database(
             settings, name=str(self._id), pipeline=True, lock_seconds=lock_seconds
         )
-        self._spare = SpareConnection(settings, str(self._id))
-        self._extend = extend or self._spare.extend
+        self._spare = Database(settings, name=str(self._id), pipeline=True)
+        self._watched = watched
         self._roles = roles
         self._seconds = settings.lease_seconds
         self._renewed = -float("inf")
@@ -162,10 +165,9 @@ class Lease:
         self._released.set()
         self._renewer.join(1)
         with suppress(*OUTAGES), self.database.statements() as tx:
-            hand_back(tx, Claim(self._id, self._ended + 1))
             leave(tx, self._id)
         self.database.close()
-        self._spare.database.close()
+        self._spare.close()
 
     def _keep_renewing(self) -> None:
         # A signal that this thread took would not wake the main one.
@@ -176,11 +178,12 @@ class Lease:
                 with self.database.if_free() as free:
                     if free:
                         self._renew()
-                    else:
-                        self._extend([self._id])
-                pause = self._seconds / _RENEWALS
+                    elif not self._watched:
+                        with self._spare.statements() as tx:
+                            extend(tx, self._id, self._seconds)
+                pause = self._seconds / RENEWALS
             except (*OUTAGES, psycopg.Error):  # whatever it is, this thread must outlive it
-                pause = min(self._seconds / _RENEWALS, 1)
+                pause = min(self._seconds / RENEWALS, 1)
 
     def _renew(self) -> None:
         began, name = time.monotonic(), f"{socket.gethostname()}:{os.getpid()}"

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from worker.db.connection import Transaction, id_array
+from worker.ledger import changes
 from worker.ledger.job import Job
 
 _READ = "SELECT job_id, data FROM ingest.staging WHERE job_id = ANY (%(ids)s::bigint[])"
@@ -11,8 +12,12 @@ _DROP = "DELETE FROM ingest.staging WHERE job_id = ANY (%(ids)s::bigint[])"
 
 
 def read(tx: Transaction, jobs: Sequence[Job[Any]]) -> dict[int, bytes]:
-    ids = [job.id for job in jobs if job.size]
-    return dict(tx.driver.execute(_READ, {"ids": id_array(ids)}, binary=True)) if ids else {}
+    """Raises LeaseLostError if a job has been taken away, since its body goes with it."""
+    if not (ids := [job.id for job in jobs if job.size]):
+        return {}
+    bodies = dict(tx.driver.execute(_READ, {"ids": id_array(ids)}, binary=True))
+    changes.hold(tx, jobs)
+    return bodies
 
 
 def update(tx: Transaction, jobs: Sequence[Job[Any]], bodies: Mapping[int, bytes]) -> None:

@@ -34,8 +34,6 @@ def fetch(
     """Once time is up, or a job does not get on, the rest go back untried."""
     with database.statements() as tx:
         kept = staging.read(tx, jobs)
-        if any(job.size for job in jobs):
-            changes.hold(tx, jobs)  # a job that was taken away meanwhile has lost its body
     bodies: dict[int, bytes] = {}
     deadline, going, lost = time.monotonic() + CLAIM_SECONDS, True, None
     for job in jobs:

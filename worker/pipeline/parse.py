@@ -9,7 +9,7 @@ import zstandard
 from worker.db.connection import Database
 from worker.jobs import endings
 from worker.jobs.kind import KINDS, Parsed
-from worker.ledger import changes, staging
+from worker.ledger import staging
 from worker.ledger.inline import RunInline
 from worker.ledger.job import Job
 from worker.pipeline import retries
@@ -19,8 +19,7 @@ from worker.settings import Settings
 def parse(
     settings: Settings, database: Database, jobs: Sequence[Job[Any]], run_inline: RunInline
 ) -> None:
-    with database.transaction(durable=False) as tx:
-        changes.hold(tx, jobs)
+    with database.statements() as tx:
         staged = staging.read(tx, jobs)
     if len(staged) == len(jobs) and run_inline(staged):
         return

@@ -37,6 +37,7 @@ def create_app(settings: Settings) -> Celery:
         worker_disable_prefetch=True,  # a busy worker leaves messages for an idle one
         worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
+        worker_lost_wait=0.01,  # for a dead process's result; until then its successor is idle
         worker_proc_alive_timeout=30,
     )
     return app

@@ -16,6 +16,7 @@ from worker.errors import (
     HostBusyError,
     IngestError,
     NotFoundError,
+    OverdueError,
     PassingError,
     PermanentError,
     ThrottledError,
@@ -33,6 +34,7 @@ log = structlog.get_logger()
 REPLICA_LAG = 45 * 60
 LONGEST_DELAY = 300
 THROTTLES = 400  # about a day of them
+_OVERRUNS = 3  # few, since each holds a process for the whole of a step's time limit
 
 # SQLSTATEs. psycopg files many more with the outages, though one job alone may cause them.
 _POSTGRES_IS_DOWN = ("08", "57P", "53300", "25006", "25P03")
@@ -118,7 +120,8 @@ def _delay(job: Job[Any], error: IngestError) -> float | None:
     attempts = job.attempts - retries.misses
     if isinstance(error, CrashError):
         # The first may have been the fault of another job in its batch.
-        return _backoff(attempts - 1) * (attempts > 1) if attempts < ATTEMPTS else None
+        allowed = _OVERRUNS if isinstance(error, OverdueError) else ATTEMPTS
+        return _backoff(attempts - 1) * (attempts > 1) if attempts < allowed else None
     if not kind.refetchable:
         return None
     asked_for = job.parent_id is None and kind.is_starting(job)

@@ -22,6 +22,7 @@ from worker.pipeline import retries
 from worker.pipeline.fetch import CLAIM_SECONDS, fetch, got_on
 from worker.pipeline.parse import parse, records
 from worker.pipeline.store import store, store_records
+from worker.pipeline.watchdog import Step
 from worker.settings import Settings
 from worker.sources.client import Client
 from worker.sources.ratelimit import SHORT_WAIT
@@ -49,12 +50,15 @@ class Runner:
         wake: Callable[[Stage], object],
         submission: UUID | None = None,
         stages: Collection[Stage] = (),
+        step: Step | None = None,
     ) -> None:
         self.stopping = False
         self._settings = settings
         self._lease = lease
         self._database = lease.database
         self._client = client
+        self._step = step or Step()
+        client.around_request = self._step.asking_a_host
         self._limiter = client.limiter
         self._wake = wake
         self._submission = submission
@@ -77,9 +81,10 @@ class Runner:
             log.warning("lease lost: the job was cancelled, or another worker has it", stage=stage)
 
     def run_batch(self, stage: Stage, *, call_for_help: bool) -> bool:
-        with self._lease.claim() as claim:
+        with self._lease.claim() as claim, self._step.running(claim):
             if not (jobs := typed(self._claim(stage, claim))):
                 return False
+            self._step.jobs = len(jobs)
             if call_for_help and stage in self._stages_with_work():
                 self._wake(stage)
             began, contexts = time.monotonic(), [retries.job_context(job) for job in jobs]

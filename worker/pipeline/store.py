@@ -20,7 +20,6 @@ Work = Sequence[tuple[Job[Any], Parsed]]
 
 def store(settings: Settings, database: Database, jobs: Sequence[Job[Any]]) -> None:
     with database.transaction() as tx:
-        changes.hold(tx, jobs)
         staged = staging.read(tx, jobs)
         _write(settings, tx, [(job, _records(job, staged.pop(job.id, None))) for job in jobs])
 
@@ -29,11 +28,11 @@ def store_records(settings: Settings, database: Database, work: Work) -> None:
     """For records that this process has just parsed."""
     commits.add_paths_ahead(database, [commit for _, parsed in work for commit in parsed.commits])
     with database.transaction() as tx:
-        changes.hold(tx, [job for job, _ in work])
         _write(settings, tx, work)
 
 
 def _write(settings: Settings, tx: Transaction, work: Work) -> None:
+    changes.hold(tx, [job for job, _ in work])
     batch = Batch(tx, settings)
     batch.upsert([(job, commit) for job, parsed in work for commit in parsed.commits])
     for job, parsed in work:

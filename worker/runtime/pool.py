@@ -17,7 +17,7 @@ from worker.ledger.job import Stage
 from worker.ledger.leases import Lease
 from worker.pipeline.queues import Queues
 from worker.pipeline.runner import Runner
-from worker.runtime.lease_keeper import LeaseKeeper
+from worker.pipeline.watchdog import Step
 from worker.settings import Settings
 from worker.sources import ratelimit
 from worker.sources.client import Client
@@ -41,11 +41,10 @@ class PoolProcess:
         self._queues = queues
         self._submission = submission
         self._busy = False
-        self.keeper = LeaseKeeper(settings)
         self._client = Client(settings, ratelimit.RateLimiter(queues.redis, settings))
 
-    def start(self, **_: Any) -> None:
-        self._lease = Lease(self._settings, self._stages, extend=self.keeper.ask)
+    def start(self, step: Step) -> None:
+        self._lease = Lease(self._settings, self._stages, watched=True)
         self._runner = Runner(
             self._settings,
             self._lease,
@@ -53,6 +52,7 @@ class PoolProcess:
             self._queues.wake,
             self._submission,
             self._stages,
+            step,
         )
         self._lease.start()
 

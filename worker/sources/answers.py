@@ -24,17 +24,17 @@ NO_SUCH_OBJECT, NOT_A_COMMIT = KNOWN_REPOSITORY = ("OBJECT_NOT_FOUND", "UNSUPPOR
 
 def read_body(response: httpx2.Response, limit: int) -> Body:
     """Takes the bytes as they come. Inflating them, within the same limit, is left to `Body`."""
+    encoding = response.headers.get("Content-Encoding", "").lower().removeprefix("x-")
+    if encoding not in ("gzip", "identity", ""):
+        raise GarbledError("The answer has an encoding other than gzip. Check any proxy between.")
     length = response.headers.get("Content-Length", "")
     if length.isdecimal() and float(length) > limit:
-        raise too_large(limit)
+        raise too_large(limit, response.headers.get("Content-Type", "").startswith("text/plain"))
     data = io.BytesIO()  # which gives its bytes up without a copy
     for chunk in response.iter_raw():
         data.write(chunk)
         if data.tell() > limit:
-            raise too_large(limit)
-    encoding = response.headers.get("Content-Encoding", "").lower().removeprefix("x-")
-    if encoding not in ("gzip", "identity", ""):
-        raise GarbledError("The answer has an encoding other than gzip. Check any proxy between.")
+            raise Body(data.getvalue(), encoding == "gzip", limit).too_large()
     return Body(data.getvalue(), encoding == "gzip", limit)
 
 

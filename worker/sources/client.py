@@ -1,7 +1,7 @@
 """One request to a host: its turn, credentials, redirects and time limit."""
 
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from importlib.metadata import version
 
 import httpx2
@@ -16,6 +16,7 @@ from worker.errors import (
     NotFoundError,
     PassingError,
     PermanentError,
+    RedirectLoopError,
     ThrottledError,
     TooLargeError,
     UnavailableError,
@@ -40,6 +41,7 @@ class Client:
         self._settings = settings
         self.limiter = limiter
         self.before_request: Callable[[], None] = lambda: None  # once its turn has come
+        self.around_request: Callable[[], AbstractContextManager[None]] = nullcontext
         self._http = open_http()
         self._headers = {
             "User-Agent": f"gitiles-ingest/{version('gitiles-ingest')}",
@@ -84,7 +86,7 @@ class Client:
             if isinstance(answer, Body):
                 return answer
             url, wait = answer, True
-        raise TooLargeError(
+        raise RedirectLoopError(
             f"{_host(home)} redirected more than {limits.REDIRECTS} times. "
             "Open the URL in a browser, and give the one that it ends at."
         )
@@ -111,9 +113,10 @@ class Client:
         self, url: httpx2.URL, secrets: dict[str, str], limit: int, wait: bool
     ) -> Body | httpx2.URL:
         """The body, or where a redirect leads."""
-        self.limiter.enter(_host(url), wait=wait)
-        self.before_request()
-        answer = self._exchange(url, secrets, limit)
+        with self.around_request():
+            self.limiter.enter(_host(url), wait=wait)
+            self.before_request()
+            answer = self._exchange(url, secrets, limit)
         if isinstance(answer, Body):
             return answer
         if answer.next_request is None:

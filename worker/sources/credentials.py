@@ -44,9 +44,8 @@ class _TokenDocument(msgspec.Struct):
 
 
 def headers_for(url: httpx2.URL, settings: Settings) -> dict[str, str]:
-    host = url.netloc.decode()
-    file = settings.token_file_for(host)
-    if token := _token_in(file, host) if file else settings.token_for(host):
+    file, token = _bearer(url, settings)
+    if token := _token_in(file, url.netloc.decode()) if file else token:
         return {"Authorization": f"Bearer {token}"}
     headers = {"Authorization": _basic(url), "Cookie": _cookies(url, settings)}
     return {name: value for name, value in headers.items() if value}
@@ -55,10 +54,9 @@ def headers_for(url: httpx2.URL, settings: Settings) -> dict[str, str]:
 def sources(url: str, settings: Settings) -> list[str]:
     """Where the credentials for this URL come from, in words that hold no secret."""
     parsed = httpx2.URL(url)
-    if file := settings.token_file_for(parsed.netloc.decode()):
-        return [f"the bearer token in {file}"]
-    if settings.token_for(parsed.netloc.decode()):
-        return [f"the bearer token in {PREFIX}HOST_TOKENS"]
+    file, token = _bearer(parsed, settings)
+    if file or token:
+        return [f"the bearer token in {file or PREFIX + 'HOST_TOKENS'}"]
     found = {
         f"the password in {_netrc()}": _basic(parsed),
         f"the cookie in {_cookie_file(settings)}": _cookies(parsed, settings),
@@ -69,17 +67,30 @@ def sources(url: str, settings: Settings) -> list[str]:
 def advice(url: httpx2.URL, settings: Settings, *, sent: bool) -> str:
     host = url.netloc.decode()
     problem = "did not accept the credentials sent" if sent else "wants credentials"
-    file = settings.token_file_for(host)
+    file, token = _bearer(url, settings)
+    names = {httpx2.URL(o).host for o in (*settings.host_tokens, *settings.host_token_files)}
     if is_on_gerrit(url.path):
         step = f"Gerrit takes an HTTP password, from its Settings page. Put one in {_netrc()}"
-        if file or settings.token_for(host):
+        if file or token:
             setting = "HOST_TOKEN_FILES" if file else "HOST_TOKENS"
             step += f", and take the host out of {PREFIX}{setting} (Gerrit ignores a token)"
     elif file:
         step = f"Its token may have expired. Renew {file}"
+    elif not token and url.host in names:
+        step = f"Its name has a token, but for another port or scheme. Set one for {_origin(url)}"
     else:
         step = f"Put valid ones in {_cookie_file(settings)}, {_netrc()} or {PREFIX}HOST_TOKENS"
     return f"{host} {problem}. {step}{THEN_RETRY}"
+
+
+def _origin(url: httpx2.URL) -> str:
+    port = "" if url.port else ":443" if url.scheme == "https" else ":80"
+    return f"{url.scheme}://{url.netloc.decode()}{port}"
+
+
+def _bearer(url: httpx2.URL, settings: Settings) -> tuple[str | None, str | None]:
+    """The token file and the token that are set for this scheme, name and port."""
+    return settings.host_token_files.get(_origin(url)), settings.host_tokens.get(_origin(url))
 
 
 def _netrc() -> str:

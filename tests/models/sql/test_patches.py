@@ -1,6 +1,7 @@
 """--patches, judged by `git show --numstat`."""
 
 import base64
+import gzip
 import re
 import subprocess
 from collections import Counter
@@ -155,3 +156,30 @@ def test_a_refused_patch_is_counted_and_asked_for_again_once_it_is_due(pipeline,
     pipeline.rows("UPDATE ingest.commits SET patch_due_at = now()")
     pipeline.ingest(host.url, all_repos=True, refs=("main",), patches=True)
     assert stored(pipeline, sha) == by_git(repo, sha)
+
+
+@pytest.mark.parametrize(
+    ("fault", "for_good"),
+    [
+        (faults.Redirect("?format=TEXT"), False),
+        (faults.Body(gzip.compress(b"Busy. " * 9 * limits.MIB, 1), gzipped=True), False),
+        (faults.Body(b'{"error": ' + b"[" * 99), False),
+        (faults.Status(200, {"Content-Length": "999999999"}, "ZGlm" * 99), True),
+    ],
+    ids=["redirect loop", "huge page", "deep JSON", "huge patch"],
+)
+def test_only_a_patchs_own_size_is_remembered_for_good(pipeline, host, repo, fault, for_good):
+    repo.commit(files={"a": "a\n"})
+    host.inject(fault, is_patch, times=None)
+    pipeline.ingest(host.add("repo", GitRepository(repo)), patches=True)
+    verdict = "SELECT patch, patch_due_at = 'infinity' FROM ingest.commits"
+    assert pipeline.rows(verdict) == [("refused", for_good)]
+
+
+def test_an_empty_answer_is_not_taken_for_the_patch_of_a_merge(pipeline, host, repo):
+    first = repo.commit(files={"a": "a\n"})
+    side = repo.commit(files={"b": "b\n"}, parents=[first], branch="side")
+    merge = repo.commit(files={"b": "b\n"}, parents=[first, side])
+    host.inject(faults.Body(b""), lambda request: is_patch(request) and merge in request.path)
+    pipeline.ingest(host.add("repo", GitRepository(repo)), patches=True)
+    assert pipeline.column("SELECT path FROM git.merge_changes") == ["b"]
