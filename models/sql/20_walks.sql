@@ -43,6 +43,32 @@ BEGIN
     SELECT * FROM seen OFFSET 1 LIMIT most;
 END $$;
 
+-- The highest place on the first-parent line that `start` reaches, or one that is found within
+-- `most` commits, or 0. Side branches can run beside the line for years, as Android's do, so the
+-- mainline is entered in stretches from the top, until what is left lies below that place.
+CREATE OR REPLACE FUNCTION ingest.line_below(repository int, start text, most bigint) RETURNS bigint
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    line bigint := 0;
+    floor bigint := ingest.highest_place();
+    stretch bigint := 4;
+    unread text[] := ARRAY[start];
+    highest_unread bigint;
+BEGIN
+    LOOP
+        SELECT greatest(line, max(w.place) FILTER (WHERE ingest.on_line(w.place))),
+               array_agg(w.sha) FILTER (WHERE w.edge), max(w.place) FILTER (WHERE w.edge),
+               most - count(*) FILTER (WHERE NOT w.edge)
+        INTO line, unread, highest_unread, most
+        FROM ingest.walk(unread, '{}', most, repository, floor, to_line => true) w;
+        EXIT WHEN coalesce(highest_unread, 0) <= line OR most = 0;
+        floor := greatest(line, highest_unread - (stretch << 32));
+        stretch := stretch * 2;
+    END LOOP;
+    RETURN line;
+END $$;
+
 -- The other way: `starts` and their descendants, all of them or only by way of `within`.
 CREATE OR REPLACE FUNCTION ingest.climb(starts text[], within text[], most bigint) RETURNS SETOF text
 LANGUAGE plpgsql STABLE

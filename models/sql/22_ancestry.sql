@@ -12,7 +12,7 @@ DECLARE
     budget bigint := 128;
     walked bigint;
     below text[] := '{}';  -- proper ancestors of `ancestor`, which cannot lead to it
-    all_below boolean := false;
+    all_below boolean;
 BEGIN
     SELECT held.repository_id INTO repository
     FROM ingest.repository_commits held
@@ -23,6 +23,7 @@ BEGIN
     -- Nothing lower on the mainline leads to it; and if it is not there, nothing there does.
     floor := coalesce((SELECT m.place - 1 FROM ingest.commits c, ingest.landing(repository, c.id) m
                        WHERE c.sha = sought), ingest.highest_place());
+    all_below := floor < ingest.highest_place();  -- the floor keeps the walk out of those
     LOOP
         SELECT count(*), bool_or(w.sha = sought OR w.edge AND w.place > floor),
                min(w.sha) FILTER (WHERE w.id IS NULL)

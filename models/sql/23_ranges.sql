@@ -18,7 +18,8 @@ BEGIN
     LOOP
         WITH side AS (
             SELECT *, max(w.place) FILTER (WHERE w.edge) OVER () AS top
-            FROM ingest.walk(ARRAY[old], '{}', budget, repository, to_line => true) w)
+            FROM ingest.walk(ARRAY[old], '{}', budget, repository,
+                             ingest.line_below(repository, old, budget), to_line => true) w)
         SELECT count(*) < budget, array_agg(sha), coalesce(max(top), 0), ARRAY(
             SELECT unnest(coalesce(parents, ARRAY[sha])) FROM side WHERE (place <= top) IS NOT TRUE
             EXCEPT SELECT sha FROM side WHERE id IS NOT NULL)

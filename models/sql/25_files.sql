@@ -1,16 +1,20 @@
--- The history of `tip`, which must be whole: the mainline up to `floor`, and the `rest` as an
--- object from a commit's row ID to its [clock, place].
-CREATE OR REPLACE FUNCTION ingest.history(repository int, tip text, OUT floor bigint, OUT rest jsonb)
-LANGUAGE plpgsql STABLE
+-- The history of `tip`: the mainline up to `floor`, and the `rest` as an object from a commit's row
+-- ID to its [clock, place]. It raises at a gap, if it must be `whole`.
+CREATE OR REPLACE FUNCTION ingest.history(
+    repository int, tip text, whole boolean DEFAULT true, OUT floor bigint, OUT rest jsonb
+) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
-    missing text;
+    has_gap boolean;
 BEGIN
-    SELECT coalesce(max(w.place) FILTER (WHERE w.edge), 0), min(w.sha) FILTER (WHERE w.id IS NULL)
-    INTO floor, missing FROM ingest.walk(ARRAY[tip], '{}', NULL, repository, to_line => true) w;
-    PERFORM ingest.refuse_missing(missing);
-    SELECT jsonb_object_agg(w.id, ARRAY[w.clock, w.place]) INTO rest
-    FROM ingest.sorted_walk(tip, '{}', repository, floor, floor) w WHERE NOT w.edge;
+    floor := ingest.line_below(repository, tip, NULL);
+    SELECT jsonb_object_agg(w.id, ARRAY[w.clock, w.place]) FILTER (WHERE w.id IS NOT NULL),
+           bool_or(w.id IS NULL)
+    INTO rest, has_gap FROM ingest.sorted_walk(tip, '{}', repository, floor, floor) w WHERE NOT w.edge;
+    IF has_gap AND whole THEN
+        PERFORM ingest.refuse_missing(min(w.sha))
+        FROM ingest.walk(ARRAY[tip], '{}', NULL, repository, floor) w WHERE w.id IS NULL;
+    END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION git.commits_of(repository text, revision text)

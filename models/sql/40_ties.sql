@@ -123,8 +123,8 @@ BEGIN
                      ORDER BY c.committed_at, c.sha LIMIT 1));
 END $$;
 
--- Commits that may have this one as a target. `ingest.targets` has the last word.
-CREATE OR REPLACE FUNCTION ingest.referrers(id bigint, sha text, subject text)
+-- Commits whose messages may name this one. `ingest.targets` has the last word.
+CREATE OR REPLACE FUNCTION ingest.referrers(id bigint, sha text)
 RETURNS TABLE (commit_id bigint) LANGUAGE sql STABLE AS $$
     SELECT l.commit_id FROM ingest.commit_links l WHERE l.target_sha = referrers.sha COLLATE "C"
     UNION ALL
@@ -136,15 +136,25 @@ RETURNS TABLE (commit_id bigint) LANGUAGE sql STABLE AS $$
     SELECT n.commit_id FROM ingest.commit_names own, LATERAL (
         SELECT * FROM ingest.commit_names n WHERE n.name = own.name AND n.kind <> 'own' OFFSET 0) n
     WHERE own.commit_id = referrers.id AND own.kind = 'own'
-    UNION ALL
+$$;
+
+-- Commits whose subjects quote this one, as `Revert "…"` does.
+CREATE OR REPLACE FUNCTION ingest.quoting(subject text) RETURNS TABLE (commit_id bigint)
+LANGUAGE sql STABLE AS $$
     SELECT n.commit_id FROM ingest.commit_names n
-    WHERE n.name BETWEEN ('title:' || left(referrers.subject, 40) COLLATE "C")
-                     AND 'title:' || left(referrers.subject, 40) || CASE
-                         WHEN length(referrers.subject) >= 40 THEN chr(1114111) ELSE '' END
-      AND ingest.has_title(referrers.subject, substr(n.name, 7))
+    WHERE n.name BETWEEN ('title:' || left(quoting.subject, 40) COLLATE "C")
+                     AND 'title:' || left(quoting.subject, 40) || CASE
+                         WHEN length(quoting.subject) >= 40 THEN chr(1114111) ELSE '' END
+      AND ingest.has_title(quoting.subject, substr(n.name, 7))
+$$;
+
+-- Both kinds, and the reverts whose files may be its inverse.
+CREATE OR REPLACE FUNCTION ingest.followers(id bigint, sha text, subject text)
+RETURNS TABLE (commit_id bigint) LANGUAGE sql STABLE AS $$
+    SELECT * FROM ingest.referrers(id, sha) UNION ALL SELECT * FROM ingest.quoting(subject)
     UNION ALL
     SELECT r.commit_id FROM ingest.revert_checksums r
-    WHERE r.checksum = (SELECT -checksum FROM ingest.checksum(referrers.id))
+    WHERE r.checksum = (SELECT -checksum FROM ingest.checksum(followers.id))
 $$;
 
 -- What a commit reverts, relands or was picked from. A target that is not `stored` is a full ID.
@@ -237,7 +247,7 @@ DECLARE
 BEGIN
     SELECT c.sha, c.subject INTO it FROM ingest.commits c WHERE c.id = is_reverted.id;
     FOR referrer IN
-        SELECT DISTINCT r.commit_id FROM ingest.referrers(is_reverted.id, it.sha, it.subject) r
+        SELECT DISTINCT r.commit_id FROM ingest.followers(is_reverted.id, it.sha, it.subject) r
         WHERE ingest.holds(repository, r.commit_id)
     LOOP
         -- || '' keeps to the referrer's own links, where the other index has every link to it.
@@ -303,68 +313,78 @@ BEGIN
 END $$;
 
 -- Leaves most commits out, at a small part of the cost of `ingest.ties`.
-CREATE OR REPLACE FUNCTION ingest.may_be_tied(repository int, ids bigint[], places int[])
-RETURNS TABLE (place int, sha text) LANGUAGE plpgsql STABLE
+CREATE OR REPLACE FUNCTION ingest.may_be_tied(repository int, ids bigint[]) RETURNS text[]
+LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 BEGIN
-    RETURN QUERY
-    SELECT member.place, c.sha FROM unnest(places) member (place),
-        LATERAL (SELECT * FROM ingest.commits c WHERE c.id = ids[member.place] OFFSET 0) c,
-        LATERAL (SELECT FROM ingest.commit_links l WHERE l.commit_id = c.id
-                 UNION ALL
-                 SELECT FROM ingest.commit_names n WHERE n.commit_id = c.id AND n.kind <> 'own'
-                 UNION ALL
-                 SELECT FROM ingest.referrers(c.id, c.sha, c.subject)
-                 UNION ALL
-                 SELECT FROM ingest.lookalikes(repository, c.id, c.author_email, c.authored_at)
-                 LIMIT 1) tie;
+    RETURN ARRAY(
+        SELECT c.sha FROM unnest(ids) member (id),
+            LATERAL (SELECT * FROM ingest.commits c WHERE c.id = member.id OFFSET 0) c,
+            LATERAL (SELECT FROM ingest.commit_links l WHERE l.commit_id = c.id
+                     UNION ALL
+                     SELECT FROM ingest.commit_names n WHERE n.commit_id = c.id AND n.kind <> 'own'
+                     UNION ALL
+                     SELECT FROM ingest.followers(c.id, c.sha, c.subject)
+                     UNION ALL
+                     SELECT FROM ingest.lookalikes(repository, c.id, c.author_email, c.authored_at)
+                     LIMIT 1) tie);
 END $$;
 
--- Every tie that can be reached from a commit. A `copy` has no direction, and is given both ways.
--- A pick of a commit that is not stored is one too, since that cannot be shown as the original.
-CREATE OR REPLACE FUNCTION ingest.ties(repository int, start text)
-RETURNS TABLE (source text, target text, kind text, evidence text) LANGUAGE plpgsql STABLE
+-- One step of the search for ties: a commit's own, and where to look `next`. That is a commit, or
+-- a `title:` or `checksum:`, which many commits may share and which is so looked up only once.
+CREATE OR REPLACE FUNCTION ingest.ties_at(repository int, here text)
+RETURNS TABLE (next text, source text, target text, kind text, evidence text) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
-    queue text[] COLLATE "C" := ARRAY[start];
-    next int := 1;
     it record;
-    tie record;
+    others bigint[];
 BEGIN
-    WHILE next <= cardinality(queue) LOOP
-        SELECT queue[next] AS sha, c.id, c.subject INTO it
-        FROM (SELECT) one LEFT JOIN ingest.commits c
-            ON c.sha = queue[next] AND ingest.holds(repository, c.id);
-        next := next + 1;
-        FOR tie IN
-            SELECT t.target AS sha, t.kind, t.evidence, t.stored
-            FROM ingest.targets(repository, it.id) t WHERE it.id IS NOT NULL
+    IF here ^@ 'title:' THEN
+        others := ARRAY(SELECT * FROM ingest.quoting(substr(here, 7)));
+    ELSIF here ^@ 'checksum:' THEN
+        others := ARRAY(SELECT r.commit_id FROM ingest.revert_checksums r
+                        WHERE r.checksum = -substr(here, 10)::bigint);
+    ELSE
+        SELECT c.id, c.subject INTO it FROM ingest.commits c
+        WHERE c.sha = here COLLATE "C" AND ingest.holds(repository, c.id);
+        others := ARRAY(SELECT * FROM ingest.referrers(it.id, here));
+        RETURN QUERY
+        SELECT step.* FROM (
+            SELECT t.target, t.kind, t.evidence, t.kind = 'cherry-pick' AND NOT t.stored
+            FROM ingest.targets(repository, it.id) t
             UNION ALL
-            SELECT c.sha, 'copy', c.evidence, true
-            FROM ingest.copies(repository, it.id) c WHERE it.id IS NOT NULL
-            UNION ALL
-            SELECT c.sha COLLATE "default", NULL, NULL, true
-            FROM (SELECT DISTINCT * FROM ingest.referrers(it.id, it.sha, it.subject)) r,
-                LATERAL (SELECT c.id, c.sha FROM ingest.commits c
-                         WHERE c.id = r.commit_id AND c.sha <> ALL (queue)
-                           AND ingest.holds(repository, c.id) OFFSET 0) c
-            WHERE EXISTS (SELECT FROM ingest.targets(repository, c.id) t WHERE t.target = it.sha)
-        LOOP
-            IF tie.sha <> ALL (queue) THEN
-                queue := queue || tie.sha;
-            END IF;
-            CONTINUE WHEN tie.kind IS NULL;
-            evidence := tie.evidence;
-            kind := tie.kind;
-            IF kind = 'cherry-pick' AND NOT tie.stored THEN
-                kind := 'copy';
-                source := tie.sha;
-                target := it.sha;
-                RETURN NEXT;
-            END IF;
-            source := it.sha;
-            target := tie.sha;
-            RETURN NEXT;
-        END LOOP;
-    END LOOP;
+            SELECT c.sha, 'copy', c.evidence, false FROM ingest.copies(repository, it.id) c
+        ) t (sha, kind, evidence, absent), LATERAL (
+            SELECT t.sha, NULL, NULL, NULL, NULL
+            UNION ALL SELECT NULL, here, t.sha, t.kind, t.evidence WHERE NOT t.absent
+            UNION ALL SELECT NULL, here, t.sha, 'copy', t.evidence WHERE t.absent
+            UNION ALL SELECT NULL, t.sha, here, 'copy', t.evidence WHERE t.absent) step
+        WHERE it.id IS NOT NULL
+        UNION ALL
+        -- A name holds 200 characters of a title, and three dots.
+        SELECT unnest(ARRAY['title:' || left(it.subject, 204), 'checksum:' || s.checksum]),
+               NULL, NULL, NULL, NULL
+        FROM ingest.checksum(it.id) s;
+    END IF;
+    -- A revert that names a stored commit by its ID is tied by neither its title nor its files.
+    RETURN QUERY
+    SELECT c.sha::text COLLATE "default", NULL, NULL, NULL, NULL FROM ingest.commits c
+    WHERE c.id = ANY (others) AND ingest.holds(repository, c.id) AND (here NOT LIKE '%:%' OR NOT EXISTS (
+        SELECT FROM ingest.commit_links l,
+            LATERAL (SELECT t.id FROM ingest.commits t WHERE t.sha = l.target_sha OFFSET 0) t
+        WHERE l.commit_id = c.id AND l.kind <> 'cherry-pick' AND ingest.holds(repository, t.id)));
 END $$;
+
+-- Every tie that can be reached from these commits, and maybe a few that lie near. A `copy` has no
+-- direction, and is given both ways. A pick of a commit that is not stored is one too, since that
+-- cannot be shown as the original.
+CREATE OR REPLACE FUNCTION ingest.ties(repository int, starts text[])
+RETURNS TABLE (source text, target text, kind text, evidence text) LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE seen (next, source, target, kind, evidence) AS (
+        SELECT unnest(starts) COLLATE "default", NULL::text, NULL::text, NULL::text, NULL::text
+        UNION
+        SELECT step.* FROM (SELECT next FROM seen WHERE next IS NOT NULL) s,
+            ingest.ties_at(repository, s.next) step
+    )
+    SELECT source, target, kind, evidence FROM seen WHERE kind IS NOT NULL
+$$;

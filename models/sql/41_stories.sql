@@ -4,12 +4,12 @@
 CREATE OR REPLACE FUNCTION ingest.strength(evidence text) RETURNS int LANGUAGE sql IMMUTABLE
 RETURN array_position('{subject,files,author,change-id,message}'::text[], evidence);
 
--- The members of every story that is tied to a commit's own, each story under its `root`.
+-- The members of every story that is tied to these commits' own, each story under its `root`.
 --
 -- Commits join in rounds, so that ties can form no circle: one with targets once all of them have
 -- joined, and one with none once a copy of it has. When none can, the oldest becomes a root.
 -- A commit is in the stories of its targets only, and so never makes two stories one.
-CREATE OR REPLACE FUNCTION ingest.stories(repository int, start text)
+CREATE OR REPLACE FUNCTION ingest.stories(repository int, starts text[])
 RETURNS TABLE (root text, sha text, id bigint, applies boolean, role text, of_sha text,
                evidence text, place int)
 LANGUAGE plpgsql STABLE
@@ -23,22 +23,33 @@ DECLARE
     times timestamptz[];
     has_targets boolean[];
     rounds int[];  -- 0 until it has joined
-    -- By tie.
+    awaited int[];  -- how many more of its targets must join before it does
+    first_tie int[];
+    last_tie int[];
+    first_member int[];
+    last_member int[];
+    first_incoming int[];
+    -- By tie, in the order of their sources. Those with one target are chained.
     sources int[];
     targets int[];
     kinds text[];
     evidences text[];
+    next_incoming int[];
     -- By member.
     roots int[] := '{}';
     nodes int[] := '{}';
     effects boolean[] := '{}';
     ties int[] := '{}';  -- 0 for a root
     round int := 0;
-    joining int[];
+    joining int[] := '{}';
+    joined int[];
+    next_root int := 1;
     node int;
+    incoming int;
+    member record;
 BEGIN
     WITH tie AS MATERIALIZED (
-        SELECT * FROM ingest.ties(repository, start)
+        SELECT * FROM ingest.ties(repository, starts)
     ), aiming AS MATERIALIZED (
         SELECT t.source FROM tie t WHERE t.kind <> 'copy'
     ), node AS MATERIALIZED (
@@ -50,7 +61,7 @@ BEGIN
                    c.id IS NULL,
                    n.sha IN (SELECT t.source FROM tie t WHERE t.kind = 'copy' AND t.evidence = 'message'),
                    c.committed_at, n.sha COLLATE "C")::int AS number
-        FROM (SELECT start COLLATE "default" UNION SELECT t.source FROM tie t
+        FROM (SELECT unnest(starts) COLLATE "default" UNION SELECT t.source FROM tie t
               UNION SELECT t.target FROM tie t) n (sha)
         LEFT JOIN LATERAL (SELECT c.id, c.subject, c.committed_at FROM ingest.commits c
                            WHERE c.sha = n.sha AND ingest.holds(repository, c.id) OFFSET 0) c ON true
@@ -59,44 +70,70 @@ BEGIN
     FROM (SELECT array_agg(n.sha ORDER BY n.number), array_agg(n.id ORDER BY n.number),
                  array_agg(n.committed_at ORDER BY n.number),
                  array_agg(n.has_targets ORDER BY n.number) FROM node n) n,
-         (SELECT array_agg(s.number), array_agg(d.number), array_agg(t.kind), array_agg(t.evidence)
-          FROM tie t JOIN node s ON s.sha = t.source JOIN node d ON d.sha = t.target) t;
-    rounds := array_fill(0, ARRAY[cardinality(shas)]);
+         (SELECT array_agg(t.source), array_agg(t.target), array_agg(t.kind), array_agg(t.evidence)
+          FROM (SELECT s.number AS source, d.number AS target, t.kind, t.evidence
+                FROM tie t JOIN node s ON s.sha = t.source JOIN node d ON d.sha = t.target
+                ORDER BY 1) t) t;
+    rounds := array_fill(0, ARRAY[coalesce(cardinality(shas), 0)]);
+    awaited := ARRAY(SELECT (NOT aims)::int FROM unnest(has_targets) aims);
+    first_tie := array_fill(NULL::int, ARRAY[cardinality(rounds)]);
+    last_tie := first_tie;
+    first_member := first_tie;
+    last_member := first_tie;
+    first_incoming := first_tie;
+    FOR tie IN 1 .. coalesce(cardinality(sources), 0) LOOP
+        node := sources[tie];
+        first_tie[node] := least(first_tie[node], tie);
+        last_tie[node] := tie;
+        awaited[node] := awaited[node] + (kinds[tie] <> 'copy')::int;
+        next_incoming[tie] := first_incoming[targets[tie]];
+        first_incoming[targets[tie]] := tie;
+    END LOOP;
 
-    WHILE 0 = ANY (rounds) LOOP
+    LOOP
+        WHILE rounds[next_root] > 0 LOOP
+            next_root := next_root + 1;
+        END LOOP;
+        EXIT WHEN next_root > cardinality(rounds);
         round := round + 1;
-        joining := ARRAY(
-            SELECT t.source FROM unnest(sources, targets, kinds) t (source, target, kind)
-            WHERE rounds[t.source] = 0 AND has_targets[t.source] = (t.kind <> 'copy')
-            GROUP BY t.source
-            HAVING CASE WHEN has_targets[t.source] THEN bool_and(rounds[t.target] > 0)
-                        ELSE bool_or(rounds[t.target] > 0) END);
-        IF joining = '{}' THEN
-            joining := ARRAY[array_position(rounds, 0)];
-            roots := roots || joining;
-            nodes := nodes || joining;
-            effects := effects || true;
-            ties := ties || 0;
-        ELSE
+        joined := CASE WHEN joining = '{}' THEN ARRAY[next_root] ELSE joining END;
+        FOREACH node IN ARRAY joined LOOP
+            first_member[node] := cardinality(nodes) + 1;
             -- Of several targets in one story the latest counts: a pick of a revert names both
             -- the revert and what that reverts. Of several copies, the best proven and earliest.
-            SELECT roots || array_agg(j.root), nodes || array_agg(j.source),
-                   effects || array_agg(j.effect), ties || array_agg(j.tie::int)
-            INTO roots, nodes, effects, ties
-            FROM (SELECT DISTINCT ON (m.root, t.source)
-                         m.root, t.source, m.effect <> (t.kind = 'revert') AS effect, t.tie
-                  FROM (SELECT *, rank() OVER (PARTITION BY t.source ORDER BY
-                                   ingest.strength(t.evidence) DESC, rounds[t.target], t.target)
-                        FROM unnest(sources, targets, kinds, evidences)
-                            WITH ORDINALITY t (source, target, kind, evidence, tie)
-                        WHERE t.source = ANY (joining) AND rounds[t.target] > 0
-                          AND has_targets[t.source] = (t.kind <> 'copy')) t
-                  JOIN unnest(roots, nodes, effects) m (root, node, effect) ON m.node = t.target
-                  WHERE t.kind <> 'copy' OR t.rank = 1
-                  ORDER BY m.root, t.source, rounds[t.target] DESC, t.kind DESC, t.rank) j;
-        END IF;
-        FOREACH node IN ARRAY joining LOOP
+            FOR member IN
+                SELECT node AS root, true AS effect, 0 AS tie WHERE joining = '{}'
+                UNION ALL
+                (SELECT DISTINCT ON (roots[m]) roots[m], effects[m] <> (kinds[t] = 'revert'), t
+                 FROM (SELECT t, rank() OVER (ORDER BY ingest.strength(evidences[t]) DESC,
+                                                       rounds[targets[t]], targets[t])
+                       FROM generate_series(first_tie[node], last_tie[node]) t
+                       WHERE rounds[targets[t]] > 0 AND has_targets[node] = (kinds[t] <> 'copy')) t,
+                     generate_series(first_member[targets[t]], last_member[targets[t]]) m
+                 WHERE joining <> '{}' AND (kinds[t] <> 'copy' OR rank = 1)
+                 ORDER BY roots[m], rounds[targets[t]] DESC, kinds[t] DESC, rank)
+            LOOP
+                roots := roots || member.root;
+                nodes := nodes || node;
+                effects := effects || member.effect;
+                ties := ties || member.tie;
+            END LOOP;
+            last_member[node] := cardinality(nodes);
+        END LOOP;
+        joining := '{}';
+        FOREACH node IN ARRAY joined LOOP
             rounds[node] := round;
+            awaited[node] := 0;
+            incoming := first_incoming[node];
+            WHILE incoming IS NOT NULL LOOP
+                IF has_targets[sources[incoming]] = (kinds[incoming] <> 'copy') THEN
+                    awaited[sources[incoming]] := awaited[sources[incoming]] - 1;
+                    IF awaited[sources[incoming]] = 0 THEN
+                        joining := joining || sources[incoming];
+                    END IF;
+                END IF;
+                incoming := next_incoming[incoming];
+            END LOOP;
         END LOOP;
     END LOOP;
 
@@ -109,11 +146,11 @@ BEGIN
            row_number() OVER (ORDER BY m.root, m.tie > 0, times[m.node], rounds[m.node], m.node)::int
     FROM unnest(roots, nodes, effects, ties) m (root, node, effect, tie)
     LEFT JOIN LATERAL (
-        SELECT t.target, t.evidence
-        FROM unnest(sources, targets, evidences) t (source, target, evidence)
-        WHERE t.source = m.node AND CASE WHEN m.tie > 0 THEN t.target = targets[m.tie]
-                                         ELSE ids[t.target] IS NULL AND ids[m.node] IS NOT NULL END
-        ORDER BY ingest.strength(t.evidence) DESC LIMIT 1) best ON true
+        SELECT targets[t] AS target, evidences[t] AS evidence
+        FROM generate_series(first_tie[m.node], last_tie[m.node]) t
+        WHERE CASE WHEN m.tie > 0 THEN targets[t] = targets[m.tie]
+                   ELSE ids[targets[t]] IS NULL AND ids[m.node] IS NOT NULL END
+        ORDER BY ingest.strength(evidences[t]) DESC, targets[t] LIMIT 1) best ON true
     ORDER BY 8;
 END $$;
 
@@ -122,7 +159,7 @@ CREATE OR REPLACE FUNCTION ingest.stories_of(repository int, start text)
 RETURNS TABLE (root text, sha text, id bigint, applies boolean, role text, of_sha text,
                evidence text, place int)
 LANGUAGE sql STABLE AS $$
-    WITH member AS (SELECT * FROM ingest.stories(repository, start))
+    WITH member AS (SELECT * FROM ingest.stories(repository, ARRAY[start]))
     SELECT * FROM member m
     WHERE m.id IS NOT NULL AND m.root IN (SELECT own.root FROM member own WHERE own.sha = start)
     ORDER BY m.place

@@ -1,52 +1,39 @@
 -- What a range does to the stories of its commits. A `place` counts from 1 through OLD..NEW
 -- (`added`) and then through NEW..OLD.
 
--- The stories of the commits at the `shown` places, a row each. Each member has a side: 'new' or
--- 'old' with its place, or 'both' in the history that the two ends share.
+-- The stories of the commits at the `shown` places, a row each, with parents before children. Each
+-- member has a side: 'new' or 'old' with its place, or 'both' in the history that the ends share.
+-- `shared` is the old end's ingest.history, or NULL to walk it if it is needed.
 CREATE OR REPLACE FUNCTION ingest.range_stories(
-    repository int, old text, added bigint[], removed bigint[], shown int[]
+    repository int, old text, added bigint[], removed bigint[], shown int[], shared jsonb
 ) RETURNS TABLE (shas text[], applies boolean[], sides text[], places int[])
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     listed CONSTANT bigint[] := added || removed;
-    places_by_id CONSTANT jsonb :=
-        (SELECT jsonb_object_agg(l.id, l.place) FROM unnest(listed) WITH ORDINALITY l (id, place));
-    seen boolean[] := array_fill(false, ARRAY[cardinality(listed)]);
-    start record;
-    member int;
-    story record;
-    floor bigint;
-    below_old jsonb;
+    tied CONSTANT text[] :=
+        ingest.may_be_tied(repository, ARRAY(SELECT listed[place] FROM unnest(shown) place));
 BEGIN
-    FOR start IN SELECT * FROM ingest.may_be_tied(repository, listed, shown) LOOP
-        CONTINUE WHEN seen[start.place];
-        FOR story IN
-            SELECT array_agg(m.sha) AS shas, array_agg(m.id) AS ids, array_agg(m.applies) AS applies,
-                   array_agg((places_by_id -> m.id::text)::int) AS places
-            FROM ingest.stories(repository, start.sha) m WHERE m.id IS NOT NULL GROUP BY m.root
-        LOOP
-            CONTINUE WHEN array_remove(story.places, NULL) = '{}';
-            FOREACH member IN ARRAY array_remove(story.places, NULL) LOOP
-                seen[member] := true;
-            END LOOP;
-            IF floor IS NULL AND array_position(story.places, NULL) IS NOT NULL THEN
-                SELECT coalesce(max(w.place) FILTER (WHERE w.edge), 0),
-                       jsonb_object_agg(w.sha, true) FILTER (WHERE NOT w.edge)
-                INTO floor, below_old
-                FROM ingest.walk(ARRAY[old], '{}', NULL, repository, to_line => true) w;
-            END IF;
-            RETURN QUERY
-            SELECT array_agg(m.sha), array_agg(m.applies), array_agg(m.side), array_agg(m.place)
-            FROM (SELECT m.*, CASE WHEN m.place <= cardinality(added) THEN 'new'
-                                   WHEN m.place IS NOT NULL THEN 'old' ELSE 'both' END AS side
-                  FROM unnest(story.shas, story.ids, story.applies, story.places)
-                      m (sha, id, applies, place)
-                  WHERE m.place IS NOT NULL OR below_old ? m.sha
-                     OR (SELECT l.place FROM ingest.landing(repository, m.id) l) <= floor
-                  ORDER BY m.place DESC) m;
-        END LOOP;
-    END LOOP;
+    RETURN QUERY
+    WITH history AS MATERIALIZED (
+        SELECT coalesce(shared, to_jsonb(ingest.history(repository, old, whole => false))) AS of_old
+    ), member AS MATERIALIZED (
+        SELECT m.*, l.place AS listed_at, count(l.place) OVER (PARTITION BY m.root) AS in_range
+        FROM ingest.stories(repository, tied) m
+        -- A full join can only be hashed, where a left one might loop over the range for each.
+        FULL JOIN unnest(listed) WITH ORDINALITY l (id, place) ON l.id = m.id
+        WHERE coalesce(m.id, 0) > 0
+    )
+    SELECT array_agg(m.sha), array_agg(m.applies), array_agg(m.side), array_agg(m.listed_at::int)
+    FROM (SELECT m.*, CASE WHEN m.listed_at <= cardinality(added) THEN 'new'
+                           WHEN m.listed_at IS NOT NULL THEN 'old' ELSE 'both' END AS side
+          FROM member m, LATERAL (SELECT CASE WHEN m.listed_at IS NULL THEN coalesce(
+              ((TABLE history) -> 'rest' -> m.id::text -> 1)::bigint,
+              (SELECT l.place FROM ingest.landing(repository, m.id) l
+               WHERE l.place <= ((TABLE history) -> 'floor')::bigint)) END OFFSET 0) below (place)
+          WHERE m.in_range > 0 AND coalesce(m.listed_at, below.place) IS NOT NULL
+          ORDER BY m.root, m.listed_at DESC, below.place) m
+    GROUP BY m.root;
 END $$;
 
 -- For one such story: the revert in effect at the new end, and the place of the commit that makes
@@ -58,23 +45,26 @@ SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     size CONSTANT int := cardinality(shas);
     disputed CONSTANT boolean := true = ANY (applies) AND false = ANY (applies);
+    nobody CONSTANT varbit := repeat('0', size);
     below varbit[];
-    at_old varbit := repeat('0', size);
-    at_new varbit := at_old;
+    at_old varbit := nobody;
+    at_new varbit := nobody;
     old_member int;
     new_member int;
     old_has boolean;
     new_has boolean;
 BEGIN
     FOR n IN 1 .. size LOOP
-        below[n] := ingest.member_bit(n, size);
+        below[n] := set_bit(nobody, n - 1, 1);
         at_old := set_bit(at_old, n - 1, (sides[n] <> 'new')::int);
         at_new := set_bit(at_new, n - 1, (sides[n] <> 'old')::int);
         CONTINUE WHEN NOT disputed;
-        FOR other IN 1 .. size LOOP
-            CONTINUE WHEN other = n OR sides[other] <> 'both' AND (sides[other] <> sides[n] OR other > n);
+        -- From the nearest down, so that along one line of history a single walk settles all.
+        FOR other IN REVERSE n - 1 .. 1 LOOP
+            EXIT WHEN below[n] = CASE sides[n] WHEN 'new' THEN at_new ELSE at_old END;
+            CONTINUE WHEN get_bit(below[n], other - 1) = 1 OR sides[other] NOT IN ('both', sides[n]);
             IF (ingest.ancestry(shas[other], shas[n])).verdict THEN
-                below[n] := set_bit(below[n], other - 1, 1);
+                below[n] := below[n] | below[other];
             END IF;
         END LOOP;
     END LOOP;
@@ -91,7 +81,7 @@ END $$;
 -- The commits at the `shown` places. Only their stories are worked out, which is most of a log's
 -- cost. If NEW..OLD (`dropped`) is not known, give NULL, and `net` is NULL too.
 CREATE OR REPLACE FUNCTION ingest.log_rows(
-    repository int, old text, added bigint[], dropped bigint[], shown int[]
+    repository int, old text, added bigint[], dropped bigint[], shown int[], shared jsonb DEFAULT NULL
 ) RETURNS TABLE (place int, id bigint, sha text, reverted_by text, net boolean)
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
@@ -104,7 +94,7 @@ DECLARE
     story record;
 BEGIN
     FOR story IN
-        SELECT * FROM ingest.range_stories(repository, old, added, dropped, shown) s,
+        SELECT * FROM ingest.range_stories(repository, old, added, dropped, shown, shared) s,
             ingest.story_outcome(s.shas, s.applies, s.sides, s.places)
     LOOP
         FOR n IN 1 .. cardinality(story.places) LOOP

@@ -19,32 +19,48 @@ BEGIN
         LIMIT most);
 END $$;
 
+-- OLD..NEW and NEW..OLD. A caller that asks for several pages keeps this, with the old end's
+-- ingest.history as `shared`, and hands it to ingest.log.
+CREATE OR REPLACE FUNCTION ingest.range_walks(here int, old text, new text) RETURNS jsonb
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    own CONSTANT record := ingest.between(here, old, new);
+BEGIN
+    IF own.ids IS NULL THEN
+        RETURN jsonb_build_object('missing', own.missing);
+    END IF;
+    RETURN jsonb_build_object('added', own.ids::text,
+                              'dropped', ingest.left_behind(here, old, new, own.ids)::text);
+END $$;
+
 -- The rows of git.log, for two IDs: with `paths` those that touch one, and of those the `most`
 -- that follow the first `skip`. Rows before a page are only counted.
 CREATE OR REPLACE FUNCTION ingest.log(
     here int, old text, new text, deps boolean, paths text[] DEFAULT NULL,
-    skip bigint DEFAULT 0, most bigint DEFAULT NULL
+    skip bigint DEFAULT 0, most bigint DEFAULT NULL, walks jsonb DEFAULT NULL
 ) RETURNS TABLE (repository text, sha text, dependency text, rolled_by text, removed boolean,
                  reverted_by text, net boolean, problem text)
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
-    own CONSTANT record := ingest.between(here, old, new);
+    walked CONSTANT jsonb := coalesce(walks, ingest.range_walks(here, old, new));
+    own CONSTANT bigint[] := walked ->> 'added';
     last CONSTANT bigint := skip + most;
-    places int[] := ingest.touching(own.ids, '', paths, last);
+    places int[] := ingest.touching(own, '', paths, last);
     counted bigint := cardinality(places);
     d record;
     ids bigint[];
     rolls text[];
     gained int;
 BEGIN
-    PERFORM ingest.refuse_missing(own.missing);
+    PERFORM ingest.refuse_missing(walked ->> 'missing');
     IF counted > skip THEN
         RETURN QUERY
         SELECT (SELECT url FROM ingest.repositories WHERE id = here), l.sha, NULL, NULL, false,
                l.reverted_by, l.net, NULL
-        FROM ingest.log_rows(here, old, own.ids, ingest.left_behind(here, old, new, own.ids),
-                             places[skip + 1 :]) l;
+        FROM ingest.log_rows(here, old, own, (walked ->> 'dropped')::bigint[], places[skip + 1 :],
+                             walked -> 'shared') l;
     END IF;
     IF NOT deps OR counted = last THEN
         RETURN;
