@@ -7,6 +7,7 @@ from functools import partial
 
 import psutil
 
+from benchmarks.growth_histories import mailmaps, reverts
 from tests.support import growth
 from tests.support.costs import Meter, metered
 from tests.support.gitiles import Gitiles
@@ -65,7 +66,9 @@ def failures(meter: Meter, host: Gitiles, size: int = 10_000) -> Iterator[Result
 
 
 def main() -> int:
-    cases = {case.__name__: case for case in (ranges, pushes, snapshot, failures)}
+    cases = {
+        case.__name__: case for case in (ranges, pushes, snapshot, failures, reverts, mailmaps)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))
     parser.add_argument("--size", type=int, help="the smaller one, in place of each case's own")

@@ -1,21 +1,29 @@
 """Who is who: mailmaps, and which people are bots."""
 
-from sqlalchemy import ForeignKey, Identity
+from sqlalchemy import ForeignKey, Identity, Index, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from models.base import Base, Big, Bytewise
 
 
 class MailmapEntry(Base):
-    """A line of a mailmap. A later line has a higher ID."""
+    """What a mailmap says of one old address, or of one old address and name."""
 
     __tablename__ = "mailmap_entries"
+    __table_args__ = (
+        Index(
+            "mailmap_entries_person",
+            "old_email",
+            text("COALESCE(md5(old_name), ''::text)"),  # a name may be too long for a B-tree
+            text("COALESCE(repository_id, 0)"),
+        ),
+    )
 
     id: Mapped[Big] = mapped_column(Identity(), primary_key=True)
     repository_id: Mapped[int | None] = mapped_column(  # none in the user's own mailmap
         ForeignKey("repositories.id", ondelete="CASCADE"), index=True
     )
-    old_email: Mapped[Bytewise] = mapped_column(index=True)  # with A to Z in lower case
+    old_email: Mapped[Bytewise]  # with A to Z in lower case
     old_name: Mapped[Bytewise | None]  # likewise
     name: Mapped[str | None]
     email: Mapped[str | None]

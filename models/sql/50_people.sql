@@ -74,10 +74,11 @@ LATERAL (
                 FROM (SELECT e.name, e.email, e.old_name IS NOT NULL AS by_name
                       FROM ingest.mailmap_entries e
                       WHERE e.old_email IN (seen.written, lower(seen.email COLLATE "C"))
-                        AND (e.repository_id = m.repository_id) IS NOT FALSE
-                        AND (e.old_name IS NULL OR e.old_name = lower(btrim(seen.name) COLLATE "C"))
+                        AND coalesce(md5(e.old_name), '')
+                            IN ('', md5(lower(btrim(seen.name) COLLATE "C")))
+                        AND coalesce(e.repository_id, 0) IN (0, m.repository_id)
                       ORDER BY by_name DESC, e.repository_id NULLS FIRST,
-                               e.old_email = seen.written DESC, e.id DESC) lines) best
+                               e.old_email = seen.written DESC) lines) best
             -- Most addresses are in no mailmap, and one look-up spares them all of the above.
             WHERE EXISTS (SELECT FROM ingest.mailmap_entries WHERE old_email = seen.written)
                OR octet_length(seen.email) < octet_length(seen.written)

@@ -13,12 +13,18 @@ DELETE FROM ingest.mailmap_entries
 WHERE repository_id = %(repository)s OR repository_id IS NULL AND %(repository)s::int IS NULL
 """
 
-# Git ignores the case of A to Z alone, as the C collation does.
+# Lines for one person become one entry, so that a look-up costs the same however many there are.
+# As in Git, the last line with an old name decides alone; of those without, the last name and the
+# last address count. Git ignores the case of A to Z alone, as the C collation does.
 _INSERT = """
 INSERT INTO ingest.mailmap_entries (repository_id, old_email, old_name, name, email)
-SELECT %(repository)s, lower((line ->> 0) COLLATE "C"), lower((line ->> 1) COLLATE "C"),
-       line ->> 2, line ->> 3
-FROM json_array_elements(%(lines)s) WITH ORDINALITY AS lines (line, number) ORDER BY number
+SELECT %(repository)s, old_email, old_name,
+       (array_agg(name ORDER BY n DESC) FILTER (WHERE coalesce(old_name, name) IS NOT NULL))[1],
+       (array_agg(email ORDER BY n DESC) FILTER (WHERE coalesce(old_name, email) IS NOT NULL))[1]
+FROM (SELECT lower((line ->> 0) COLLATE "C"), lower((line ->> 1) COLLATE "C"),
+             line ->> 2, line ->> 3, n
+      FROM json_array_elements(%(lines)s) WITH ORDINALITY AS lines (line, n)
+) lines (old_email, old_name, name, email, n) GROUP BY old_email, old_name
 """
 
 # Of two writers at once, neither would clear the other's rows.
