@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.support.fuzzing import Target, capped, generate
 
 # Each has a table, TARGETS, which its seeded tests use too.
-MODULES = ("tests.formats.pins.fuzz_targets",)
+MODULES = ("tests.formats.pins.fuzz_targets", "tests.formats.fuzz_targets")
 
 
 def fuzz(name: str, target: Target, first: int, minutes: float, keep: Path | None) -> int:

@@ -12,6 +12,9 @@ Change = Literal["add", "modify", "delete", "rename", "copy"]
 LinkKind = Literal["revert", "reland", "cherry-pick"]
 NameKind = Literal[LinkKind, "own"]
 
+# Raise it when messages are read differently, and have a migration fill outdated_messages.
+MESSAGE_RULES = 2
+
 
 class Record(Struct, array_like=True, gc=False):
     pass
@@ -43,8 +46,8 @@ class ParsedMessage(Record):
     links: list[tuple[LinkKind, str]]  # kind, target ID
     bugs: list[tuple[str, bool]]  # bug, whether the commit fixes it
     positions: list[tuple[str, int]]  # ref, number
-    # Its own names, and targets that are not full IDs. None if staged before these were read.
-    names: list[tuple[NameKind, str]] | None = None
+    names: list[tuple[NameKind, str]] = []  # its own, and targets that are not full IDs
+    rules: int = 1  # the MESSAGE_RULES that it was read by
 
 
 class Commit(Record):

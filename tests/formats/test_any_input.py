@@ -8,8 +8,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.formats.samples import TIME, A, body, diff, entry, person, raw_object, text
-from worker import formats
+from tests.formats.fuzz_targets import TARGETS
+from tests.formats.samples import TIME, A, B, body, diff, entry, person, raw_object, text
+from tests.support.fuzzing import capped, generate
+from worker import formats, limits
 from worker.errors import IngestError
 
 seeded = settings(
@@ -93,6 +95,37 @@ SHAPES = [
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_long_repetitive_messages_are_read(shape):
-    """At this length a quadratic pattern would hang the run."""
-    for start in ("", "S\n\nBug: ", "S\n\nfixes #1 reverts\nCr-Commit-Position: "):
-        formats.parse_message(start + shape * (200_000 // len(shape)) + "x")
+    """At this length a quadratic pattern would hang the run. The footers must survive the noise."""
+    for start in ("S\n\n", "S\n\nBug: ", "S\n\nfixes #1 reverts\nCr-Commit-Position: "):
+        noise = start + shape * (200_000 // len(shape))
+        parsed = formats.parse_message(f"{noise}x\n\nThis reverts commit {B}.\n\nKey: value\n")
+        assert (parsed.subject, parsed.trailers) == ("S", [("key", "value")])
+        assert parsed.links[-1:] == [("revert", B)]
+    title = "x" + shape * (200_000 // len(shape))
+    assert title.split()[0] == formats.parse_message(title).subject.split()[0]
+
+
+def test_only_the_two_ends_of_a_huge_message_are_read():
+    filler = "A line.\n" * (limits.MESSAGE_CHARACTERS // 8)
+    parsed = formats.parse_message(f"S\n\nFixes #1\n{filler}Fixes #2\n{filler}\nBug: 3\n")
+    assert (parsed.subject, parsed.trailers) == ("S", [("bug", "3")])
+    assert parsed.bugs == [("#1", True), ("3", False)]
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_the_fuzzers_first_inputs_are_read(name):
+    for seed in range(150):
+        TARGETS[name].parse(generate(TARGETS[name], seed, 50_000))
+
+
+def test_a_patch_of_too_many_tiny_sections_is_refused():
+    with pytest.raises(IngestError, match="over 500,000 files and hunks"):
+        formats.patch(text(b"diff --git a/a b/a\n" + b"@@ -0,0 +0,0 @@\n" * 500_001))
+
+
+def test_a_path_of_millions_of_escapes_is_read_within_the_caps():
+    def read(data):
+        assert formats.patch(text(data))[0].path == "\t" * 8_000_000
+
+    moved = b'diff --git a/a b/b\nrename from a\nrename to "%b"\n' % (b"\\t" * 8_000_000)
+    assert capped(read, moved).fault is None

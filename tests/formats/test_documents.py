@@ -5,7 +5,7 @@ import pytest
 from tests.formats.samples import SECONDS, TREE, ZERO, A, B, C, body, diff, entry, person
 from worker import formats, limits
 from worker.errors import GarbledError, TooLargeError, WrongDocumentError
-from worker.records import Commit, FileChange, Node, ParsedMessage, Person, Walk
+from worker.records import MESSAGE_RULES, Commit, FileChange, Node, ParsedMessage, Person, Walk
 
 OLD, NEW = bytes.fromhex(A), bytes.fromhex(B)
 
@@ -13,7 +13,7 @@ OLD, NEW = bytes.fromhex(A), bytes.fromhex(B)
 def test_every_field_of_a_commit_is_read():
     ada = Person("Ada", "ada@example.com", SECONDS, -240)
     change = FileChange("modify", "a.txt", None, OLD, NEW, 0o100644, 0o100755, None)
-    parsed = ParsedMessage("Subject", [], [], [], [], [])
+    parsed = ParsedMessage("Subject", [], [], [], [], [], MESSAGE_RULES)
     expected = Commit(A, TREE, [B], ada, ada, "Subject\n", parsed, [change], True)
     assert formats.commit(body(entry())) == expected
     assert formats.commits(body(entry())).commits == [expected]

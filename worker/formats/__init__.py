@@ -2,7 +2,7 @@
 
 from worker.formats.documents import commit, commits
 from worker.formats.listings import index, refs, walk
-from worker.formats.messages import parse_message
+from worker.formats.messages import parse_message, parse_messages
 from worker.formats.patches import patch
 from worker.formats.raw import raw_commit
 from worker.formats.times import settle_zone, shows_offsets, with_exact_times, zone_probes
@@ -12,6 +12,7 @@ __all__ = [
     "commits",
     "index",
     "parse_message",
+    "parse_messages",
     "patch",
     "raw_commit",
     "refs",

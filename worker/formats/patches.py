@@ -7,7 +7,8 @@ patch be cut up and counted by searching, with no loop over its lines.
 import re
 from collections.abc import Iterator
 
-from worker.errors import GarbledError, WrongDocumentError
+from worker import limits
+from worker.errors import GarbledError, TooLargeError, WrongDocumentError
 from worker.formats.bodies import from_base64
 from worker.formats.values import decode_text
 from worker.records import Change, PatchedFile
@@ -22,8 +23,7 @@ _HEADER = re.compile(
 _BLOBS = re.compile(rb"([0-9a-f]+)\.\.([0-9a-f]+)")
 _EMPTY_BLOB = b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
-_ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)")
-_LETTERS = bytes.maketrans(b"abfnrtv", b"\a\b\f\n\r\t\v")
+_QUOTED = re.compile(rb'"((?:[^\\"]++|\\(?:[0-3][0-7][0-7]|[abfnrtv\\"]))*+)"')
 
 Headers = dict[bytes, bytes]
 
@@ -39,6 +39,8 @@ def patch(body: bytes) -> list[PatchedFile]:
         )
     if not data.endswith(b"\n"):
         raise _cut_off()
+    if data.count(b"\n" + _FILE) + data.count(b"\n" + _HUNK) > limits.PATCH_SECTIONS:
+        raise TooLargeError(f"the patch has over {limits.PATCH_SECTIONS:,} files and hunks")
     return [_file(section) for section in _sections(data, _FILE)]
 
 
@@ -106,14 +108,9 @@ def _only_path(head: bytes) -> str:
 
 
 def _unquote(path: bytes) -> str:
-    if path.startswith(b'"') and path.endswith(b'"'):
-        path = _ESCAPE.sub(_unescape, path[1:-1])
+    if quoted := _QUOTED.fullmatch(path):
+        path = quoted[1].decode("unicode_escape").encode("latin-1")  # its escapes are C's
     return decode_text(path)
-
-
-def _unescape(match: re.Match[bytes]) -> bytes:
-    code = match[1]
-    return bytes([int(code, 8)]) if len(code) == 3 else code.translate(_LETTERS)
 
 
 def _cut_off() -> GarbledError:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable
 
+from worker import limits
 from worker.formats.messages.bugs import bugs
 from worker.formats.messages.links import Link, links, positions
 from worker.formats.messages.names import own_names
 from worker.formats.messages.quotes import own_words
 from worker.formats.messages.trailers import SPACE, trailers
-from worker.records import NameKind, ParsedMessage
+from worker.records import MESSAGE_RULES, NameKind, ParsedMessage
 
 _BLANK_LINE = re.compile(r"\n[ \t\r]*+(?:\n|\Z)")
 
@@ -19,7 +20,7 @@ def parse_message(message: str) -> ParsedMessage:
 
 def parse_messages(messages: Iterable[str]) -> list[ParsedMessage]:
     """A rule at a time, which is quicker: its patterns stay in the processor's caches."""
-    texts = [_from_first_line(message) if message[:1] in SPACE else message for message in messages]
+    texts = [_from_first_line(m) if m[:1] in SPACE else m for m in map(_both_ends, messages)]
     titles, bodies = [], []
     for text in texts:
         end = blank.start() if (blank := _BLANK_LINE.search(text)) else len(text)
@@ -59,7 +60,16 @@ def _assemble(
         (names if ":" in link[1] else by_id).append(link)
     for name in own:
         names.append(("own", name))
-    return ParsedMessage(subject, footers, by_id, mentioned, places, names)
+    return ParsedMessage(subject, footers, by_id, mentioned, places, names, MESSAGE_RULES)
+
+
+def _both_ends(message: str) -> str:
+    """Of a huge message, the first and the last lines, where its subject and its footers are."""
+    if len(message) <= limits.MESSAGE_CHARACTERS:
+        return message
+    half = limits.MESSAGE_CHARACTERS // 2
+    start, end = message[:half], message[-half:]
+    return start[: start.rfind("\n") + 1 or None] + "\n" + end.partition("\n")[2]
 
 
 def _from_first_line(message: str) -> str:
