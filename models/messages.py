@@ -62,13 +62,12 @@ class RevertChecksum(Base):
     checksum: Mapped[Big] = mapped_column(index=True)  # ingest.checksum()
 
 
-class RederiveDue(Base):
-    """Has its one row while some messages were read by older rules."""
+class OutdatedMessage(Base):
+    """A message that older rules read. The scheduler, or a question, reads it again."""
 
-    __tablename__ = "rederive_due"
-    __table_args__ = (CheckConstraint("id = 1", name="one_row"),)
+    __tablename__ = "outdated_messages"
 
-    id: Mapped[Key]
+    commit_id: Mapped[CommitKey]
 
 
 class CommitBug(Base):

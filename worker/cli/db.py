@@ -6,11 +6,8 @@ from pathlib import Path
 
 import click
 
-from worker import formats
 from worker.cli.output import print_lines, say
 from worker.db import messages, schema
-from worker.db.connection import Database
-from worker.db.feed import News
 from worker.errors import ServiceError, UsageError
 from worker.runtime import backup, services
 from worker.runtime.embedded import Servers
@@ -39,14 +36,6 @@ def migrate() -> None:
     with services.connect(any_schema=True) as running:
         schema.migrate(running.database)
         print_lines(f"The schema is at revision {schema.REVISIONS[-1]}.")
-        _say_if_rederive_is_due(running.database)
-
-
-def _say_if_rederive_is_due(database: Database) -> None:
-    """SQL, the API and Python cannot say so beside an answer."""
-    with database.transaction() as tx:
-        if messages.is_due(tx):
-            say(f"Note: {messages.DUE}")
 
 
 @db.command()
@@ -57,16 +46,8 @@ def rederive() -> None:
     Example:
       gitiles-ingest db rederive
     """
-    after, read, changed = "", 0, 0
     with services.connect() as running:
-        while True:
-            news = News()
-            with running.database.transaction() as tx:
-                shas = messages.rederive(tx, after, formats.parse_message, news)
-                news.publish(tx)
-            if not shas:
-                break
-            after, read, changed = shas[-1], read + len(shas), changed + len(news.changed)
+        read, changed = messages.read_all_again(running.database)
     print_lines(f"Read {count(read, 'message')}; {changed:,} changed.")
 
 
@@ -110,7 +91,6 @@ def restore(file: io.BufferedReader) -> None:
     """
     with services.connect(any_schema=True) as running:
         restored = backup.restore(running.database, file)
-        _say_if_rederive_is_due(running.database)
     for warning in restored.warnings:
         say(f"Warning: {warning}")
     print_lines(f"Restored {count(restored.commits, 'commit')}.")

@@ -9,7 +9,7 @@ import psycopg
 import structlog
 
 from worker.control import watches
-from worker.db import time_marks
+from worker.db import messages, time_marks
 from worker.db.connection import OUTAGES, Transaction, wait_for_notice
 from worker.errors import CrashError
 from worker.jobs import endings
@@ -27,6 +27,12 @@ log = structlog.get_logger()
 TICK_SECONDS = 0.2
 _WHEN_BLOCKED_SECONDS = 2
 _REVIEWED_BY_A_COMMAND = 200
+# Those that a command, which only waits for its own work, leaves to a scheduler.
+_STANDING_CHORES: dict[Callable[[Transaction], bool | None], float] = {
+    watches.run: 0.5,
+    time_marks.mark: time_marks.PERIOD_SECONDS,
+    messages.read_some_outdated: 1,
+}
 _DIED = CrashError(
     "Its worker died or froze while on it. If that recurs, look in the worker's log, "
     "and at its memory limit."
@@ -50,11 +56,7 @@ class Scheduler:
             self._review_new_failures: 15,
             upkeep.prune: 3600,  # it passes over every old job that a failure still refers to
             Eras().advance: 0.5,
-            **(
-                {watches.run: 0.5, time_marks.mark: time_marks.PERIOD_SECONDS}
-                if run_watches
-                else {}
-            ),
+            **(_STANDING_CHORES if run_watches else {}),
             upkeep.promote_due: 0,
             changes.wake: 0,
         }

@@ -2,14 +2,24 @@
 
 import json
 import random
-import re
+from contextlib import closing
+
+import msgspec
 
 from tests.models.sql.asking import ask
+from tests.support.cluster import eventually
 from tests.support.gitiles import GitRepository
-from tests.system.migrations.releases import VERSIONS
+from worker.db import commits, messages
+from worker.db.connection import Database
+from worker.db.feed import News
+from worker.records import Commit, ParsedMessage
 
-NAMES_MIGRATION = VERSIONS / "0003" / "30_names.sql"
 VIEWS = ("commits", "trailers", "commit_links", "commit_bugs", "commit_positions")
+STORY = "SELECT sha FROM git.story(%s, %s)"
+AS_AFTER_AN_UPGRADE = """
+DELETE FROM ingest.commit_names; DELETE FROM ingest.revert_checksums;
+INSERT INTO ingest.outdated_messages SELECT id FROM ingest.commits
+"""
 
 
 def test_links_bugs_and_positions_are_stored(project):
@@ -47,19 +57,40 @@ def test_rederive_mends_what_older_rules_stored_with_no_host(pipeline, host, rep
     assert sorted(again) == sorted([old, new]) and host.requests == []
 
 
-def test_status_says_that_rederive_is_due_until_it_has_made_the_new_ties(pipeline, host, repo):
+def reverted_by_title(repo) -> list[str]:
     repo.commit(files={"a": "0\n"})
-    sha = repo.commit("Set a\n", {"a": "1\n"})
-    revert = repo.commit('Revert "It"\n', {"a": "0\n"})
-    url = host.add("repo", GitRepository(repo))
+    return [repo.commit("Set a\n", {"a": "1\n"}), repo.commit('Revert "It"\n', {"a": "0\n"})]
+
+
+def test_after_an_upgrade_the_scheduler_reads_the_messages_again(pipeline, host, repo):
+    shas, url = reverted_by_title(repo), host.add("repo", GitRepository(repo))
     pipeline.ingest(url)
-    pipeline.rows("DELETE FROM ingest.commit_names; DELETE FROM ingest.revert_checksums")
-    # What the upgrade does, on a database that has commits.
-    pipeline.rows(re.search("INSERT INTO ingest.rederive_due .*", NAMES_MIGRATION.read_text())[0])
-    assert "gitiles-ingest db rederive" in pipeline.run("status").stdout
-    pipeline.run("db", "rederive")
+    pipeline.rows(AS_AFTER_AN_UPGRADE)
+    eventually(lambda: pipeline.column(STORY, url, shas[0]) == shas)
     assert pipeline.json("status", "--json")["rederive_due"] is False
-    assert pipeline.column("SELECT sha FROM git.story(%s, %s)", url, sha) == [sha, revert]
+
+
+def test_a_question_reads_again_only_its_own_repository(cluster, host, repo, tmp_path):
+    other = type(repo)(tmp_path / "other.git")
+    other.commit("Another\n")
+    shas, url = reverted_by_title(repo), host.add("repo", GitRepository(repo))
+    cluster.run("ingest", url, host.add("other", GitRepository(other)))
+    cluster.rows(AS_AFTER_AN_UPGRADE)
+    id_ = cluster.value("SELECT ingest.repository_id(%s)", url)
+    with closing(Database(cluster.settings)) as database:
+        assert not messages.catch_up(database, id_, seconds=0)
+        assert cluster.column(STORY, url, shas[0]) == shas[:1]
+        assert messages.catch_up(database, id_)
+    assert cluster.column(STORY, url, shas[0]) == shas
+    assert cluster.json("status", "--json")["rederive_due"] is True
+
+
+def test_a_commit_that_an_older_release_staged_is_read_again(pipeline):
+    staged = msgspec.json.decode(b'["Fix", [], [], [], []]', type=ParsedMessage)
+    commit = Commit("a" * 40, "b" * 40, [], None, None, "Fix\n\nBug: 7\n", staged, [], True)
+    with pipeline.enqueue_through.transaction() as tx:
+        commits.upsert(tx, [commit], News())
+    assert eventually(lambda: pipeline.column("SELECT bug FROM git.commit_bugs")) == ["7"]
 
 
 def test_a_trailer_is_found_by_its_key_on_either_side_of_what_a_b_tree_takes(pipeline, host, repo):
