@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from worker import limits
-from worker.errors import GarbledError, TooLargeError, WrongDocumentError
+from worker.errors import ContentTooLargeError, GarbledError, WrongDocumentError
 from worker.formats.bodies import from_base64
 from worker.formats.values import decode_text
 from worker.records import Change, PatchedFile
@@ -40,7 +40,7 @@ def patch(body: bytes) -> list[PatchedFile]:
     if not data.endswith(b"\n"):
         raise _cut_off()
     if data.count(b"\n" + _FILE) + data.count(b"\n" + _HUNK) > limits.PATCH_SECTIONS:
-        raise TooLargeError(f"the patch has over {limits.PATCH_SECTIONS:,} files and hunks")
+        raise ContentTooLargeError(f"the patch has over {limits.PATCH_SECTIONS:,} files and hunks")
     return [_file(section) for section in _sections(data, _FILE)]
 
 
