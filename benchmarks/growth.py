@@ -2,15 +2,20 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
+import time
+import timeit
+from collections.abc import Callable, Iterator
 from functools import partial
+from statistics import mean
 
 import psutil
 
 from benchmarks.growth_histories import mailmaps, reverts
+from tests.formats.pins.test_sources import manifest, pins_of
 from tests.support import growth
 from tests.support.costs import Meter, metered
-from tests.support.gitiles import Gitiles
+from tests.support.gitiles import Gitiles, GitRepository
+from tests.support.histories import Repo
 from tests.support.postgres import running_postgres
 from worker import logs
 
@@ -52,6 +57,44 @@ def pushes(meter: Meter, host: Gitiles, size: int = 2000) -> Iterator[Result]:
             yield name, small.cost(**options), large.cost(**options), 2
 
 
+def pins(meter: Meter, host: Gitiles, size: int = 300) -> Iterator[Result]:
+    backend = psutil.Process(meter.ask(lambda tx: tx.driver.info.backend_pid))
+
+    def milliseconds(work: Callable[[], object]) -> float:
+        began = sum(backend.cpu_times()[:2]) + time.thread_time()
+        work()
+        return 1000 * (sum(backend.cpu_times()[:2]) + time.thread_time() - began)
+
+    def costs(number: int) -> tuple[float, float]:
+        repo = Repo(meter.cluster.home / f"pins-{number}.git")
+        entries = {f"src/{n}": f"https://git.example/{n}@{'a' * 40}" for n in range(number)}
+        old, new = (repo.commit(files={"DEPS": f"deps = {deps}"}) for deps in ({}, entries))
+        url = host.add(f"pins-{number}", GitRepository(repo))
+        storing = milliseconds(partial(meter.ingest, f"{url}/+log/{old}..{new}", deps=True))
+        query = f"SELECT count(problem) FROM git.log('{url}', '{old}', '{new}', true)"
+
+        def ask() -> None:
+            assert meter.ask(lambda tx: tx.value(query)) == number
+
+        return storing, mean(milliseconds(ask) for _ in range(5))
+
+    storing, asking = zip(costs(size), costs(10 * size), strict=True)
+    yield f"storing a commit that adds {size:,} pins, ms of CPU", *storing, 12
+    yield "`git.log` of that commit, ms of CPU", *asking, 12
+
+
+def manifests(meter: Meter, host: Gitiles, size: int = 499) -> Iterator[Result]:
+    def cost(number: int) -> float:
+        projects = "".join(f'<project name="a" path="{n}"/>' for n in range(number))
+        text = manifest(projects + f'<extend-project name="a" revision="{"a" * 40}"/>' * number)
+        read = partial(pins_of, {"default.xml": text})
+        assert [pin.revision for pin in read().pins.values()] == ["a" * 40] * number
+        return 1000 * min(timeit.repeat(read, timer=time.thread_time, repeat=7, number=1))
+
+    name = f"a manifest with {size:,} projects and extensions of one name, ms of CPU"
+    yield name, cost(size), cost(10 * size), 12
+
+
 def snapshot(meter: Meter, host: Gitiles, size: int = 70) -> Iterator[Result]:
     if size < 700:
         print("For 700 and 7,000 crawls, which take three minutes: --only snapshot --size 700")
@@ -66,9 +109,8 @@ def failures(meter: Meter, host: Gitiles, size: int = 10_000) -> Iterator[Result
 
 
 def main() -> int:
-    cases = {
-        case.__name__: case for case in (ranges, pushes, snapshot, failures, reverts, mailmaps)
-    }
+    every = (ranges, pushes, pins, manifests, snapshot, failures, reverts, mailmaps)
+    cases = {case.__name__: case for case in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))
     parser.add_argument("--size", type=int, help="the smaller one, in place of each case's own")

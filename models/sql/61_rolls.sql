@@ -185,12 +185,16 @@ BEGIN
                        lead(new_revision IS NULL) OVER (PARTITION BY url ORDER BY number) AS dropped
                 FROM moves WHERE old_revision IS NULL OR new_revision IS NULL) m
             WHERE old_revision IS NULL AND dropped AND former <> path
+        ), renames_by_path AS (  -- to look up, since a join would read them all for each path
+            SELECT jsonb_object_agg(path, renames) AS listed
+            FROM (SELECT path, jsonb_agg(r) AS renames FROM renames r GROUP BY path) each_one
         ), stays (dependency, path, after) AS (
             SELECT DISTINCT path, path, 0 FROM moves
             UNION ALL
             SELECT s.dependency, r.old_path, r.number FROM stays s, LATERAL (
-                SELECT * FROM renames r WHERE r.path = s.path AND r.number > s.after
-                ORDER BY r.number LIMIT 1) r
+                SELECT * FROM jsonb_to_recordset((SELECT listed FROM renames_by_path) -> s.path)
+                    AS r (number int, old_path text)
+                WHERE r.number > s.after ORDER BY r.number LIMIT 1) r
         ), spans AS (
             SELECT *, lead(after) OVER (PARTITION BY dependency ORDER BY after) AS until FROM stays
         )

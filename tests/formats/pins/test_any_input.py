@@ -1,52 +1,83 @@
-"""Any bytes give pins or a named error, and nothing that Postgres or a terminal would trip on."""
+"""Any bytes soon give pins or a named error, and nothing that Postgres or a terminal trips on."""
 
+import resource
 from contextlib import suppress
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+import psutil
+import pytest
 
-from tests.formats.pins.test_sources import DEPS, MODULES, A, manifest, pins_of
+from tests.formats.pins.fuzz_targets import TARGETS
+from tests.formats.pins.test_sources import A, manifest, pins_of
+from tests.support.fuzzing import Target, capped, generate
 from worker.errors import IngestError
-from worker.formats.pins import tree
-from worker.text import printable
+from worker.formats.pins import pin_file, tree
 
-SAMPLES = {
-    "DEPS": DEPS,
-    ".gitmodules": MODULES,
-    "default.xml": manifest(
-        '<project name="a" path="b"><project name="c"/></project><include name="more.xml"/>'
-        '<extend-project name="a" dest-path="d"/><remove-project path="d"/>'
+LINK = f'"mode": 57344, "type": "commit", "id": "{A}", "name": "a"'
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_any_file_gives_pins_or_a_problem_that_names_it(name):
+    for seed in range(400):
+        TARGETS[name].parse(generate(TARGETS[name], seed, 3000))
+
+
+def test_any_listing_gives_a_layout_or_a_named_error():
+    listing = f'{{"id": "{A}", "entries": [{{{LINK}}}]}}'.encode()
+    target = Target(tree, [listing], [bytes([c]) for c in b'"{}[],:\\0'], 300)
+    for seed in range(400):
+        with suppress(IngestError):
+            layout = tree(generate(target, seed), recursive=True)
+            assert all(len(sha) == 40 for _, sha in layout.entries.values())
+
+
+def deps(variables, value, count=9_999):
+    entries = "".join(f"'src/{number}': {value},\n" for number in range(count))
+    return f"vars = {{{variables}}}\ndeps = {{{entries}}}"
+
+
+def sum_of(term, levels):
+    return f"({sum_of(term, levels - 1)}+{sum_of(term, levels - 1)})" if levels else term
+
+
+FAILING = f"""'e': '', 'v': {sum_of("'{e}'", 12)} + Var('missing')"""
+COSTLY = {
+    "a long variable that fails": ("DEPS", deps(FAILING, "Var('v')"), "undefined variable"),
+    "two million lines": ("DEPS", "a\n" * 2_000_000, "limit of 250,000"),
+    "a long list": ("DEPS", "a = [" + "1," * 2_000_000 + "]", "limit of 250,000"),
+    "an f-string": ("DEPS", "deps = f'" + "{a}" * 1_000_000 + "'", "has code at line 1"),
+    "a long value, many times": (
+        "DEPS",
+        deps(f"'v': '{'é' * 2000}'", repr("{v}" * 130)),
+        "2,048 characters",
+    ),
+    "one name, extended": (
+        "default.xml",
+        manifest(
+            "".join(f'<project name="a" path="{number}"/>' for number in range(4990))
+            + '<extend-project name="a" revision="main"/>' * 4990
+        ),
+        "the branch main",
     ),
 }
-PIECES = st.sampled_from(
-    [*"\"'{}[]()<>/@:,+=\\\n\0#&", "\\0", "\\ud800", "&#27;", "**", "None", "Var(", "..", "name="]
-).map(str.encode) | st.binary(max_size=8)
-LINK = f'"mode": 57344, "type": "commit", "id": "{A}", "name": "a"'
-SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 
 
-@st.composite
-def damaged(draw, text):
-    data = text.encode()
-    for _ in range(draw(st.integers(1, 3))):
-        start = draw(st.integers(0, len(data)))
-        data = data[:start] + draw(PIECES) + data[start + draw(st.integers(0, 12)) :]
-    return data
+@pytest.mark.parametrize("case", COSTLY)
+def test_a_costly_file_is_a_problem_that_keeps_to_the_caps(case):
+    path, text, cause = COSTLY[case]
+
+    def parse(content):
+        found = pins_of({path: content})
+        problems = [*found.problems.values(), *(pin.problem for pin in found.pins.values())]
+        assert problems and all(cause in problem for problem in problems), problems[:1]
+
+    assert capped(parse, text.encode()).fault is None
 
 
-@SEEDED
-@given(st.fixed_dictionaries({p: damaged(text) | st.binary() for p, text in SAMPLES.items()}))
-def test_any_files_give_pins_or_a_problem_that_names_the_file(files):
-    found = pins_of(files | {"more.xml": "<manifest/>"}, {"b": A})
-    assert all(problem.startswith(tuple(SAMPLES)) for problem in found.problems.values())
-    for path, pin in found.pins.items():
-        assert (pin.revision is None) != (pin.problem is None)
-        text = f"{path}{pin.url}{pin.revision}{pin.problem}"
-        assert printable(text) == text
+def test_a_lack_of_memory_is_not_taken_for_a_fault_of_the_file():
+    def parse(content):
+        room = psutil.Process().memory_info().data + 30 * 10**6
+        resource.setrlimit(resource.RLIMIT_DATA, (room, room))
+        with pytest.raises(MemoryError):
+            pin_file("DEPS", content)
 
-
-@SEEDED
-@given(damaged(f'{{"id": "{A}", "entries": [{{{LINK}}}]}}'))
-def test_any_listing_gives_a_layout_or_a_named_error(body):
-    with suppress(IngestError):
-        assert all(len(sha) == 40 for _, sha in tree(body, recursive=True).entries.values())
+    assert capped(parse, b"a\n" * 240_000).fault is None

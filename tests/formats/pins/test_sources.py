@@ -19,7 +19,7 @@ def pins_of(files, gitlinks=(), *, whole=True, links=()):
     entries = {p: (SYMLINK if p in links else FILE, blob_id(c)) for p, c in contents.items()}
     layout = Layout(entries | {p: (GITLINK, sha) for p, sha in dict(gitlinks).items()}, whole)
     read = {v: pin_file(v.syntax, contents[path]) for path, v in versions(layout).items()}
-    return pin_set(URL, layout, read)
+    return pin_set(URL, layout, read.get)
 
 
 def plainly(found):
@@ -175,6 +175,27 @@ def test_a_manifest_adds_up_its_includes_removals_and_defaults():
         "one/in": ("https://git.example.org/a/in", "refs/tags/r1"),
         "b": ("https://far.example/x/b", B),
         "c": ("https://git.example.org/c", "refs/tags/r2"),
+    }
+
+
+def test_later_extensions_of_a_project_win_and_spare_later_projects():
+    found = pins_of(
+        {
+            "default.xml": manifest(
+                f"""<remote name="far" fetch="https://far.example" revision="refs/tags/far"/>
+                <project name="a" path="1"/> <project name="a" path="2"/> <project name="b"/>
+                <extend-project name="a" path="1" revision="{B}"/>
+                <extend-project name="a" revision="{A}"/>
+                <extend-project name="a" path="2" dest-path="moved" remote="far"/>
+                <extend-project name="b" remote="far"/> <project name="a" path="3"/>"""
+            )
+        }
+    )
+    assert plainly(found) == {
+        "1": ("https://git.example.org/a", A),
+        "moved": ("https://far.example/a", A),
+        "b": ("https://far.example/b", "refs/tags/r1"),
+        "3": ("https://git.example.org/a", "refs/tags/r1"),
     }
 
 

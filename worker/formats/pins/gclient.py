@@ -2,16 +2,16 @@
 
 import ast
 import re
-import warnings
 from collections import Counter
 
 from msgspec.structs import replace
 
 from worker import limits
+from worker.formats.pins import python_syntax
 from worker.formats.pins.records import Pin, PinFile, UnreadableError
 from worker.formats.pins.spelling import pin_at, plain, plain_path, plain_url, require_few
 
-_VARIABLE = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
+_VARIABLE = re.compile(r"(\{\{|\}\}|\{[^{}]+\})")
 # A bare name may be a branch's or a tag's. One that holds a version is taken for a tag's.
 _VERSION = re.compile(r"(?!refs/|origin/).*[0-9]\.[0-9].*|v[0-9]+")
 _URL_AT_REVISION = re.compile(
@@ -23,7 +23,7 @@ Entries = list[tuple[ast.expr, ast.expr]]
 
 
 def deps(text: str) -> PinFile:
-    names, problems = _assignments(_parse(text))
+    names, problems = _assignments(python_syntax.parse(text))
     strings = _Strings(names.get("vars"))
     entries = _entries(names.get("deps"))
     for _, for_system in _entries(names.get("deps_os")):
@@ -44,16 +44,6 @@ def deps(text: str) -> PinFile:
         gitlinks_rule=_constant(names.get("git_dependencies")) == "SUBMODULES",
         problem=next(iter(problems), None),
     )
-
-
-def _parse(text: str) -> ast.Module:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about escapes in patterns
-            return ast.parse(text)
-    except SyntaxError as error:
-        raise UnreadableError(f"is not in Python's syntax at line {error.lineno or 1}") from None
-    except (ValueError, RecursionError, MemoryError):
-        raise UnreadableError("holds a NUL, or is nested too deeply to be parsed") from None
 
 
 def _assignments(module: ast.Module) -> tuple[dict[str, ast.expr], list[str]]:
@@ -91,7 +81,7 @@ class _Strings:
 
     def __init__(self, variables: ast.expr | None) -> None:
         self._nodes = {_constant(name): value for name, value in _entries(variables)}
-        self._known: dict[str, str] = {}
+        self._known: dict[str, str | UnreadableError] = {}
 
     def text(self, node: ast.expr, depth: int = 0) -> str:
         if depth > _DEEPEST:
@@ -109,19 +99,24 @@ class _Strings:
 
     def _filled(self, text: str, node: ast.expr, depth: int) -> str:
         # Not str.format, which would reach attributes and pad to any width.
-        return _bounded(
-            _VARIABLE.sub(
-                lambda found: self._variable(found[1], node, depth) if found[1] else found[0][0],
-                _bounded(text),
-            )
-        )
+        filled = ""
+        for place, part in enumerate(_VARIABLE.split(_bounded(text))):
+            if place % 2:
+                part = part[0] if part in ("{{", "}}") else self._variable(part[1:-1], node, depth)
+            filled = _bounded(filled + part)
+        return filled
 
     def _variable(self, name: str, node: ast.expr, depth: int) -> str:
         if name not in self._nodes:
             raise UnreadableError(f"uses an undefined variable at line {node.lineno}")
         if name not in self._known:
-            self._known[name] = self.text(self._nodes[name], depth + 1)
-        return self._known[name]
+            try:
+                self._known[name] = self.text(self._nodes[name], depth + 1)
+            except UnreadableError as error:  # thousands of entries may use it
+                self._known[name] = error
+        if isinstance(value := self._known[name], str):
+            return value
+        raise UnreadableError(str(value))
 
 
 def _bounded(text: str) -> str:

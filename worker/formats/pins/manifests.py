@@ -1,8 +1,8 @@
 """A manifest of the repo tool: its elements, and the projects that they add up to."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from xml.parsers import expat
 
 from worker import limits
@@ -22,6 +22,7 @@ _TAGS = (
     *("extend-project", "remove-project", "submanifest"),
 )
 _ATTRIBUTES = ("name", "path", "dest-path", "remote", "revision", "fetch")
+_EXTENDED = ("remote", "revision")
 
 
 def manifest(text: str) -> PinFile:
@@ -37,7 +38,7 @@ def manifest(text: str) -> PinFile:
         )
         inside.append((tag, len(elements) if counts else None))
         if counts:
-            kept = {name: plain_url(attributes[name]) for name in _ATTRIBUTES if name in attributes}
+            kept = {a: plain_url(value) for a in _ATTRIBUTES if (value := attributes.get(a))}
             elements.append(Element(tag, kept, parent))
             require_few(len(elements))
 
@@ -56,19 +57,61 @@ def _refuse_entity(*_: object) -> None:
     raise UnreadableError("declares an XML entity, which is never expanded")
 
 
-@dataclass
-class _Project:
-    name: str
-    path: str
-    remote: str | None
-    revision: str | None
+class _Projects:
+    """Each element costs the same, however many projects of one name it changes."""
+
+    def __init__(self) -> None:
+        self._at: dict[str, dict[str, str]] = {}
+        self._paths: defaultdict[str, set[str]] = defaultdict(set)
+        # For a path or a name, and an attribute: the element that last set it, and the value.
+        self._set: dict[tuple[str, str, str], tuple[int, str]] = {}
+
+    def add(self, number: int, project: dict[str, str]) -> None:
+        self.remove({"path": (path := project["path"])})
+        self._at[path] = project
+        self._paths[project["name"]].add(path)
+        self._set |= {("path", path, attribute): (number, "") for attribute in _EXTENDED}
+
+    def remove(self, given: dict[str, str]) -> None:
+        for path in list(self._meant(given)):
+            self._paths[self._at.pop(path)["name"]].remove(path)
+
+    def extend(self, number: int, given: dict[str, str]) -> None:
+        meant, by = self._meant(given), "path" if "path" in given else "name"
+        if meant:
+            self._set |= {(by, given[by], a): (number, given[a]) for a in _EXTENDED if a in given}
+        if meant and "dest-path" in given:
+            if len(meant) > 1:
+                raise UnreadableError(f"moves several projects named {given['name']} to one path")
+            project, extended = self._extended(*meant)
+            self.remove(given)
+            self.add(number, project | {"path": (path := plain_path(given["dest-path"]))})
+            self._set |= {("path", path, a): (number, value) for a, value in extended.items()}
+
+    def __iter__(self) -> Iterator[tuple[dict[str, str], dict[str, str]]]:
+        """Each as it was declared, and what has been changed of it."""
+        return map(self._extended, self._at)
+
+    def _meant(self, given: dict[str, str]) -> set[str]:
+        if "path" not in given:
+            return self._paths[given.get("name", "")]
+        name = self._at.get(given["path"], {}).get("name")
+        return {given["path"]} if name and given.get("name", name) == name else set()
+
+    def _extended(self, path: str) -> tuple[dict[str, str], dict[str, str]]:
+        project = self._at[path]
+        latest = {
+            a: max(self._set["path", path, a], self._set.get(("name", project["name"], a), (0, "")))
+            for a in _EXTENDED
+        }
+        return project, {attribute: value for attribute, (_, value) in latest.items() if value}
 
 
 def projects(url: str, read: Callable[[str], PinFile]) -> dict[str, Pin]:
     """The pins of the manifest repository at `url`, whose files `read` gives by path."""
     remotes: dict[str | None, dict[str, str]] = {}
     default: dict[str, str] = {}
-    found: list[_Project] = []
+    found = _Projects()
     for number, (tag, given) in enumerate(_flattened(MANIFEST, read, None, []), 1):
         require_few(number)
         if tag == "remote":
@@ -76,22 +119,22 @@ def projects(url: str, read: Callable[[str], PinFile]) -> dict[str, Pin]:
         elif tag == "default":
             default |= given
         elif tag == "project":
-            found.append(
-                _Project(given["name"], given["path"], given.get("remote"), given.get("revision"))
-            )
+            found.add(number, given)
         elif tag == "remove-project":
-            found = [project for project in found if not _is_meant(project, given)]
+            found.remove(given)
         elif tag == "extend-project":
-            for project in found:
-                if _is_meant(project, given):
-                    project.path = plain_path(given.get("dest-path", project.path))
-                    project.remote = given.get("remote", project.remote)
-                    project.revision = given.get("revision", project.revision)
+            found.extend(number, given)
         else:
             raise UnreadableError("has a submanifest, which is not read")
-    return {
-        p.path: _pin(p, remotes.get(p.remote or default.get("remote")), default, url) for p in found
-    }
+    pins = {}
+    for project, extended in found:
+        # The revision comes from the remote that it was declared with, even if that is changed.
+        declared = project.get("remote", default.get("remote"))
+        sources = (extended, project, remotes.get(declared, {}), default)
+        revision = next((source["revision"] for source in sources if "revision" in source), "")
+        fetch = remotes.get(extended.get("remote", declared), {}).get("fetch")
+        pins[project["path"]] = _pin(url, fetch, project["name"], revision)
+    return pins
 
 
 def _flattened(
@@ -131,21 +174,11 @@ def _inherited(given: dict[str, str], parent: dict[str, str]) -> dict[str, str]:
     return given | {"name": plain(name), "path": plain_path(path)}
 
 
-def _is_meant(project: _Project, given: dict[str, str]) -> bool:
-    if "name" in given and given["name"] != project.name:
-        return False
-    return given["path"] == project.path if "path" in given else "name" in given
-
-
-def _pin(
-    project: _Project, remote: dict[str, str] | None, default: dict[str, str], url: str
-) -> Pin:
-    if not remote or "fetch" not in remote:
+def _pin(url: str, fetch: str | None, name: str, revision: str) -> Pin:
+    if not fetch:
         return Pin("manifest", problem="the manifest does not define its remote; add that remote")
     # Unlike Git, repo takes the manifest's own URL for a file, not a folder.
-    fetch = remote["fetch"]
-    base = fetch if is_absolute(fetch) else below(below(url, ".."), fetch)
-    revision = project.revision or remote.get("revision") or default.get("revision", "")
-    pin = pin_at("manifest", f"{base.rstrip('/')}/{project.name}", revision)
+    base = fetch if is_absolute(fetch) else below(url, f"../{fetch}" if fetch[0] != "/" else fetch)
+    pin = pin_at("manifest", f"{base.rstrip('/')}/{name}", revision)
     pin.nested = "gitlinks"
     return pin

@@ -1,6 +1,6 @@
 """The three sources of one commit's pins, as one set."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -43,10 +43,10 @@ def versions(layout: Layout) -> dict[str, Version]:
     }
 
 
-def pin_set(url: str, layout: Layout, files: Mapping[Version, PinFile]) -> PinSet:
+def pin_set(url: str, layout: Layout, stored: Callable[[Version], PinFile | None]) -> PinSet:
     """For the repository at `url`. Raises Unread if it takes more than has been read."""
     present = versions(layout)
-    if unread := {p: v for p, v in present.items() if p in ROOT_FILES and v not in files}:
+    if unread := {p: v for p, v in present.items() if p in ROOT_FILES and not stored(v)}:
         raise Unread(unread)
 
     def read(path: str) -> PinFile:
@@ -54,9 +54,9 @@ def pin_set(url: str, layout: Layout, files: Mapping[Version, PinFile]) -> PinSe
             if not layout.whole:
                 raise Unread({})
             return PinFile(problem="is not an XML file of this commit")
-        if present[path] not in files:
+        if not (file := stored(present[path])):
             raise Unread({path: present[path]})
-        return files[present[path]]
+        return file
 
     modules, deps = (read(path) if path in present else PinFile() for path in (GITMODULES, DEPS))
     found = PinSet(_with_gitlinks(url, layout, modules, deps, has_deps=DEPS in present))
