@@ -2,12 +2,23 @@
 
 from datetime import datetime
 
-from sqlalchemy import CheckConstraint, Enum, ForeignKey, Identity, Index, SmallInteger, func, text
+from sqlalchemy import (
+    CheckConstraint,
+    Enum,
+    ForeignKey,
+    Identity,
+    Index,
+    Sequence,
+    SmallInteger,
+    func,
+    text,
+)
 from sqlalchemy.orm import Mapped, mapped_column
 
 from models.base import Base, Big, Bytewise, CommitKey, Key, RepositoryKey, radix_index
 
 CHANGE = Enum("add", "modify", "delete", "rename", "copy", name="change", metadata=Base.metadata)
+PATH_DELETIONS = Sequence("path_deletions", metadata=Base.metadata)  # see worker/db/paths.py
 
 
 class Repository(Base):
@@ -78,7 +89,7 @@ class RepositoryCommit(Base):
 
 
 class Path(Base):
-    """Few beside their changes, so that the index on their text stays small. Never deleted."""
+    """Few beside their changes, so that the index on their text stays small."""
 
     __tablename__ = "paths"
     # Writers look up whole paths, which a hash finds six times as fast as the radix tree.

@@ -14,11 +14,12 @@ Owner = Annotated[
 
 
 class PinFile(Base):
-    """A version of a .gitmodules, a DEPS or a manifest, as parsed. Repositories share it."""
+    """A version of a .gitmodules, a DEPS or a manifest, as parsed. Any repository may use it."""
 
     __tablename__ = "pin_files"
 
-    blob: Mapped[Bytewise] = mapped_column(primary_key=True)
+    repository_id: Mapped[Owner]  # that it was fetched from, and goes with
+    blob: Mapped[Bytewise] = mapped_column(primary_key=True, index=True)
     syntax: Mapped[str] = mapped_column(primary_key=True)
     content: Mapped[dict[str, Any]]
 

@@ -10,10 +10,12 @@ from types import SimpleNamespace
 import pytest
 from psycopg.errors import SerializationFailure
 
+from models import Base
 from tests.support import oracle
 from tests.support.cluster import eventually
 from tests.support.gitiles import Generated, GitRepository
 from tests.support.histories import Repo
+from tests.support.superprojects import Project
 from worker.control import failures, remove, watches
 from worker.db import commits, merging, removal, repositories
 from worker.db.connection import Database
@@ -72,6 +74,63 @@ def test_every_table_that_names_a_repository_or_a_commit_is_handled(pipeline):
               WHERE attrelid = conrelid AND attnum = ANY (conkey)
                 AND confrelid::regclass::text IN ('ingest.repositories', 'ingest.commits')"""
     assert set(pipeline.column(keys)) <= {"repository_id", "commit_id"}
+
+
+# The tables that name neither a repository nor a commit. A new one must be put in one of these.
+CLEARED_BY_A_STEP = {"commits", "paths", "range_commits", "repositories", "staging", "watches"}
+OF_NO_REPOSITORY = {
+    *("alembic_version", "bot_patterns", "feed_counter", "first_era", "log_sizes"),
+    *("minute_tallies", "processes", "rederive_due", "removed_repositories", "time_marks"),
+    "wakeups",
+}
+
+
+def test_every_table_says_whose_its_rows_are():
+    tables = Base.metadata.sorted_tables
+    unowned = {t.name for t in tables if not {"repository_id", "commit_id"} & {*t.columns.keys()}}
+    assert unowned <= CLEARED_BY_A_STEP | OF_NO_REPOSITORY, "Say what `repo remove` does to it."
+
+
+def contents(cluster):
+    """Every row of every table, as text."""
+    tables = cluster.column("SELECT tablename::text FROM pg_tables WHERE schemaname = 'ingest'")
+    return {t: sorted(cluster.column(f"SELECT t::text FROM ingest.{t} t")) for t in tables}
+
+
+def test_nothing_that_only_it_held_stays_in_any_table(pipeline, database, host, tmp_path):
+    lib, other, top = (Project(host, tmp_path, name) for name in ("lib", "other", "top"))
+    shas = lib.commits(2)
+    other.commit({"lib": lib.at(shas[0], "DEPS")}, files={"shared.txt": "other"})
+    pipeline.ingest(lib.url, other.url, deps=True, patches=True)
+    before = contents(pipeline)
+
+    for number, sha in enumerate(shas):
+        pins = {
+            "lib": lib.at(sha, "DEPS"),
+            "secret/far": lib.at(f"{number}" * 40, "DEPS", url="https://secret.example/x"),
+            "secret/missing": lib.at(f"{number}" * 40, url=f"{host.url}/secret-missing"),
+            "secret/listed": lib.at(sha, "manifest"),
+        }
+        files = {"secret.txt": sha, "shared.txt": sha, ".mailmap": "Secret <secret@example.org>"}
+        message = f"Revert secret\n\nThis reverts commit {'5' * 40}.\n\nBug: secret:{number}1\n"
+        top.commit(pins, files=files, message=message)
+    side = top.commit(parents=[next(iter(top.parents))], branch="secret-side")
+    top.repo.tag("secret-tag", top.commit(parents=[top.repo.tip(), side]), "Secret")
+    targets = top.url, top.span("secret-side", "secret-tag"), f"{top.url}/+log/secret-typo"
+    pipeline.ingest(*targets, deps=True, patches=True)
+    filled = {table for table, rows in contents(pipeline).items() if "secret" in str(rows)}
+    assert filled >= {"commits", "jobs", "paths", "pin_files", "pin_sets", "refs", "repositories"}
+
+    remove.remove(database, top.url)
+    after = contents(pipeline)
+    traces = ["secret", b"secret".hex(), *top.parents]
+    for table, rows in after.items():
+        assert [row for row in rows if any(trace in row.lower() for trace in traces)] == []
+        if table not in {*OF_NO_REPOSITORY, "jobs"}:
+            assert (table, rows) == (table, before[table])
+
+    pipeline.ingest(top.url)  # by a worker that remembers the paths that went
+    oracle.assert_mirrors(pipeline, top.url, top.repo)
 
 
 def test_it_says_what_will_go_and_leaves_the_fork_and_its_cursors(pipeline, host, forks, histories):

@@ -1,13 +1,19 @@
 """A path's ID always leads back to that path, whatever a connection remembers."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
+from tests.support.cluster import eventually
 from worker.db import paths
 from worker.db.connection import Database
 
 NAMES = {"a", "dir/b", 'quote"\\ {,}', "NULL", "é\n😀"}
+A_CHANGE = """
+INSERT INTO ingest.file_changes (commit_id, path_id, position, change)
+VALUES (1, %(path)s, 0, 'add')
+"""
 
 
 @pytest.fixture
@@ -65,3 +71,19 @@ def test_writers_of_one_new_path_do_not_wait_for_each_other(cluster, database):
         second.run("SET LOCAL lock_timeout = '5s'")
         ids = [paths.identify(tx, {"a"})["a"] for tx in (first, second)]
     assert cluster.column("SELECT id FROM ingest.paths WHERE path = 'a' ORDER BY id") == ids
+
+
+def test_a_path_that_a_writer_is_using_is_not_deleted_under_it(cluster, database):
+    def delete_unused():
+        with closing(Database(cluster.settings)) as other, other.transaction() as tx:
+            paths.delete_unused(tx, 0)
+
+    assert_identified(database, {"unused"})
+    assert_identified(database, {"used"})
+    with ThreadPoolExecutor() as pool, database.transaction() as tx:
+        id_ = paths.identify(tx, {"used"})["used"]
+        pool.submit(delete_unused)
+        eventually(lambda: cluster.rows("SELECT true FROM pg_locks WHERE NOT granted"))
+        tx.run(A_CHANGE, path=id_)
+    assert cluster.column("SELECT path FROM ingest.paths") == ["used"]
+    assert_identified(database, {"unused", "used"})

@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from worker.control import watches
+from worker.control import leftovers, watches
 from worker.control.cancel import cancel
-from worker.db import exclusions, removal, repositories
+from worker.db import exclusions, paths, removal, repositories
 from worker.db.connection import Database, Transaction, id_array
-from worker.ledger import cancelling, failures
+from worker.ledger import cancelling, failures, upkeep
 from worker.ledger.cancelling import Work
 from worker.text import command_line
 
@@ -21,6 +21,10 @@ SELECT count(*) FILTER (WHERE NOT shared), count(*) FILTER (WHERE shared) FROM (
     SELECT bool_or(other.repository_id <> ALL (%(ids)s::int[])) AS shared
     FROM ingest.repository_commits own JOIN ingest.repository_commits other USING (commit_id)
     WHERE own.repository_id = ANY (%(ids)s::int[]) GROUP BY commit_id) commits
+"""
+_DEPENDENCIES = """
+SELECT r.id FROM ingest.dependency_urls u JOIN ingest.repositories r ON r.url = u.followed
+WHERE u.repository_id = %(id)s
 """
 _REFS = "SELECT count(*) FROM ingest.refs WHERE repository_id = ANY (%(ids)s::int[])"
 
@@ -74,10 +78,14 @@ def remove(database: Database, url: str, report: Callable[[int], object] = lambd
     deleted = 0
     for id_ in retired:
         _end_jobs(database, id_, cause)
+        with database.transaction() as tx:
+            upkeep.erase(tx, id_, f"Cancelled {cause}")
+            leftovers.discard(tx, tx.column(_DEPENDENCIES, id=id_))
         _delete_own_rows(database, id_)
         for number in _delete_commits(database, id_):
             deleted += number
             report(deleted)
+        _sweep(database, paths.delete_unused)
         with database.transaction() as tx:
             removal.delete_repository(tx, id_)
     return deleted
@@ -101,19 +109,20 @@ def _delete_own_rows(database: Database, id_: int) -> None:
                 more = removal.delete_rows(tx, table, id_)
 
 
-def _delete_entries(database: Database, id_: int) -> int:
-    """Returns the cursor up to which the feed is clear."""
-    cursor = 0
+def _sweep(database: Database, step: Callable[[Transaction, int], int | None]) -> int:
+    """Takes steps through a table, each from where the last ended, and returns the last place."""
+    place = 0
     while True:
         with database.transaction() as tx:
-            if (until := removal.delete_entries(tx, id_, cursor)) is None:
-                return cursor
-        cursor = until
+            if (until := step(tx, place)) is None:
+                return place
+        place = until
 
 
 def _delete_commits(database: Database, id_: int) -> Iterator[int]:
     """The feed's entries go first, so that none is ever without its commit."""
-    cursor, after, size = _delete_entries(database, id_), 0, _FIRST_BATCH
+    cursor = _sweep(database, lambda tx, after: removal.delete_entries(tx, id_, after))
+    after, size = 0, _FIRST_BATCH
     while True:
         began = time.monotonic()
         with database.transaction() as tx:

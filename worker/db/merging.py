@@ -33,6 +33,7 @@ RULES = {
     "patch_plans": Rule.DROP,
     "peeled": Rule.UNITE,
     "pending_refs": Rule.DROP,
+    "pin_files": Rule.UNITE,
     "pin_moves": Rule.UNITE,
     "pin_sets": Rule.UNITE,
     "pin_trees": Rule.UNITE,

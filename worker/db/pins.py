@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
@@ -41,9 +41,12 @@ INSERT INTO ingest.pin_trees VALUES (%(repository)s, %(sha)s, %(recursive)s, %(l
 ON CONFLICT (repository_id, sha) DO UPDATE SET recursive = true, layout = excluded.layout
 WHERE excluded.recursive
 """
-_FILE = "SELECT {} FROM ingest.pin_files WHERE blob = %(blob)s AND syntax = %(syntax)s"
+_FILE = """
+SELECT content::text FROM ingest.pin_files WHERE blob = %(blob)s AND syntax = %(syntax)s LIMIT 1
+"""
 _ADD_FILE = """
-INSERT INTO ingest.pin_files VALUES (%(blob)s, %(syntax)s, %(content)s) ON CONFLICT DO NOTHING
+INSERT INTO ingest.pin_files (repository_id, blob, syntax, content)
+VALUES (%(repository)s, %(blob)s, %(syntax)s, %(content)s) ON CONFLICT DO NOTHING
 """
 _HAS_SET = """
 SELECT true FROM ingest.pin_sets WHERE repository_id = %(repository)s AND digest = %(digest)s
@@ -109,31 +112,18 @@ def steps(tx: Transaction, shas: Collection[str]) -> dict[str, Step]:
     }
 
 
-class Files(Mapping[Version, PinFile]):
-    """The stored versions. Each is read when it is first wanted."""
+class Files:
+    """The stored versions, of any repository. Each is read when it is first wanted."""
 
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
-        self._read: dict[Version, PinFile] = {}
+        self._read: dict[Version, PinFile | None] = {}
 
-    def __contains__(self, version: object) -> bool:
-        assert isinstance(version, Version)
-        return version in self._read or bool(self._tx.value(_FILE.format(1), **version._asdict()))
-
-    def __getitem__(self, version: Version) -> PinFile:
+    def get(self, version: Version) -> PinFile | None:
         if version not in self._read:
-            content = self._tx.value(_FILE.format("content::text"), **version._asdict())
-            self._read[version] = msgspec.json.decode(content, type=PinFile)
+            content = self._tx.value(_FILE, **version._asdict())
+            self._read[version] = content and msgspec.json.decode(content, type=PinFile)
         return self._read[version]
-
-    def __iter__(self) -> Iterator[Version]:
-        return iter(self._read)
-
-    def __len__(self) -> int:
-        return len(self._read)
-
-    def add(self, version: Version, file: PinFile) -> None:
-        self._tx.run(_ADD_FILE, **version._asdict(), content=as_json(file))
 
 
 class Pins:
@@ -162,6 +152,9 @@ class Pins:
 
     def add_tree(self, sha: str, layout: Layout, *, recursive: bool) -> None:
         self._tx.run(_ADD_TREE, **self._own, sha=sha, recursive=recursive, layout=as_json(layout))
+
+    def add_file(self, version: Version, file: PinFile) -> None:
+        self._tx.run(_ADD_FILE, **self._own, **version._asdict(), content=as_json(file))
 
     def has_set(self, layout: Layout) -> bool:
         return bool(self._tx.value(_HAS_SET, **self._own, digest=_digest(layout)))

@@ -13,6 +13,24 @@ UPDATE ingest.jobs SET state = 'queued' WHERE id = ANY (ARRAY(
 
 _DROP_OLD_TALLIES = "DELETE FROM ingest.minute_tallies WHERE minute < now() - interval '7 days'"
 
+_ERASE = """
+WITH erased AS (
+    UPDATE ingest.jobs
+    SET revision = '', target = NULL, wanted = NULL, note = NULL, options = '{}', progress = '{}',
+        retries = '{}', size = 0, error = CASE WHEN error IS NOT NULL THEN %(error)s END
+    WHERE finished_at IS NOT NULL AND state <> 'failed' AND (repository_id = %(id)s OR root_id IN (
+        SELECT id FROM ingest.jobs WHERE repository_id = %(id)s AND root_id IS NULL))
+    RETURNING id
+)
+DELETE FROM ingest.staging WHERE job_id IN (SELECT id FROM erased)
+"""
+
+
+def erase(tx: Transaction, repository_id: int, error: str) -> None:
+    """Leaves of a repository's ended jobs only how they ended, which a waiter may yet ask."""
+    tx.lift_time_limits()
+    tx.run(_ERASE, id=repository_id, error=error)
+
 
 def promote_due(tx: Transaction) -> None:
     tx.run(_PROMOTE)

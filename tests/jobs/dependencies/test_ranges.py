@@ -183,6 +183,15 @@ def test_a_file_that_comes_cut_off_is_fetched_again(pipeline, host, project):
     assert opened(pipeline, top, old, new) == ({}, {shas[1]: new})
 
 
+def test_a_redirect_loop_is_not_remembered_as_a_fact_about_the_file(pipeline, host, project):
+    top, lib = project("top"), project("lib")
+    shas = lib.commits(2)
+    old, new = (top.commit({"lib": lib.at(sha, "DEPS")}) for sha in shas)
+    loop = faults.Redirect(f"{top.url}/+/{new}/DEPS?format=TEXT")
+    host.inject(loop, lambda r: r.path.endswith(f"{new}/DEPS"), times=limits.REDIRECTS + 1)
+    assert opened(pipeline, top, old, new) == ({}, {shas[1]: new})
+
+
 def test_a_first_404_after_other_setbacks_is_asked_again(pipeline, host, project):
     top, lib = project("top"), project("lib")
     shas = lib.commits(2)

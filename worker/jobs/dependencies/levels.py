@@ -133,7 +133,7 @@ class DependencyState(AskingState):
 class DependencyKind(Kind[DependencyState, Fetched, Parsed]):
     """One dependency's range. If that cannot be had, the job records why, and is done."""
 
-    name, state, counts = "dependency", DependencyState, "walked"
+    name, state, counts = "dependency range", DependencyState, "walked"
     reports_refusals = True
 
     def store(self, job: Job[DependencyState], parsed: Parsed, batch: Batch) -> None:

@@ -85,7 +85,7 @@ class _Reader:
             layout = layouts[shas[0]]
             try:
                 if not self._own.has_set(layout):
-                    self._own.add_set(layout, pin_set(self._url, layout, self._files))
+                    self._own.add_set(layout, pin_set(self._url, layout, self._files.get))
                     self._room -= 1
                 self._own.assign(shas, layout)
             except Unread as unread:

@@ -81,7 +81,7 @@ Rolls = Job[RollsState]
 
 
 class RollsKind(Kind[RollsState, Fetched, Parsed]):
-    name, state = "dependencies", RollsState
+    name, state = "rolls", RollsState
 
     def follow(self, job: NewJob) -> bool:
         return job.options.deps and job.repository_id != NO_REPOSITORY

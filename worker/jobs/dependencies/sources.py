@@ -5,12 +5,12 @@ from typing import Literal
 from worker import limits
 from worker.db.pins import Files, Pins
 from worker.errors import (
+    ContentTooLargeError,
     CrashError,
     GarbledError,
     IngestError,
     NotFoundError,
     PassingError,
-    TooLargeError,
 )
 from worker.formats import pins
 from worker.formats.bodies import from_base64
@@ -51,7 +51,7 @@ class PinSourceKind(Kind[SourceState, Fetched, ParsedSource]):
         if asked.what != "file":
             return Fetched(remote.tree(job.revision, recursive=asked.what == "tree"))
         with fetching.database.statements() as tx:
-            if asked.version in Files(tx):  # another job has brought it meanwhile
+            if asked.version and Files(tx).get(asked.version):  # another job has brought it
                 job.finish()
                 return None
         return Fetched(remote.file(job.revision, asked.path, 2 * limits.PIN_FILE_BYTES))
@@ -72,7 +72,7 @@ class PinSourceKind(Kind[SourceState, Fetched, ParsedSource]):
     def store(self, job: Source, parsed: ParsedSource, batch: Batch) -> None:
         asked, own = job.progress, Pins(batch.tx, job.repository_id)
         if asked.version:
-            Files(batch.tx).add(asked.version, parsed.file or pins.TOO_LARGE)
+            own.add_file(asked.version, parsed.file or pins.TOO_LARGE)
         elif parsed.layout:
             own.add_tree(job.revision, parsed.layout, recursive=asked.what == "tree")
         elif job.repository and parsed.commits[0].sha != job.revision:
@@ -83,7 +83,7 @@ class PinSourceKind(Kind[SourceState, Fetched, ParsedSource]):
     def recover(self, job: Source, error: IngestError) -> bool:
         """What cannot be had is a problem of one dependency, not a failure to replay."""
         asked = job.progress
-        if asked.version and isinstance(error, TooLargeError):
+        if asked.version and isinstance(error, ContentTooLargeError):
             job.go_to("store")
             return True
         allowed = 1
