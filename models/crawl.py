@@ -29,6 +29,20 @@ class CrawlState(Base):
     job_id: Mapped[Big | None]  # the crawl whose turn it is, or last was
     crawled_with: Mapped[dict[str, Any] | None]  # the options of that crawl, if it has succeeded
     last_crawled_at: Mapped[datetime | None]
+    asked_with: Mapped[dict[str, Any] | None]  # the options of the last crawl of any refs
+    began_at: Mapped[datetime | None]  # when the crawl whose turn it is asked for the refs
+    listed: Mapped[dict[str, Any]] = mapped_column(server_default="{}")  # that time, by glob
+
+
+class Name(Base):
+    """What the host last said of one revision, outside a crawl. NULL: no ref has that name."""
+
+    __tablename__ = "names"
+
+    repository_id: Mapped[RepositoryKey]
+    name: Mapped[Bytewise] = mapped_column(primary_key=True)
+    sha: Mapped[Bytewise | None]
+    confirmed_at: Mapped[datetime] = mapped_column(server_default=func.now())
 
 
 class Walked(Base):

@@ -10,23 +10,45 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from worker.errors import AmbiguousError, IngestError, NotStoredError, ServiceError, UsageError
+from worker.errors import (
+    AmbiguousError,
+    FetchError,
+    IngestError,
+    NotStoredError,
+    ServiceError,
+    UsageError,
+)
 
 # Every command imports this package, so the database's libraries load only on first use.
 if TYPE_CHECKING:
-    from worker.client import Commit, Connection, FeedEntry, Hit, JobStatus, LogEntry, RefStatus
+    from worker.client import (
+        Carried,
+        Commit,
+        Connection,
+        FeedEntry,
+        Hit,
+        JobStatus,
+        LogEntries,
+        LogEntry,
+        RefStatus,
+        RefStatuses,
+    )
 
 __all__ = [
     "AmbiguousError",
+    "Carried",
     "Commit",
     "Connection",
     "FeedEntry",
+    "FetchError",
     "Hit",
     "IngestError",
     "JobStatus",
+    "LogEntries",
     "LogEntry",
     "NotStoredError",
     "RefStatus",
+    "RefStatuses",
     "ServiceError",
     "UsageError",
     "connect",

@@ -1,42 +1,53 @@
 """What `worker.connect()` returns."""
 
 import os
+import subprocess
+import sys
 import threading
 import time
 import warnings
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import date
+from functools import cache, partial
 from typing import Self
+from uuid import UUID, uuid4
 
 from worker.control import option_values
 from worker.control.submit import submit
 from worker.db.connection import OUTAGES, Database, Transaction, describe_outage
-from worker.errors import ServiceError, UsageError
+from worker.errors import FetchError, NotStoredError, ServiceError, TargetError, UsageError
 from worker.ledger import leases
 from worker.ledger.job import Options
 from worker.pipeline.queues import wake_workers
-from worker.query import feed, job_status, log, lookups, search
+from worker.query import feed, job_status
 from worker.query.commits import Commit
 from worker.query.feed import FeedEntry
 from worker.query.job_status import JobStatus
-from worker.query.log import LogEntry
 from worker.query.reading import reading
-from worker.query.search import Hit
-from worker.query.stories import RefStatus
+from worker.questions import ask, carried, commit, contains, log, resolve, search
+from worker.questions.ask import Answer, Question
+from worker.questions.carried import Carried
+from worker.questions.contains import Containment, RefStatus
+from worker.questions.log import Log, LogEntry
+from worker.questions.search import Hit
 from worker.runtime import services
-from worker.targets import Target, parse_target
+from worker.targets import Target
+from worker.targets.names import UrlOf, parse_named
 
 __all__ = [
+    "Carried",
     "Commit",
     "Connection",
     "FeedEntry",
     "Hit",
     "JobStatus",
+    "LogEntries",
     "LogEntry",
     "RefStatus",
+    "RefStatuses",
     "enqueue_once",
 ]
 
@@ -46,10 +57,30 @@ _BATCH = 1000
 _NO_WORKER = "No worker is running, so the jobs do not move. Run: gitiles-ingest up"
 
 
+class LogEntries(Iterator[LogEntry]):
+    """A range's entries. `as_of` is when the host last confirmed the refs at its ends."""
+
+    def __init__(self, found: Log) -> None:
+        self.as_of, self.backwards = found.as_of, found.backwards
+        self._entries = iter(found.entries)
+
+    def __next__(self) -> LogEntry:
+        return next(self._entries)
+
+
+class RefStatuses(list[RefStatus]):
+    """The refs that fit the globs in `covers`. `as_of` is when the host last confirmed them."""
+
+    def __init__(self, found: Containment) -> None:
+        super().__init__(found.only_change().refs)
+        self.as_of, self.covers = found.as_of, found.covers
+
+
 class Connection:
     """One connection to Postgres, on which threads take turns.
 
     No transaction stays open between two items of an iterator, so a loop may ask other questions.
+    A question reads what is stored. With `fetch=True` it first fetches, as its command does.
     """
 
     def __init__(self) -> None:
@@ -59,7 +90,8 @@ class Connection:
         database = stack.enter_context(closing(Database(running.settings, name="python")))
         self._running = replace(running, database=database)
         self._close = weakref.finalize(self, stack.close)  # also if a notebook never closes it
-        self._turn = threading.Lock()
+        self._turn = threading.RLock()
+        self._environment = dict(os.environ)
 
     def __enter__(self) -> Self:
         return self
@@ -70,10 +102,9 @@ class Connection:
     def close(self) -> None:
         self._close()
 
-    def commit(self, sha: str, repository: str | None = None) -> Commit:
+    def commit(self, sha: str, repository: str | None = None, *, fetch: bool = False) -> Commit:
         """One commit with its files, by its ID, short ID or position; or by a repository's ref."""
-        with self._reading() as tx:
-            return lookups.commit(tx, sha, repository)
+        return self._ask(commit.Question(repository, sha), fetch)
 
     def log(
         self,
@@ -83,16 +114,25 @@ class Connection:
         *,
         deps: bool = False,
         paths: str | Iterable[str] = (),
-    ) -> Iterator[LogEntry]:
+        net: bool = False,
+        fetch: bool = False,
+    ) -> LogEntries:
         """The commits of old..new, newest first, as `git.log` has them at the time of the call."""
-        with self._reading() as tx:
-            span = log.span(tx, log.Question(repository, old, new, _strings(paths)))
-            return iter(log.entries(tx, span, deps=deps))
+        question = log.Question(repository, old, new, _strings(paths), deps, net)
+        return LogEntries(self._ask(question, fetch))
 
-    def contains(self, repository: str, revision: str) -> list[RefStatus]:
+    def contains(
+        self, repository: str, revision: str, *, refs: str | Iterable[str] = (), fetch: bool = False
+    ) -> RefStatuses:
         """Whether each ref has a change, lacks it or has reverted it, in version order."""
-        with self._reading() as tx:
-            return lookups.ref_statuses(tx, repository, revision)
+        question = contains.Question(repository, revision, _strings(refs))
+        return RefStatuses(self._ask(question, fetch))
+
+    def carried(
+        self, repository: str, revision: str, *, dependency: str | None = None, fetch: bool = False
+    ) -> Carried:
+        """The rolls in `repository` that brought a dependency's commit in, or took it out."""
+        return self._ask(carried.Question(repository, revision, dependency), fetch)
 
     def search(self, words: str, repository: str | None = None) -> Iterator[Hit]:
         """The commits whose messages have these words, newest first."""
@@ -140,7 +180,7 @@ class Connection:
 
         If a target or an option is wrong, this raises ValueError and queues nothing.
         """
-        parsed = _parse(targets, repo, all_repos)
+        parsed = _parse(targets, repo, all_repos, self._url_of)
         options = option_values.options(
             refs=_strings(refs),
             since=None if since is None else str(since),
@@ -177,6 +217,32 @@ class Connection:
                 time.sleep(feed.POLL_SECONDS)
         return [ended[id_] for id_ in ids]
 
+    def _ask(self, question: Question[Answer], fetch: bool) -> Answer:
+        with self._using():
+            asked = ask.ask(self._running.database, question, self._fetch if fetch else None)
+        for note in asked.notes:
+            warnings.warn(note, stacklevel=3)
+        if asked.problem:
+            raise FetchError(asked.problem)
+        return asked.answer
+
+    def _fetch(self, queue: Callable[[Transaction, UUID], int]) -> str | None:
+        """In a process of its own, since workers are forked and take over signals."""
+        mark = uuid4()
+        with self._running.database.transaction() as tx:
+            id_ = queue(tx, mark)
+        command = [sys.executable, "-m", "worker", "worker", "--until", str(mark)]
+        ran = subprocess.run(command, env=self._environment, capture_output=True, text=True)
+        with self._reading() as tx:
+            (job,) = job_status.read(tx, [id_])
+        if job.state == "pending":
+            raise ServiceError(f"The workers stopped; the work stays queued. {ran.stderr}".strip())
+        return job.error
+
+    def _url_of(self, name: str) -> str:
+        with self._reading() as tx:
+            return resolve.repository(tx, name)
+
     @contextmanager
     def _reading(self) -> Iterator[Transaction]:
         with self._using(), reading(self._running.database) as tx:
@@ -194,19 +260,26 @@ class Connection:
 
 
 def enqueue_once(targets: _Targets, repo: str | None) -> list[int]:
-    parsed = _parse(targets, repo, all_repos=False)
+    def url_of(name: str) -> str:
+        with services.connect(start=False) as running, reading(running.database) as tx:
+            return resolve.repository(tx, name)
+
+    parsed = _parse(targets, repo, False, url_of)
     with services.connect(start=False) as running:
         return _queue(running, parsed, Options())
 
 
-def _strings(given: str | Iterable[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)
+def _strings(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
-def _parse(targets: _Targets, repo: str | None, all_repos: bool) -> list[Target]:
+def _parse(targets: _Targets, repo: str | None, all_repos: bool, url_of: UrlOf) -> list[Target]:
     given = [targets] if isinstance(targets, str | os.PathLike) else targets
-    texts = (os.fspath(each) for each in given)
-    return [t for text in texts for t in parse_target(text, repo=repo, all_repos=all_repos)]
+    parse = partial(parse_named, url_of=cache(url_of), repo=repo, all_repos=all_repos)
+    try:
+        return [target for each in given for target in parse(os.fspath(each))]
+    except NotStoredError as error:
+        raise TargetError(str(error)) from None
 
 
 def _queue(running: services.Services, targets: list[Target], options: Options) -> list[int]:

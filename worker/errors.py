@@ -1,5 +1,7 @@
 """Every error that the product raises on purpose. A job's fate follows from the type."""
 
+from collections.abc import Sequence
+
 
 class IngestError(Exception):
     """The message says what happened, to what, and what to do next."""
@@ -18,7 +20,13 @@ class AmbiguousError(UsageError):
 
 
 class NotStoredError(IngestError, LookupError):
-    """The answer depends on something that is not stored."""
+    """The answer depends on something that is not stored. `missing` is what to fetch first."""
+
+    missing: Sequence[str] = ()
+
+
+class FetchError(IngestError):
+    """What a question needs could not be fetched, so its stored answer may be stale or short."""
 
 
 class TimeLimitError(IngestError):

@@ -8,6 +8,8 @@ from typing import Any, BinaryIO
 
 from worker import limits
 
+SHORT_ID = 10  # digits of a commit's ID that people are shown
+
 # Controls, line and paragraph separators, overrides of writing direction, and lone surrogates.
 _UNPRINTABLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]",

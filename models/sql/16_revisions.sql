@@ -49,14 +49,13 @@ BEGIN
     END IF;
 END $$;
 
--- What the host last said that a name means, when it was one end of an ingested range.
-CREATE OR REPLACE FUNCTION ingest.range_end(repository int, given text) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT side.sha FROM ingest.ranges r,
-        LATERAL (VALUES (r.old_name, r.old_sha), (r.new_name, r.new_sha)) side (name, sha)
-    WHERE r.repository_id = repository
-      AND (side.name = ANY (given || ingest.spellings(given))
-           OR given = ANY (ingest.spellings(side.name)))
-    ORDER BY r.resolved_at DESC LIMIT 1
+-- What the host last said of a name outside a crawl, under any of its spellings.
+CREATE OR REPLACE FUNCTION ingest.asked_name(repository int, given text) RETURNS SETOF ingest.names
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM ingest.names WHERE repository_id = repository AND name = ANY ((
+        ingest.spellings(given) || ARRAY[given, regexp_replace(given, '^refs/(heads/|tags/)?', '')]
+    ) COLLATE "C")
+    ORDER BY confirmed_at DESC, name DESC LIMIT 1
 $$;
 
 -- Follows steps such as ~3 and ^2. NULL if they lead to a parent that does not exist.
@@ -104,16 +103,23 @@ BEGIN
             MESSAGE = format('revision %L is ambiguous: it may be %s', parts[1], choices),
             HINT = 'Give one of those, in full.';
     END IF;
-    answer := ingest.step_back(shas[1], parts[2]);
     IF shas IS NULL THEN
-        answer := coalesce(ingest.range_end(repository, given),
-                           ingest.step_back(ingest.range_end(repository, parts[1]), parts[2]));
+        answer := (SELECT n.sha FROM ingest.asked_name(repository, given) n);
+        shas := ARRAY(SELECT n.sha FROM ingest.asked_name(repository, parts[1]) n);
     END IF;
+    BEGIN
+        answer := coalesce(answer, ingest.step_back(shas[1], parts[2]));
+    EXCEPTION WHEN no_data_found THEN  -- the host may have taken the steps
+        answer := (SELECT n.sha FROM ingest.asked_name(repository, given) n);
+        IF answer IS NULL THEN
+            RAISE;
+        END IF;
+    END;
     IF answer IS NULL THEN
         RAISE no_data_found USING
             MESSAGE = format('revision %L is not stored', left(given, 512)) || coalesce(
                 ' in ' || (SELECT url FROM ingest.repositories WHERE id = repository), ''),
-            HINT = 'Check it, or ingest it first. Refs, and HEAD, are known only from a crawl.';
+            HINT = 'Check it, or ingest it first. A ref is known once it is crawled or asked about.';
     END IF;
     RETURN answer;
 END $$;

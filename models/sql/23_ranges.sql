@@ -73,21 +73,24 @@ LANGUAGE sql STABLE AS $$
         <= (SELECT committed_at FROM ingest.commits WHERE sha = range.old_sha)
 $$;
 
--- A range that was ingested under these two names keeps them until a crawl sees one of them move.
+-- A range that was ingested under these two names keeps them until one of them is seen to move.
 CREATE OR REPLACE FUNCTION ingest.range_ends(repository int, INOUT old text, INOUT new text)
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     names CONSTANT text[] COLLATE "default" := ARRAY[old, new];
-    refs CONSTANT text[] COLLATE "C" := ingest.spellings(old) || ingest.spellings(new) || (
-        SELECT default_branch FROM ingest.repositories
-        WHERE id = repository AND 'HEAD' IN (old, new));
+    bases CONSTANT text[] := ARRAY(SELECT substring(name, '^[^~^]*') FROM unnest(names) name);
+    refs CONSTANT text[] COLLATE "C" := ingest.spellings(bases[1]) || ingest.spellings(bases[2]) || (
+        SELECT default_branch FROM ingest.repositories WHERE id = repository AND 'HEAD' = ANY (bases));
 BEGIN
     SELECT r.old_sha, r.new_sha INTO old, new FROM ingest.ranges r
     WHERE r.repository_id = repository AND r.new_name = names[2] AND r.old_name = names[1]
       AND NOT EXISTS (SELECT FROM ingest.ref_updates u
                       WHERE u.repository_id = repository AND u.name = ANY (refs)
                         AND u.seen_at > r.resolved_at)
+      AND NOT EXISTS (SELECT FROM unnest(names, ARRAY[r.old_sha, r.new_sha]) side (name, sha),
+                          ingest.asked_name(repository, side.name) n
+                      WHERE n.confirmed_at > r.resolved_at AND n.sha <> side.sha)
     ORDER BY r.listed DESC, r.resolved_at DESC LIMIT 1;
     IF NOT FOUND THEN
         old := ingest.resolve_bound(repository, names[1]);

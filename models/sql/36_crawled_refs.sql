@@ -24,5 +24,12 @@ LANGUAGE sql AS $$
         WHEN new IS NULL THEN 'delete'
         ELSE (SELECT CASE verdict WHEN true THEN 'fast-forward' WHEN false THEN 'force' END
               FROM ingest.ancestry(old, new)) END
-    FROM json_to_recordset(moves) AS moves (name text, old text, new text)
+    FROM json_to_recordset(moves) AS moves (name text, old text, new text);
+
+    -- What was said of these refs before, or of steps back from them, no longer holds.
+    UPDATE ingest.names n SET sha = CASE WHEN n.name !~ '[~^]' THEN moves.new END,
+        confirmed_at = coalesce((SELECT began_at FROM ingest.crawl_state(repository)), now())
+    FROM json_to_recordset(moves) AS moves (name text, new text)
+    WHERE n.repository_id = repository
+      AND moves.name = ANY (ingest.spellings(substring(n.name, '^[^~^]*')))
 $$;

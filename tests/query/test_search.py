@@ -12,7 +12,7 @@ from worker.db import search_index
 from worker.db.connection import Database
 from worker.errors import NotStoredError, UsageError
 from worker.query.reading import reading
-from worker.query.search import is_indexed, search
+from worker.questions.search import is_indexed, search
 
 MESSAGES = {
     "view": "Fix a leak of VkImageView\n",

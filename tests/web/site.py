@@ -74,4 +74,4 @@ def running_site(postgres, folder):
         cluster.ingest(*urls)
         cluster.ingest(f"{urls[0]}/+log/v1.0..v2.0", deps=True)
         yield Site(cluster, server, host, app, lib, *urls)
-        assert "Traceback" not in server.process.log()
+        assert "Traceback" not in server.process.log(), server.process.log()[-5000:]

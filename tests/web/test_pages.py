@@ -8,7 +8,7 @@ import pytest
 from tests.support.gitiles import GitRepository
 from tests.support.histories import GITLINK, odd_repository
 from tests.web.programs import document, text_of
-from worker.query.log import LogEntry
+from worker.questions.log import LogEntry
 from worker.web.pages import log, plot
 
 

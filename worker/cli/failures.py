@@ -28,7 +28,7 @@ def list_failures(as_json: bool, limit: int | None) -> None:
       gitiles-ingest failures --json | jq -r '.[].target'
     """
     with services.connect() as running, snapshot(running.database) as (tx, _):
-        newest = failures.newest(tx, limit or (None if as_json else _SHOWN))
+        newest = failures.newest(tx, limit)
         total = failures.total(tx)
         dead_ends = jobs.dead_ends(tx, [] if as_json else [failure.id for failure in newest])
         watched = {watch["url"] for watch in watches.listing(tx)}

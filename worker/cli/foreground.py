@@ -5,12 +5,11 @@ import shlex
 import signal
 import sys
 import time
-import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Self
 from urllib.parse import quote
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -32,17 +31,22 @@ from worker.text import command_line, count, printable
 _LOOK_SECONDS = 0.03
 _BAR_SECONDS = 0.25
 _LINE_SECONDS = 5
+_STALLED_SECONDS = 10
+_NOTHING_YET = "no commits listed yet"
 _TOLD_AT_MOST = 20
 _QUERY = "SELECT left(sha, 10) AS sha, subject FROM git.commits ORDER BY committed_at DESC LIMIT 10"
 
 
 def run(
-    services: Services, submit: Callable[[Transaction, uuid.UUID], object], timeout: float | None
-) -> submissions.Outcome:
+    services: Services,
+    submit: Callable[[Transaction, UUID], object],
+    timeout: float | None,
+    mark: UUID | None = None,
+) -> Outcome:
     """`submit` queues the jobs, under the mark that it is given."""
     logs.configure("error")  # the summary tells of failures
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    mark = uuid.uuid4()
+    mark = mark or uuid4()
     worker = worker_part(services.settings, submission=mark)
     with services.database.transaction() as tx:
         submit(tx, mark)
@@ -78,7 +82,7 @@ def _say_how_to_cancel(services: Services, mark: UUID) -> None:
         say("To cancel it, see `gitiles-ingest jobs`, and `gitiles-ingest cancel --help`.")
 
 
-def _dispatch(services: Services, supervisor: Supervisor, mark: uuid.UUID, deadline: float) -> None:
+def _dispatch(services: Services, supervisor: Supervisor, mark: UUID, deadline: float) -> None:
     began, next_tick, signals = time.monotonic(), 0.0, []
     # Raised in the middle of a query, Ctrl-C can come out as an outage, and be waited out.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -112,6 +116,7 @@ class Meter:
         self._bar = _bar() if sys.stderr.isatty() else None
         self._period = _BAR_SECONDS if self._bar else _LINE_SECONDS
         self._due = time.monotonic() + self._period
+        self._text, self._changed = _NOTHING_YET, time.monotonic()
         self._told: set[str] = set()
         self._stack = ExitStack()
 
@@ -131,26 +136,26 @@ class Meter:
         self._due = began + max(self._period, 20 * (time.monotonic() - began))
         for note in now.notes:
             self.tell(note)
-        if now.last_error:
-            self.tell(f"Trying again: {now.last_error}")
         done, left, noun = now.new + now.known, now.awaited, "commits"
         if now.awaited_patches and not now.awaited:
             done, left, noun = now.patches, now.awaited_patches, "patches"
         text = f"{done:,} of {done + left:,} {noun}" if left else f"{done:,} {noun} so far"
-        text = text if done + left else "no commits listed yet"
+        text = text if done + left else _NOTHING_YET
         text += f", {now.failed:,} failed" * bool(now.failed)
+        if text != self._text:
+            self._text, self._changed = text, began
+            if not self._bar:
+                say(text)
+        # Most retries end well at once, and then are worth no word.
         for trouble in troubles.read(tx, self._mark)[:1]:
-            text += f"; {printable(trouble.cause.partition('. ')[0].rstrip('.'))}"
-            text += f" ({trouble.host})" * (trouble.host not in text) + f"; {trouble.when}"
+            cause = printable(trouble.cause.partition(". ")[0].rstrip("."))
+            cause += f" ({trouble.host})" * (trouble.host not in cause)
+            text += f"; {cause}; {trouble.when}"
+            if not self._bar and began - self._changed >= _STALLED_SECONDS:
+                self.tell(f"Waiting: {cause}. It keeps trying.")
         if self._bar:
-            self._bar.update(
-                self._bar.task_ids[0],
-                completed=done,
-                total=done + left if left else None,
-                text=text,
-            )
-        else:
-            say(text)
+            total = done + left if left else None
+            self._bar.update(self._bar.task_ids[0], completed=done, total=total, text=text)
 
     def tell(self, message: str) -> None:
         """Says each thing once."""

@@ -21,9 +21,9 @@ from worker.targets import (
     IndexTarget,
     RepositoryTarget,
     Target,
-    parse_target,
     read_list,
 )
+from worker.targets.names import parse_named, with_url
 from worker.text import count
 
 _FOREGROUND, _SERVICES = "worker.cli.foreground", "worker.runtime.services"
@@ -109,10 +109,14 @@ def read_targets(
         raise UsageError("To read targets from standard input, write: --from-file -")
     options.require_index(exclude, all_repos)
     try:
-        repo = options.repository_url(repo)
+        repo = with_url(repo, options.url_of)
     except NotStoredError as error:
         raise UsageError(f"--repo is neither a URL nor a stored name. {error}") from None
-    targets = [t for text in texts for t in parse_target(text, repo=repo, all_repos=all_repos)]
+    targets = [
+        t
+        for text in texts
+        for t in parse_named(text, options.url_of, repo=repo, all_repos=all_repos)
+    ]
     asked = Asked(targets, Options(refs, since, patches, deps, exclude))
     for stream in lists:
         _read_list(asked, stream, repo, all_repos)

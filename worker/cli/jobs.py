@@ -10,9 +10,10 @@ from worker.control import watches
 from worker.db.connection import Transaction
 from worker.errors import UsageError
 from worker.ledger.cancelling import Work
-from worker.query import jobs, repositories
+from worker.query import jobs
 from worker.query.jobs import OpenJob
 from worker.query.reading import reading
+from worker.questions import resolve
 from worker.runtime import services
 from worker.text import command_line, count
 
@@ -34,7 +35,7 @@ def list_jobs(repo: str | None, as_json: bool, limit: int | None) -> None:
     """
     with services.connect() as running, reading(running.database) as tx:
         work = Work.everything() if repo is None else _work_of(tx, repo)[0]
-        ids, total = jobs.roots(tx, work, limit or (None if as_json else _SHOWN))
+        ids, total = jobs.roots(tx, work, limit)
         found = jobs.read(tx, ids)
     if as_json:
         return print_json(msgspec.to_builtins(found))
@@ -89,7 +90,7 @@ def cancel(ids: tuple[int, ...], repo: str | None) -> int:
 
 
 def _work_of(tx: Transaction, repo: str) -> tuple[Work, str]:
-    id_, url = repositories.identify(tx, repo)
+    id_, url = resolve.stored_repository(tx, repo)
     return Work.of_repository(id_), url
 
 

@@ -13,13 +13,11 @@ import click
 from worker import limits
 from worker.control.option_values import moment, ref_glob, repository_glob
 from worker.errors import UsageError
-from worker.targets.urls import looks_like_url
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _SPAN = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?) ?(s(?:ec)?|m(?:in)?|h|d|w) ?")
-_REPOSITORY_NAME = re.compile(r"[\w.+ /-]+")
 _LONGEST_INTERVAL = 366 * _UNITS["d"]
 
 
@@ -51,7 +49,7 @@ def _whole_number(lowest: int) -> Callable[[str], int]:
 
 job_id, cursor = _whole_number(1), _whole_number(0)
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+as_json = click.option("--json", "as_json", is_flag=True, is_eager=True, help="Print JSON.")
 repo = click.option(
     "--repo", metavar="URL", help="The repository of bare IDs and saved files, by its URL or name."
 )
@@ -70,26 +68,25 @@ refs = click.option(
 
 
 def limit(which: str, shown: int) -> Callable[[Command], Command]:
+    """Its value is None for all."""
+
+    def chosen(context: click.Context, _: object, given: int | None) -> int | None:
+        return given or None if given is not None or context.params.get("as_json") else shown
+
     return click.option(
         "--limit",
-        type=_whole_number(1),
+        type=cursor,
+        callback=chosen,
         metavar="N",
-        help=f"Only the {which} N. The default is {shown}, or all with --json.",
+        help=f"Only the {which} N; 0 is all. The default is {shown}, or all with --json.",
     )
 
 
-def repository_url(given: str | None) -> str | None:
-    """`--repo` takes a URL, or the name of a stored repository."""
-    if not given or not _REPOSITORY_NAME.fullmatch(given) or _is_address(given.strip()):
-        return given
+def url_of(name: str) -> str:
+    """Of the stored repository that has this name."""
     # Loaded only now, since `ingest` reads its options before it loads the database's libraries.
-    url: str = resolve_name("worker.cli.stored_names:url_of")(given.strip().strip("/"))
+    url: str = resolve_name("worker.cli.stored_names:url_of")(name)
     return url
-
-
-def _is_address(text: str) -> bool:
-    """A host alone is no repository's address, so `socket.io` is a name."""
-    return looks_like_url(text) and "/" in text.strip("/")
 
 
 def require_index(exclude: tuple[str, ...], all_repos: bool) -> None:

@@ -9,17 +9,15 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from itertools import chain, islice
-
-from rich.cells import cell_len
+from importlib import import_module
 
 from worker.errors import PermanentError
+from worker.render import table
 from worker.settings import PREFIX
 from worker.text import printable
 
 # The program's name where it starts a command, and not where it ends a URL or a path.
 _PROGRAM = re.compile(r"(?<![^ `])gitiles-ingest(?= [a-z])")
-_ROWS_MEASURED = 2000
 
 
 def say(message: str) -> None:
@@ -32,21 +30,12 @@ def print_lines(*lines: str) -> None:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, default=datetime.isoformat))
+    print(json.dumps(value, indent=2, default=_as_builtin))
 
 
 def print_table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Cuts nothing, and prints None as an empty cell. The first rows settle the widths."""
-    lines = (
-        ["" if cell is None else printable(str(cell)) for cell in row]
-        for row in chain([names], rows)
-    )
-    head, *sample = islice(lines, 1 + _ROWS_MEASURED)
-    widths = [max(map(cell_len, column)) for column in zip(head, *sample, strict=True)]
-    widths = [min(width, 100) for width in widths]  # one long value must not pad every row
-    for row in chain([head, ["-" * width for width in widths]], sample, lines):
-        cells = zip(row, widths, strict=True)
-        print("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in cells).rstrip())
+    for line in table.lines(names, rows):
+        print(line)
 
 
 @contextmanager
@@ -69,6 +58,12 @@ def delivered() -> Iterator[None]:
             f"Cannot write {error.filename or 'the output'}: {error.strerror}. "
             "Make room, and run this again."
         ) from None
+
+
+def _as_builtin(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return import_module("msgspec").to_builtins(value)  # here, to keep `--help` quick
 
 
 def _for_the_user(message: str) -> str:

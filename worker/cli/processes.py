@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NoReturn
+from uuid import UUID
 
 import click
 import structlog
 
 from worker import logs
+from worker.cli import foreground
 from worker.errors import ServiceError, UsageError
 from worker.ledger.job import STAGES
 from worker.pipeline.scheduler import run_scheduler
@@ -29,7 +31,8 @@ from worker.tasks import worker_part
     help="Processes. The default is one a core, and more once they wait: at most the cap on "
     "requests in flight for fetch, plus 2 for the rest.",
 )
-def worker(queues: str, concurrency: int | None) -> None:
+@click.option("--until", "mark", type=click.UUID, hidden=True)  # for `fetch=True` in Python
+def worker(queues: str, concurrency: int | None, mark: UUID | None) -> None:
     """Run stages. Any number may run, on any machines, beside at least one scheduler.
 
     \b
@@ -42,7 +45,10 @@ def worker(queues: str, concurrency: int | None) -> None:
     stages = [stage for stage in STAGES if stage in names]
     logs.configure()
     with services.connect(redis=True) as running:
-        supervise(running, {"worker": worker_part(running.settings, stages, concurrency)})
+        if mark:
+            foreground.run(running, lambda *_: None, None, mark)
+        else:
+            supervise(running, {"worker": worker_part(running.settings, stages, concurrency)})
 
 
 @click.command()

@@ -19,6 +19,7 @@ from worker.pipeline.queues import wake_workers
 from worker.query import repositories
 from worker.query.reading import reading
 from worker.query.repositories import Watch
+from worker.questions import resolve
 from worker.runtime import services
 from worker.targets import canonical_repository
 from worker.text import command_line, count
@@ -85,7 +86,7 @@ def remove(url: str, yes: bool) -> int:
     """
     with services.connect() as running:
         with reading(running.database) as tx:
-            url = repositories.url_of(tx, url)
+            url = resolve.repository(tx, url)
             if (plan := removing.plan(tx, url)) is None:
                 raise NotStoredError(f"{url} is not stored. See: gitiles-ingest repo list")
             host_watch = watches.of_host(tx, url)
@@ -122,7 +123,7 @@ def rename(old: str, new: str, yes: bool) -> int:
     new = canonical_repository(new)
     with services.connect() as running:
         with reading(running.database) as tx:
-            old = repositories.url_of(tx, old)
+            old = resolve.repository(tx, old)
             losses = renaming.losses(tx, old, new)
         if losses:
             _say_losses(old, new, losses)

@@ -3,14 +3,13 @@
 import threading
 
 import click
-import msgspec
 
 from worker.cli import options
 from worker.cli.output import print_json, print_lines, print_table, say
 from worker.db import search_index
 from worker.errors import UsageError
-from worker.query import search as query
 from worker.query.reading import reading
+from worker.questions import search as query
 from worker.runtime import services
 
 _SLOW_SECONDS = 1
@@ -21,12 +20,7 @@ _ADVICE = f"With no index, every message is read. To make searches quick: {query
 @click.command()
 @click.argument("words", nargs=-1)
 @options.only_repo
-@click.option(
-    "--limit",
-    type=click.IntRange(0, 1_000_000_000),
-    metavar="N",
-    help=f"The most commits to print; 0 is all. The default is {_ROWS}, and with --json all.",
-)
+@options.limit("newest", _ROWS)
 @options.as_json
 @click.option("--build-index", is_flag=True, help="Make searches quick. Workers may keep running.")
 @click.option("--drop-index", is_flag=True, help="Spare ingestion the index's upkeep again.")
@@ -52,8 +46,7 @@ def search(
     if bool(words) + build_index + drop_index != 1:
         raise UsageError("Give the words to search for, or else --build-index or --drop-index.")
     if words:
-        default = None if as_json else _ROWS
-        _search(" ".join(words), repo, default if limit is None else limit or None, as_json)
+        _search(" ".join(words), repo, limit, as_json)
     elif build_index:
         with services.connect() as running:
             say("Building the index, which takes some minutes for a million commits.")
@@ -76,7 +69,7 @@ def _search(words: str, repo: str | None, limit: int | None, as_json: bool) -> N
             advice.cancel()
     hits = found[:limit]
     if as_json:
-        print_json(msgspec.to_builtins(hits))
+        print_json(hits)
     elif hits:
         _print(hits)
     else:

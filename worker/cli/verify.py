@@ -19,6 +19,7 @@ from worker.settings import PREFIX, Settings
 from worker.sources import ratelimit
 from worker.sources.client import Client
 from worker.targets import canonical_repository
+from worker.targets.names import with_url
 from worker.text import command_line, count
 
 _SHOWN = 10
@@ -35,7 +36,7 @@ def verify(url: str, refs: tuple[str, ...], ids: bool) -> int:
     Example:
       gitiles-ingest verify https://go.googlesource.com/tools
     """
-    url, covered = canonical_repository(url), Coverage(refs)
+    url, covered = canonical_repository(with_url(url, options.url_of) or url), Coverage(refs)
     logs.configure("warning")
     with services.connect(redis=True) as running:
         with running.database.transaction() as tx:

@@ -18,7 +18,8 @@ from worker.ledger.cancelling import Work
 from worker.ledger.job import Options
 from worker.query import jobs
 from worker.runtime import services
-from worker.targets import IndexTarget, RepositoryTarget, parse_target, project_name
+from worker.targets import IndexTarget, RepositoryTarget, project_name
+from worker.targets.names import parse_named
 from worker.text import command_line, count
 
 _DEFAULT_INTERVAL = timedelta(minutes=5)
@@ -151,7 +152,7 @@ def _scope(row: dict[str, Any]) -> str:
 
 def _watched(text: str, all_repos: bool) -> tuple[str, bool]:
     """The canonical URL, and whether it is an index, which one that ends in .git never is."""
-    match parse_target(text, all_repos=all_repos, allow_files=False):
+    match parse_named(text, options.url_of, all_repos=all_repos, allow_files=False):
         case [IndexTarget(url)]:
             return url, True
         case [RepositoryTarget(url)]:

@@ -19,10 +19,13 @@ WITH old AS (
     DELETE FROM ingest.crawl_states
     WHERE repository_id = %(id)s AND version = (SELECT version FROM ingest.crawl_state(%(id)s))
     RETURNING *)
-INSERT INTO ingest.crawl_states (repository_id, version, job_id, crawled_with, last_crawled_at)
+INSERT INTO ingest.crawl_states (
+    repository_id, version, job_id, crawled_with, last_crawled_at, asked_with, began_at, listed)
 SELECT %(id)s, coalesce((SELECT version + 1 FROM old), 0), %(job)s,
        (SELECT crawled_with FROM old WHERE crawled_with = %(builds_on)s::jsonb),
-       (SELECT last_crawled_at FROM old)
+       (SELECT last_crawled_at FROM old),
+       coalesce(nullif(%(options)s::jsonb, 'null'), (SELECT asked_with FROM old)),
+       clock_timestamp(), coalesce((SELECT listed FROM old), '{}')
 RETURNING crawled_with IS NOT NULL
 """
 # By ctid, since a join might read every version.
@@ -32,8 +35,14 @@ UPDATE ingest.crawl_states SET version = version + 1, {} WHERE ctid = ANY (ARRAY
             ORDER BY version DESC LIMIT 1)
     FROM unnest(%(ids)s::int[]) id))
 """
-_CRAWLED = _CHANGE.format("last_crawled_at = clock_timestamp(), crawled_with = %(options)s")
-_STILL_CRAWLED = f"{_CRAWLED} AND crawled_with = %(options)s::jsonb RETURNING repository_id"
+_CRAWLED = """
+last_crawled_at = clock_timestamp(), crawled_with = %(options)s, listed = listed || coalesce(
+    (SELECT jsonb_object_agg(glob, {}) FROM unnest(%(globs)s::text[]) glob), '{{}}')
+"""
+_JUST_CRAWLED = _CHANGE.format(_CRAWLED.format("coalesce(began_at, now())"))
+_STILL_CRAWLED = f"""{_CHANGE.format(_CRAWLED.format("now()"))}
+AND crawled_with = %(options)s::jsonb RETURNING repository_id
+"""
 _RECRAWL = _CHANGE.format("crawled_with = NULL") + " AND crawled_with IS NOT NULL"
 
 
@@ -44,20 +53,30 @@ def lock(tx: Transaction, repository_id: int) -> int | None:
     return holder
 
 
-def take_turn(tx: Transaction, repository_id: int, job_id: int, builds_on: object) -> bool:
-    """After `lock`. True if the last crawl succeeded, and with the options `builds_on`."""
-    return bool(tx.value(_TAKE_TURN, id=repository_id, job=job_id, builds_on=as_json(builds_on)))
+def take_turn(
+    tx: Transaction, repository_id: int, job_id: int, options: object, builds_on: object
+) -> bool:
+    """After `lock`. True if the last crawl succeeded, and with the options `builds_on`.
+
+    `options` are None for a crawl of no ref.
+    """
+    given = {"options": as_json(options), "builds_on": as_json(builds_on)}
+    return bool(tx.value(_TAKE_TURN, id=repository_id, job=job_id, **given))
 
 
-def mark_crawled(tx: Transaction, repository_id: int, options: object) -> None:
+def mark_crawled(tx: Transaction, repository_id: int, options: object, globs: list[str]) -> None:
+    """`globs` are those for which it listed all the refs."""
     ids = id_array([repository_id])
     tx.run(_LOCK, ids=ids)
-    tx.run(_CRAWLED, ids=ids, options=as_json(options))
+    tx.run(_JUST_CRAWLED, ids=ids, options=as_json(options), globs=globs)
 
 
-def mark_still_crawled(tx: Transaction, ids: Collection[int], options: object) -> set[int]:
+def mark_still_crawled(
+    tx: Transaction, ids: Collection[int], options: object, globs: list[str]
+) -> set[int]:
     """Only those whose last crawl succeeded with these options, which it returns."""
-    return set(tx.column(_STILL_CRAWLED, ids=_lock_idle(tx, ids), options=as_json(options)))
+    idle = _lock_idle(tx, ids)
+    return set(tx.column(_STILL_CRAWLED, ids=idle, options=as_json(options), globs=globs))
 
 
 def require_crawl(tx: Transaction, ids: Collection[int]) -> None:

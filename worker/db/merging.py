@@ -30,6 +30,7 @@ RULES = {
     "mailmap_entries": Rule.ONE_SIDE,
     "mailmaps": Rule.ONE_SIDE,
     "mainline": Rule.ONE_SIDE,
+    "names": Rule.UNITE,
     "patch_plans": Rule.DROP,
     "peeled": Rule.UNITE,
     "pending_refs": Rule.DROP,

@@ -12,7 +12,9 @@ from worker.jobs.index import IndexKind
 from worker.jobs.kind import KINDS
 from worker.jobs.log_pages import LogPageKind
 from worker.jobs.mailmap import MailmapKind
+from worker.jobs.names import RevisionKind
 from worker.jobs.patch import PatchKind, PatchPlanKind
+from worker.jobs.question import QuestionKind
 from worker.jobs.range import RangeKind
 
 for kind in (
@@ -27,7 +29,9 @@ for kind in (
     PatchKind,
     PatchPlanKind,
     PinSourceKind,
+    QuestionKind,
     RangeKind,
+    RevisionKind,
     TipKind,
     RollsKind,
 ):

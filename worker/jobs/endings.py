@@ -20,6 +20,8 @@ def save(
     changes.save(tx, jobs)
     staging.update(tx, jobs, bodies)
     ended = [job for job in jobs if job.has_ended]
+    unlisted = [j.id for j in ended if j.state == "failed" and not KINDS[j.kind].lists_failures]
+    failures.end(tx, unlisted, "replaced")
     revisions = defaultdict(set, {repository: set(shas) for repository, shas in stored.items()})
     for job in ended:
         revisions[job.repository_id].add(job.revision)

@@ -60,6 +60,7 @@ class Kind(Generic[S, F, P]):
     batched = False  # parsed and stored together with other jobs
     one_commit = False  # its revision is one commit: it is small, and there may be millions
     refetchable = True
+    lists_failures = True  # else only whoever waits for it hears of one
     reports_refusals = False  # it records why its repository is not served, and does not fail
     waits_for_replicas = False  # a 404 at its first step may be a replica's lag
     # What it adds to a summary. A walk's own commits are those that needed no request.

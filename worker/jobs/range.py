@@ -8,7 +8,7 @@ from worker.db import lookup
 from worker.db.connection import Transaction, as_array
 from worker.db.lookup import Scope
 from worker.errors import IngestError, NotFoundError
-from worker.jobs import revisions, walking
+from worker.jobs import names, walking
 from worker.jobs.batch import Batch
 from worker.jobs.kind import Fetched, Fetching, Kind, add_targets
 from worker.jobs.walking import ParsedWalk, WalkState
@@ -89,6 +89,7 @@ class Members:
 class RangeState(WalkState):
     old: str | None = None
     new_name: str | None = None  # without any path that followed it
+    ends: list[names.Found] = []
     pending: list[str] = []  # commits to list from
     may_hold_extra: bool = False  # commits that OLD reaches
     sifting: bool = False
@@ -107,11 +108,13 @@ class RangeKind(Kind[RangeState, Fetched, ParsedWalk]):
         if job.progress.step != "start":
             return walking.fetch(job, fetching)
         # Pinned to IDs, so that a ref which moves meanwhile changes nothing.
-        old, new = job.revision.split("..")
-        with _named_if_unknown(f"older end, {old}"):
-            job.progress.old = revisions.resolve(fetching.remote, old)
-        with _named_if_unknown(f"newer end, {new}"):
-            job.progress.new_name, job.progress.tip = revisions.locate(fetching.remote, new)
+        ends = []
+        for which, text in zip(("older", "newer"), job.revision.split(".."), strict=True):
+            with _named_if_unknown(f"{which} end, {text}"):
+                ends.append(names.look_up(fetching.remote, text, names.prefixes_of(text)))
+        state = job.progress
+        state.old, state.tip, state.ends = ends[0].sha, ends[1].sha, ends
+        state.new_name = ends[1].revision
         job.go_to("store")
         return None
 
@@ -126,6 +129,7 @@ class RangeKind(Kind[RangeState, Fetched, ParsedWalk]):
         job.made_progress()
         if progress.step == "start":
             members.begin(old, new, progress.new_name)
+            names.record(tx, job.repository_id, progress.ends)
             changes.add(tx, [job.child("commit", revision=old, commits=1)])
             progress.pending = [new]
         elif parsed.walk and progress.sifting:
@@ -154,7 +158,8 @@ class RangeKind(Kind[RangeState, Fetched, ParsedWalk]):
         return walking.recover(job, error)
 
     def is_starting(self, job: Job[RangeState]) -> bool:
-        return job.progress.step == "start"
+        state = job.progress  # one that is given both IDs first asks the host for a listing
+        return state.step == "start" or (not state.ends and state.pending == [state.tip])
 
     def scope(self, tx: Transaction, job: Job[RangeState]) -> lookup.Scope:
         return Members(tx, job).scope
@@ -179,7 +184,7 @@ def _named_if_unknown(end: str) -> Iterator[None]:
 
 def _absorb(job: Job[RangeState], walk: Walk, batch: Batch) -> None:
     """Each listing starts afresh from a parent that the last one did not reach."""
-    if not walk.nodes and job.progress.sha == job.progress.tip:
+    if not walk.nodes and job.progress.sha == job.progress.tip and not job.root_id:
         job.note = f"The range {job.revision} is empty. The older end goes first."
     found = Members(batch.tx, job).add([node.sha for node in walk.nodes])
     held, _ = walking.request_files(job, walk, found, batch)

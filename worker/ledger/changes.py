@@ -61,6 +61,7 @@ FROM json_to_recordset(%(jobs)s) AS new (
     id bigint, stage text, progress jsonb, size int, commits bigint, submission uuid)
 WHERE j.id = new.id
 """
+_ASSIGN = "UPDATE ingest.jobs SET repository_id = %(repository)s, target = NULL WHERE id = %(id)s"
 _RESCHEDULE = """
 UPDATE ingest.jobs SET priority = %(priority)s, progress = progress || %(progress)s::jsonb,
     state = CASE WHEN %(until)s::timestamptz IS NULL THEN state ELSE 'delayed' END,
@@ -89,6 +90,12 @@ def hold(tx: Transaction, jobs: Sequence[Job[Any]]) -> None:
     ids = id_array([job.id for job in jobs])
     if len(tx.rows(_HOLD, ids=ids, worker=jobs[0].worker_id, claim=jobs[0].claim)) < len(jobs):
         raise LeaseLostError
+
+
+def assign(tx: Transaction, job: Job[Any], repository_id: int) -> None:
+    """For a held job whose target is the URL of a repository that has only now been stored."""
+    tx.run(_ASSIGN, id=job.id, repository=repository_id)
+    job.repository_id, job.repository, job.target = repository_id, job.target, None
 
 
 def with_open_children(tx: Transaction, ids: Collection[int]) -> set[int]:

@@ -1,21 +1,12 @@
-"""Commits with all that is known of them."""
+"""Commits with their files, as the feed and the questions give them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
-from psycopg.errors import NoDataFound, TooManyRows
 
-from worker import versions
-from worker.db import repositories
 from worker.db.connection import Transaction, as_array
-from worker.errors import AmbiguousError
-from worker.query import stories
-from worker.query.stories import Story
-from worker.records import Change, LinkKind
-
-_RESOLVE = "SELECT sha FROM git.commits WHERE sha = (SELECT ingest.resolve(%(id)s, %(revision)s))"
-_STORED_BY = "SELECT progress -> 'stored' FROM ingest.jobs WHERE id = %(id)s"
+from worker.records import Change
 
 
 def _person(role: str, time: str) -> str:
@@ -50,20 +41,6 @@ SELECT to_json(commit)::text FROM unnest(%(shas)s::text[]) WITH ORDINALITY asked
                  ORDER BY 1) AS repositories
     FROM ingest.commits c WHERE c.sha = asked.sha OFFSET 0) commit
 ORDER BY asked.ordinality
-"""
-
-_LINKS = """
-SELECT link.*, (SELECT subject FROM git.commits c WHERE c.sha = link.sha) FROM (
-    SELECT false AS incoming, kind, target_sha AS sha FROM git.commit_links WHERE sha = %(sha)s
-    UNION ALL
-    SELECT true, kind, sha FROM git.commit_links WHERE target_sha = %(sha)s) link
-ORDER BY incoming, kind, sha
-"""
-
-_REFS = "SELECT names, missing FROM ingest.containing(ingest.repository_id(%(url)s), %(sha)s)"
-
-_HOLDERS = """
-SELECT repository FROM git.repository_commits WHERE sha = %(sha)s ORDER BY repository
 """
 
 
@@ -133,77 +110,12 @@ class Commit:
     bugs: list[Bug]
     positions: list[Position]
     repositories: list[str]
-
-
-@dataclass(frozen=True)
-class Link:
-    """A link by full ID from a commit's message, or `incoming` from another's."""
-
-    incoming: bool
-    kind: LinkKind
-    sha: str
-    subject: str | None
-
-
-@dataclass(frozen=True)
-class Place:
-    """A commit in one repository. More refs may contain it if a commit is `missing`."""
-
-    repository: str
-    refs: list[str]
-    missing: str | None
-    stories: list[Story]
-
-
-@dataclass(frozen=True)
-class Details(Commit):
-    """A commit with its links, and its refs and stories in each repository."""
-
-    links: list[Link]
-    places: list[Place]
+    as_of: str | None = None  # when the host last confirmed the ref that it was asked by
 
 
 _DECODER = msgspec.json.Decoder(Commit)
 
 
-def find(tx: Transaction, url: str | None, revision: str) -> str | None:
-    """The stored commit that a revision names, in that repository or else in any."""
-    id_ = repositories.find(tx, url) if url else None
-    if url and id_ is None:
-        return None
-    try:
-        with tx.driver.transaction():
-            sha: str | None = tx.value(_RESOLVE, id=id_, revision=revision)
-    except NoDataFound:
-        return None
-    except TooManyRows as error:
-        advice = "Give one of those" if url else "Give one of those, or add --repo URL"
-        raise AmbiguousError(f"The {error.diag.message_primary}. {advice}.") from None
-    return sha
-
-
-def holders(tx: Transaction, sha: str) -> list[str]:
-    return tx.column(_HOLDERS, sha=sha)
-
-
-def stored_by(tx: Transaction, job_id: int) -> list[str]:
-    """The commits that the job of one commit, or of one document, has itself brought."""
-    return tx.value(_STORED_BY, id=job_id) or []
-
-
 def read_many(tx: Transaction, shas: Sequence[str]) -> list[Commit]:
     """Those of these full IDs that are stored, in the order given."""
     return [_DECODER.decode(text) for text in tx.column(_COMMITS, shas=as_array(shas))]
-
-
-def read(tx: Transaction, url: str | None, sha: str) -> Details:
-    """A stored commit, with its places in that repository, or else in each that holds it."""
-    (commit,) = read_many(tx, [sha])
-    links = [Link(*row) for row in tx.rows(_LINKS, sha=sha)]
-    places = [_place(tx, held, sha) for held in commit.repositories if url in (None, held)]
-    return Details(**vars(commit), links=links, places=places)
-
-
-def _place(tx: Transaction, url: str, sha: str) -> Place:
-    ((refs, missing),) = tx.rows(_REFS, url=url, sha=sha)
-    return Place(url, sorted(refs, key=versions.order), missing, stories.stories(tx, url, sha))

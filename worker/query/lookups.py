@@ -3,15 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from worker import versions
 from worker.db.connection import Transaction
-from worker.errors import NotStoredError
 from worker.formats.messages import names
-from worker.query import commits, repositories
-from worker.query.commits import Commit
-from worker.query.stories import RefStatus
-from worker.targets import is_full_id
-from worker.text import brief
 
 # Gerrit ends a merged commit with the address of its review.
 _NAMED = """
@@ -44,8 +37,6 @@ WHERE name = %(name)s OR right(url, length(%(name)s) + 1) = '/' || %(name)s
 ORDER BY url LIMIT %(limit)s
 """
 
-_STATUSES = "SELECT ref, status, sha, evidence FROM git.fix_status(%(repository)s, %(revision)s)"
-
 _PEOPLE = """
 SELECT role, name, email, is_bot FROM git.commit_people
 WHERE sha = %(sha)s AND repository = %(repository)s
@@ -67,25 +58,6 @@ class Participant:
     name: str | None
     email: str | None
     is_bot: bool
-
-
-def commit(tx: Transaction, revision: str, repository: str | None = None) -> Commit:
-    """The stored commit that a revision names, in that repository or else in any."""
-    url = repositories.stored_url(tx, repository) if repository else None
-    sha = revision if is_full_id(revision) and not url else commits.find(tx, url, revision)
-    if found := sha and commits.read_many(tx, [sha]):
-        return found[0]
-    place = f" of {url}" if url else ""
-    raise NotStoredError(
-        f"{brief(revision)} names no stored commit{place}. "
-        f"To fetch it: gitiles-ingest ingest {url or 'REPOSITORY'}/+/ID"
-    )
-
-
-def ref_statuses(tx: Transaction, repository: str, revision: str) -> list[RefStatus]:
-    """The rows of git.fix_status, in version order."""
-    rows = tx.rows(_STATUSES, repository=repository, revision=revision)
-    return sorted((RefStatus(*row) for row in rows), key=lambda row: versions.order(row.ref))
 
 
 def commits_named(tx: Transaction, text: str) -> list[str]:

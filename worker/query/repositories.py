@@ -5,9 +5,7 @@ from datetime import datetime
 
 from worker.db import exclusions
 from worker.db.connection import Transaction
-from worker.db.repositories import BEING_REMOVED, find
-from worker.errors import NotStoredError
-from worker.targets.urls import looks_like_url, repository_label
+from worker.db.repositories import BEING_REMOVED
 
 _REPOSITORIES = """
 SELECT r.url, r.name, r.default_branch, coalesce(t.commits, 0), coalesce(refs.count, 0),
@@ -26,8 +24,6 @@ ORDER BY all_repos, length(url) DESC
 """
 
 _URL = "SELECT url FROM ingest.repositories WHERE id = (SELECT ingest.repository_id(%(given)s))"
-_NAMED = "SELECT true FROM ingest.repositories WHERE name = %(name)s LIMIT 1"
-_RETIRED = "SELECT min(url) FROM ingest.repositories WHERE starts_with(name, %(name)s)"
 
 _BEING_REMOVED = """
 SELECT DISTINCT split_part(url, %(mark)s, 1) FROM ingest.repositories
@@ -97,27 +93,6 @@ def listing(tx: Transaction) -> list[Repository]:
 def stored_url(tx: Transaction, given: str) -> str:
     """From a stored repository's name, or its URL in any spelling."""
     return str(tx.value(_URL, given=given))
-
-
-def url_of(tx: Transaction, given: str) -> str:
-    """From a URL in any spelling, stored or not, or from a stored repository's name."""
-    if not given.isprintable():
-        return repository_label(given)  # which says what is wrong with it
-    if not tx.value(_NAMED, name=given):
-        if retired := tx.value(_RETIRED, name=given + BEING_REMOVED):
-            return str(retired).partition(BEING_REMOVED)[0]
-        if looks_like_url(given):
-            return repository_label(given)
-        raise NotStoredError("No stored repository has that name. See: gitiles-ingest repo list")
-    return stored_url(tx, given).partition(BEING_REMOVED)[0]
-
-
-def identify(tx: Transaction, given: str) -> tuple[int, str]:
-    """The ID and URL of a stored repository."""
-    url = url_of(tx, given)
-    if (id_ := find(tx, url)) is None:
-        raise NotStoredError(f"{url} is not stored. See: gitiles-ingest repo list")
-    return id_, url
 
 
 def unfinished_removals(tx: Transaction) -> list[str]:

@@ -1,7 +1,8 @@
 """Targets that come over HTTP: never a file, and only on hosts that the operator has named."""
 
 import re
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
@@ -9,9 +10,13 @@ from starlette.exceptions import HTTPException
 from worker.control import option_values
 from worker.control.submit import submit
 from worker.db.connection import Database
-from worker.errors import TargetError
+from worker.errors import NotStoredError, TargetError
 from worker.ledger.job import Options
-from worker.targets import DocumentTarget, IndexTarget, Target, parse_target
+from worker.query.reading import refusals
+from worker.questions import ask, resolve
+from worker.questions.ask import Question
+from worker.targets import DocumentTarget, IndexTarget, Target
+from worker.targets.names import UrlOf, parse_named
 from worker.web.auth import Permit
 
 WANTED = '{"targets": ["URL or ID", ...]}, with "repo": "URL" for bare IDs'
@@ -38,22 +43,30 @@ class EnqueueResponse(Struct):
 
 def enqueue(database: Database, asked: EnqueueRequest, permit: Permit) -> list[int]:
     """A job ID for each target. If one is refused, none is queued."""
-    targets, options = _targets(asked), _options(asked)
+    options = _options(asked)
     with database.transaction() as tx:
+        targets = _targets(asked, partial(resolve.repository, tx))
         permit.require(tx, *map(_url, targets))
         return submit(tx, targets, options)
 
 
-def _targets(asked: EnqueueRequest) -> list[Target]:
+def fetch(database: Database, question: Question[Any], permit: Permit) -> int:
+    """The ID of the job that fetches what a question lacks."""
+    with refusals(), database.transaction() as tx:
+        permit.require(tx, *question.urls(tx))
+        return ask.queue(tx, question)
+
+
+def _targets(asked: EnqueueRequest, url_of: UrlOf) -> list[Target]:
     if not asked.targets:
         raise HTTPException(400, f"The list of targets is empty. Send {WANTED}.")
     targets = []
     for number, text in enumerate(asked.targets, 1):
         try:
-            targets += parse_target(
-                text, repo=asked.repo, all_repos=asked.all_repos, allow_files=False
+            targets += parse_named(
+                text, url_of, repo=asked.repo, all_repos=asked.all_repos, allow_files=False
             )
-        except TargetError as error:
+        except (TargetError, NotStoredError) as error:
             cause = re.sub(r"--(repo|all-repos)\b", r'"\1"', str(error))
             cause = cause.replace('"all-repos"', '"all_repos": true')
             raise HTTPException(400, f"Nothing was queued. Target {number}: {cause}") from None

@@ -39,15 +39,16 @@ def logged(request: Request, error: HTTPException) -> str:
     status = error.status_code
     cause = _ROUTERS_OWN.get(status, error.detail)
     # A path that is no route may be a mistyped one, with the token in it.
-    route = None if status in _ROUTERS_OWN else _route(request)
+    path = None if status in _ROUTERS_OWN else route(request)
     client = request.client.host if request.client else None
-    log.warning("refused", route=route, status=status, client=client, error=cause)
+    log.warning("refused", route=path, status=status, client=client, error=cause)
     return cause
 
 
 async def unanswered(_: Request, error: Exception) -> Response:
     """Not logged, since the cause quotes the question."""
-    return JSONResponse({"error": str(error)}, status_of(error))
+    missing = {"missing": list(error.missing)} if isinstance(error, NotStoredError) else {}
+    return JSONResponse({"error": str(error), **missing}, status_of(error))
 
 
 def status_of(error: Exception) -> int:
@@ -55,7 +56,7 @@ def status_of(error: Exception) -> int:
 
 
 async def outage(request: Request, error: Exception) -> Response:
-    log.warning("outage", route=_route(request), error=describe_outage(error))
+    log.warning("outage", route=route(request), error=describe_outage(error))
     cause = (
         "Postgres does not answer, so the work may not be queued. Send it again."
         if request.method == "POST"
@@ -64,7 +65,7 @@ async def outage(request: Request, error: Exception) -> Response:
     return JSONResponse({"error": cause}, 503, {"Retry-After": "1"})
 
 
-def _route(request: Request) -> str:
+def route(request: Request) -> str:
     path: str = request.scope["path"]
     for name, value in request.path_params.items():
         path = f"{path.removesuffix(value)}{{{name}}}"

@@ -54,7 +54,8 @@ def read(pairs: Iterable[tuple[str, str]], shape: type[Asked], *, strict: bool =
 
 
 def _value(field: msgspec.structs.FieldInfo, values: list[str]) -> object:
-    many = isinstance(msgspec.inspect.type_info(field.type), msgspec.inspect.ListType)
+    shape = msgspec.inspect.type_info(field.type)
+    many = isinstance(getattr(shape, "type", shape), msgspec.inspect.ListType)  # less any Meta
     if len(values) > 1 and not many:
         raise UsageError(f"The parameter `{field.name}` is given twice. Give it once.")
     try:

@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from worker.db.connection import Database, Transaction
 from worker.query import feed
 from worker.query.reading import reading
+from worker.questions import ask
 from worker.settings import Settings
 
 Answer = TypeVar("Answer")
@@ -37,6 +38,10 @@ class Readers:
     async def ask(self, question: Callable[[Transaction], Answer]) -> Answer:
         """Runs it in a thread, on one snapshot. Cancelling the call cancels its query."""
         return await self._run(_Run(self.database, self._seconds, question), self._turns)
+
+    async def catch_up(self, repository: str | None) -> None:
+        """Before a question, which must not rest on messages as an older release read them."""
+        await run_in_threadpool(ask.catch_up, self.database, repository, self._seconds)
 
     async def inspect(self, question: Callable[[Transaction], Answer]) -> Answer:
         """As `ask`, for the status and the metrics, which must not wait behind slow questions."""

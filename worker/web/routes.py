@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import structlog
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -22,9 +23,11 @@ from worker.db.connection import OUTAGES, Database
 from worker.errors import ServiceError, TimeLimitError, UsageError
 from worker.query.health import hosts
 from worker.query.health.hosts import Host
+from worker.questions.ask import Question
 from worker.settings import Settings
 from worker.sources import ratelimit
 from worker.web import api, bodies, enqueue, errors, gerrit, metrics
+from worker.web.api.asking import Queue
 from worker.web.auth import Access, Permit
 from worker.web.batching import Batcher
 from worker.web.enqueue import EnqueueRequest
@@ -51,7 +54,7 @@ def create_app(settings: Settings, access: Access, stopping: Callable[[], bool])
             site.route("/queue", ways_in.form, method="POST"),
             site.route("/", health.page),
             *site.questions(),
-            *api.routes(access, readers),
+            *api.routes(access, readers, ways_in.queuer),
             Route("/metrics", health.metrics),
             Route("/healthz", health.healthz),
             Mount("/static", StaticFiles(packages=[("worker.web", "static")])),
@@ -92,19 +95,25 @@ class _WaysIn:
     async def enqueue(self, request: Request) -> Response:
         permit = self._access.require_api_token(request)
         asked = bodies.decode(await bodies.read(request), EnqueueRequest, enqueue.WANTED)
-        return _accepted(request, await self._queue(asked, permit))
+        async with self._turns:
+            jobs = await run_in_threadpool(enqueue.enqueue, self._database, asked, permit)
+        return _accepted(request, jobs)
 
     async def form(self, request: Request, view: View) -> Response:
         """The button on a page that lacks something."""
         permit = self._access.require_own_form(request)
         form = missing.read_form(await bodies.read(request))
-        (job,) = await self._queue(form.request(), permit)
-        log.info("accepted", route=request.scope["path"], job=job, jobs=1)
-        return view.redirect(form.following(job))
+        return view.redirect(form.following(await self._fetch(request, permit, form.question())))
 
-    async def _queue(self, asked: EnqueueRequest, permit: Permit) -> list[int]:
+    def queuer(self, request: Request) -> Queue:
+        """For a question of the API that is asked to fetch."""
+        return partial(self._fetch, request, self._access.require_api_token(request))
+
+    async def _fetch(self, request: Request, permit: Permit, question: Question[Any]) -> int:
         async with self._turns:
-            return await run_in_threadpool(enqueue.enqueue, self._database, asked, permit)
+            job = await run_in_threadpool(enqueue.fetch, self._database, question, permit)
+        log.info("accepted", route=errors.route(request), job=job, jobs=1)
+        return job
 
     def _announce(self, source: tuple[str, str | None], pushes: list[Push]) -> list[Outcome]:
         with self._database.transaction() as tx:

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.gitiles import GitRepository
-from worker.query import log
+from worker.questions import resolve
 
 RANGE = "gopls/v0.15.2..gopls/v0.16.0"
 
@@ -47,8 +47,7 @@ def test_a_path_in_the_url_or_as_an_option_filters_as_git_does(released, argumen
     ],
 )
 def test_a_pasted_range_keeps_its_path(text, new, path):
-    target, found = log.parse_range(text)
-    assert (target.new, found) == (new, path)
+    assert resolve.range_in(text, None, str).new == f"{new}/{path}".strip("/")
 
 
 def test_release_notes_by_bug_keep_commit_text_as_text(released):

@@ -1,14 +1,11 @@
 """Dependencies in the simulation: ranges, crawls and searches of a superproject, and a check."""
 
-import uuid
-
 from tests.jobs.dependencies.test_random_superprojects import CHANGES, ROWS
 from tests.support.superprojects import SOURCES, Project, expected_changes, expected_rows
 from tests.system.simulation.actions import action, ask
-from tests.system.simulation.world import Worker
-from worker.control import dependencies
+from tests.system.simulation.questions import fetch_for
 from worker.ledger.job import Options
-from worker.query import carried
+from worker.questions import carried, log
 
 
 class Superproject:
@@ -40,14 +37,14 @@ class Superproject:
 def open_rolls(run):
     world = run.world
     run.superproject = made = run.superproject or Superproject(world)
-    with world.database.transaction() as tx:
-        if carried.is_crawled(tx, made.top.url) and world.chance.random() < 0.5:
-            mark = uuid.UUID(int=world.chance.getrandbits(128))
-            fix = world.chance.choice(list(made.leaf.parents))
-            dependencies.search_rolls(tx, mark, made.top.url, fix)
-            world.workers.append(Worker(world, mark))
-            return
-    made.ask(run, crawl=world.chance.random() < 0.4)
+    if world.chance.random() < 0.5:
+        fix = world.chance.choice(list(made.leaf.parents))
+        asked = (
+            carried.Question(made.top.url, fix),
+            log.Question(made.top.url, made.old, "main", deps=True),
+        )
+        return fetch_for(world, world.chance.choice(asked), in_a_shell=True)
+    return made.ask(run, crawl=world.chance.random() < 0.4)
 
 
 def check_against_git(run):

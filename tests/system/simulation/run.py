@@ -10,6 +10,7 @@ from tests.system.simulation import (
     dependencies,
     hosts,  # noqa: F401
     mailmaps,
+    questions,
     undoing,
 )
 from tests.system.simulation.checks import Checks
@@ -74,6 +75,7 @@ class Run:
         mailmaps.check_against_git(world)
         dependencies.check_against_git(self)
         self.checks.after_every_repository_is_crawled()
+        questions.check_against_git(self)
 
 
 def simulate(postgres, seed: int, steps: int) -> World:

@@ -18,7 +18,7 @@ _PLAIN_NAME = re.compile(r"refs/[\w-]+(/\w[\w.-]*)+")
 
 class Coverage:
     def __init__(self, globs: Sequence[str]) -> None:
-        self._globs = [
+        self.globs = [
             full
             for glob in globs or ["*"]
             for full in (
@@ -31,15 +31,15 @@ class Coverage:
         review = name.startswith(f"{CHANGES}/")
         return any(
             fnmatchcase(name, glob) and (not review or glob.startswith(f"{CHANGES}/"))
-            for glob in self._globs
+            for glob in self.globs
         )
 
     def names(self) -> list[str]:
         """All that it covers, or nothing if it has a wildcard."""
-        return [] if any(map(_WILDCARD.search, self._globs)) else self._globs
+        return [] if any(map(_WILDCARD.search, self.globs)) else self.globs
 
     def prefixes(self) -> list[str]:
-        found = {_prefix(glob) for glob in self._globs}
+        found = {_prefix(glob) for glob in self.globs}
         return sorted(p for p in found if not any(p.startswith(f"{wider}/") for wider in found))
 
 

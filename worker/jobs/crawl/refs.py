@@ -189,7 +189,8 @@ def publish(tx: Transaction, job: Crawl, *, good: bool) -> None:
         _move(tx, job, pending)
     _set_default(tx, job, None if default in pending and pending[default] is None else default)
     if good and coverage(job) is not None:
-        crawl_states.mark_crawled(tx, repository, job.options)
+        globs = [] if job.progress.pushed else list(job.options.refs or ["*"])
+        crawl_states.mark_crawled(tx, repository, job.options, globs)
 
 
 def _set_default(tx: Transaction, job: Crawl, default: str | None) -> None:

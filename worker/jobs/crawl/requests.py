@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 
 from worker.db import crawl_states, patches, repositories
 from worker.db.connection import Transaction, as_json
+from worker.jobs.crawl import refs
 from worker.jobs.crawl.listings import Coverage, are_plain
 from worker.jobs.crawl.state import Crawl
 from worker.jobs.kind import add_targets
@@ -115,7 +116,7 @@ def count_as_crawled(
     if not (tips and names):
         return set()
     unmoved = tx.column(_UNMOVED, tips=as_json(tips), names=names)
-    return crawl_states.mark_still_crawled(tx, unmoved, options)
+    return crawl_states.mark_still_crawled(tx, unmoved, options, list(options.refs))
 
 
 def commits_held(tx: Transaction, repository_id: int) -> int:
@@ -128,6 +129,7 @@ def take_turn(tx: Transaction, job: Crawl) -> int | None:
     if holder not in (None, job.id) and tx.value(_BUSY, job=holder):
         return holder
     builds_on = job.options if job.progress.pushed else None
-    if not crawl_states.take_turn(tx, job.repository_id, job.id, builds_on):
+    options = job.options if refs.coverage(job) else None
+    if not crawl_states.take_turn(tx, job.repository_id, job.id, options, builds_on):
         job.progress.pushed = []
     return None

@@ -10,26 +10,32 @@ from starlette.routing import Route
 
 from worker.web import parameters
 from worker.web.api import openapi
+from worker.web.api.asking import Asker, Queue, Queued
 from worker.web.api.endpoints import ENDPOINTS, PREFIX, Endpoint
 from worker.web.auth import Access
+from worker.web.enqueue import EnqueueResponse
 from worker.web.readers import Readers
 
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 
 
-def routes(access: Access, readers: Readers) -> list[Route]:
+def routes(access: Access, readers: Readers, queuer: Callable[[Request], Queue]) -> list[Route]:
     document = openapi.document()
 
     async def describe(_: Request) -> object:
         return document
 
     async def ask(endpoint: Endpoint, request: Request) -> object:
-        return await endpoint.answer(readers, parameters.of_request(request, endpoint.asked))
+        asker = Asker(readers, partial(queuer, request))
+        return await endpoint.answer(asker, parameters.of_request(request, endpoint.asked))
 
     async def respond(answer: Callable[[Request], Awaitable[object]], request: Request) -> Response:
         access.require_reader(request)
-        body = msgspec.json.encode(await answer(request))
-        return Response(body, headers=_HEADERS, media_type="application/json")
+        try:
+            status, body = 200, await answer(request)
+        except Queued as queued:
+            status, body = 202, EnqueueResponse([queued.job])
+        return Response(msgspec.json.encode(body), status, _HEADERS, "application/json")
 
     return [
         Route(f"{PREFIX}/openapi.json", partial(respond, describe)),

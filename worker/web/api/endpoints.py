@@ -11,44 +11,71 @@ from typing import Annotated, Any, Generic, TypeVar, get_type_hints
 from msgspec import Meta, Struct
 
 from worker import limits
-from worker.db.connection import Transaction
 from worker.errors import TimeLimitError, UsageError
-from worker.query import feed, job_status, log, lookups, repositories, search
+from worker.query import feed, job_status, repositories
 from worker.query.commits import Commit
 from worker.query.feed import FeedPage
 from worker.query.job_status import JobStatus
-from worker.query.log import LogEntry, Question
-from worker.query.search import Hit
-from worker.query.stories import RefStatus
+from worker.questions import carried, commit, contains, log, search
+from worker.questions.carried import Carried
+from worker.questions.contains import RefStatus
+from worker.questions.log import LogEntry
+from worker.questions.search import Hit
 from worker.versions import order
+from worker.web.api.asking import Asker, Fetch
 from worker.web.parameters import JobId, Repository, Revision
-from worker.web.readers import Readers
 
 PREFIX = "/api/v1"
-_LOG_CURSOR = re.compile(r"([0-9a-f]{40})-([0-9a-f]{40})-([0-9]{1,9})")
+_LOG_CURSOR = re.compile(r"([0-9a-f]{40})-([0-9a-f]{40})-([0-9]{1,9})(?:-([0-9]{1,3}))?")
 
-Answerer = TypeVar("Answerer", bound=Callable[[Readers, Any], Awaitable[object]])
+Answerer = TypeVar("Answerer", bound=Callable[[Asker, Any], Awaitable[object]])
 Item = TypeVar("Item")
 After = Annotated[str, Meta(description="The `next` of the page before.")]
-Limit = Annotated[int, Meta(ge=1, le=limits.API_PAGE_ITEMS, description="The most items to give.")]
+Limit = Annotated[
+    int,
+    Meta(ge=0, le=limits.API_PAGE_ITEMS, description="The most items to give; 0 is the largest."),
+]
 
 
-class Page(Struct, Generic[Item]):
-    """Part of an answer. For the rest, ask again with `next` as `after`, until it is null."""
+class Items(Struct, Generic[Item]):
+    """Part of a list. For the rest, ask again with `next` as `after`, until it is null."""
 
     items: list[Item]
     next: str | None
 
 
-def _page(items: list[Item], limit: int, cursor: Callable[[Item], str]) -> Page[Item]:
-    """An item beyond the limit shows that there is more."""
-    return Page(items[:limit], cursor(items[limit - 1]) if len(items) > limit else None)
+class LogItems(Items[LogEntry]):
+    """Part of a range. `as_of` is when the host last confirmed the refs at its ends."""
+
+    as_of: str | None
+    backwards: bool
+
+
+class RefItems(Items[RefStatus]):
+    """Some refs, of those that fit `covers`. `as_of` is when the host last confirmed them."""
+
+    as_of: str | None
+    covers: list[str]
+
+
+class _Paged(Struct, kw_only=True):
+    after: After | None = None
+    limit: Limit = 100
+
+    @property
+    def size(self) -> int:
+        return self.limit or limits.API_PAGE_ITEMS
+
+    def cut(self, items: list[Item], cursor: Callable[[Item], str]) -> Items[Item]:
+        """An item beyond the limit shows that there is more."""
+        size = self.size
+        return Items(items[:size], cursor(items[size - 1]) if len(items) > size else None)
 
 
 @dataclass(frozen=True)
 class Endpoint:
     path: str
-    answer: Callable[[Readers, Any], Awaitable[object]]
+    answer: Callable[[Asker, Any], Awaitable[object]]
     asked: type[Struct]
     returns: Any
 
@@ -68,93 +95,103 @@ def _get(path: str) -> Callable[[Answerer], Answerer]:
 class _Commit(Struct):
     id: Revision
     repo: Repository | None = None
+    fetch: Fetch = False
 
 
 @_get("/commits/{id}")
-async def get_commit(readers: Readers, asked: _Commit) -> Commit:
+async def get_commit(asker: Asker, asked: _Commit) -> Commit:
     """One commit with its files. A ref's name needs `repo`."""
-    return await readers.ask(lambda tx: lookups.commit(tx, asked.id, asked.repo))
+    return await asker.answer(commit.Question(asked.repo, asked.id), fetch=asked.fetch)
 
 
-class _Log(Struct):
+class _Log(_Paged):
     repo: Repository
     old: Revision
     new: Revision
     deps: Annotated[bool, Meta(description="Also the commits that its rolls bring.")] = False
     path: Annotated[list[str], Meta(description="Only commits that touch one of these.")] = []
-    after: After | None = None
-    limit: Limit = 100
+    net: Annotated[bool, Meta(description="Less what was reverted, or had shipped.")] = False
+    fetch: Fetch = False
 
 
 @_get("/log")
-async def get_log(readers: Readers, asked: _Log) -> Page[LogEntry]:
+async def get_log(asker: Asker, asked: _Log) -> LogItems:
     """The commits of old..new, newest first, as git.log."""
     # The cursor holds both ends by their IDs, so that a push between two pages shifts nothing.
-    old, new, skip = asked.old, asked.new, 0
+    # Last comes the length of any path that followed the newer end.
+    old, new, skip, parts = asked.old, asked.new, 0, asked.new.split("/")
     if asked.after:
         if not (cursor := _LOG_CURSOR.fullmatch(asked.after)):
             raise UsageError("The parameter `after` is not valid. Give the last page's `next`.")
-        old, new, skip = cursor[1], cursor[2], int(cursor[3])
-    question = Question(asked.repo, old, new, asked.path)
+        path = parts[len(parts) - int(cursor[4] or 0) :]
+        old, new, skip = cursor[1], "/".join([cursor[2], *path]), int(cursor[3])
+    question = log.Question(
+        asked.repo, old, new, tuple(asked.path), asked.deps, asked.net, skip, asked.size
+    )
+    found = await asker.answer(question, fetch=asked.fetch)
+    depth = new.count("/") - found.new.count("/")
+    after = f"{found.old_sha}-{found.new_sha}-{skip + asked.size}" + f"-{depth}" * bool(depth)
+    return LogItems(found.entries, after if found.more else None, found.as_of, found.backwards)
 
-    def read(tx: Transaction) -> Page[LogEntry]:
-        span = log.span(tx, question)
-        entries = log.entries(tx, span, skip, asked.limit + 1, deps=asked.deps)
-        return _page(entries, asked.limit, lambda _: f"{span.old}-{span.new}-{skip + asked.limit}")
 
-    return await readers.ask(read)
-
-
-class _Contains(Struct):
+class _Contains(_Paged):
     repo: Repository
     revision: Revision
-    after: After | None = None
-    limit: Limit = 100
+    ref: Annotated[list[str], Meta(description="Only the refs that fit one of these globs.")] = []
+    fetch: Fetch = False
 
 
 @_get("/contains")
-async def get_ref_statuses(readers: Readers, asked: _Contains) -> Page[RefStatus]:
+async def get_ref_statuses(asker: Asker, asked: _Contains) -> RefItems:
     """Whether each ref has a change, lacks it or has reverted it, as git.fix_status."""
-    refs = await readers.ask(lambda tx: lookups.ref_statuses(tx, asked.repo, asked.revision))
+    question = contains.Question(asked.repo, asked.revision, tuple(asked.ref))
+    found = await asker.answer(question, fetch=asked.fetch)
+    refs = found.only_change().refs
     start = bisect(refs, order(asked.after), key=lambda row: order(row.ref)) if asked.after else 0
-    return _page(refs[start:], asked.limit, lambda last: last.ref)
+    part = asked.cut(refs[start:], lambda last: last.ref)
+    return RefItems(part.items, part.next, found.as_of, found.covers)
 
 
-class _Search(Struct):
+class _Carried(Struct):
+    repo: Annotated[Repository, Meta(description="The repository that rolls the dependency.")]
+    revision: Annotated[Revision, Meta(description="The dependency's commit.")]
+    dependency: Annotated[Repository, Meta(description="That commit's repository.")] | None = None
+    fetch: Fetch = False
+
+
+@_get("/carried")
+async def get_rolls(asker: Asker, asked: _Carried) -> Carried:
+    """The rolls that brought a dependency's commit in or took it out, as git.carried."""
+    question = carried.Question(asked.repo, asked.revision, asked.dependency)
+    return await asker.answer(question, fetch=asked.fetch)
+
+
+class _Search(_Paged):
     q: Annotated[str, Meta(description='Words, as for websearch_to_tsquery: a "b c" -d or e.')]
     repo: Repository | None = None
-    after: After | None = None
-    limit: Limit = 100
 
 
 @_get("/search")
-async def search_commits(readers: Readers, asked: _Search) -> Page[Hit]:
+async def search_commits(asker: Asker, asked: _Search) -> Items[Hit]:
     """The commits whose messages have these words, newest first, as git.search."""
     try:
-        hits = await readers.ask(
-            lambda tx: search.search(tx, asked.q, asked.repo, asked.limit + 1, asked.after)
+        hits = await asker.readers.ask(
+            lambda tx: search.search(tx, asked.q, asked.repo, asked.size + 1, asked.after)
         )
     except TimeLimitError:
-        if await readers.ask(search.is_indexed):
+        if await asker.readers.ask(search.is_indexed):
             raise
         raise TimeLimitError(
             f"With no index, the search ran past its time limit. Run: {search.BUILD_INDEX}"
         ) from None
-    return _page(hits, asked.limit, lambda last: last.sha)
-
-
-class _Repositories(Struct):
-    after: After = ""
-    limit: Limit = 100
+    return asked.cut(hits, lambda last: last.sha)
 
 
 @_get("/repositories")
-async def list_repositories(
-    readers: Readers, asked: _Repositories
-) -> Page[repositories.Repository]:
+async def list_repositories(asker: Asker, asked: _Paged) -> Items[repositories.Repository]:
     """The stored repositories in the order of their URLs, as `repo list` gives them."""
-    rest = [each for each in await readers.ask(repositories.listing) if each.url > asked.after]
-    return _page(rest, asked.limit, lambda last: last.url)
+    found = await asker.readers.ask(repositories.listing)
+    return asked.cut([each for each in found if each.url > (asked.after or "")], lambda r: r.url)
 
 
 class _Job(Struct):
@@ -162,9 +199,9 @@ class _Job(Struct):
 
 
 @_get("/jobs/{id}")
-async def get_job(readers: Readers, asked: _Job) -> JobStatus:
+async def get_job(asker: Asker, asked: _Job) -> JobStatus:
     """The state of a job that POST /enqueue has returned."""
-    return await readers.ask(lambda tx: job_status.read(tx, [asked.id])[0])
+    return await asker.readers.ask(lambda tx: job_status.read(tx, [asked.id])[0])
 
 
 class _Feed(Struct):
@@ -181,11 +218,12 @@ class _Feed(Struct):
 
 
 @_get("/feed")
-async def get_feed(readers: Readers, asked: _Feed) -> FeedPage:
+async def get_feed(asker: Asker, asked: _Feed) -> FeedPage:
     """The commits that were stored or changed after a cursor, in order and with none skipped."""
     deadline = asyncio.get_running_loop().time() + asked.wait
-    read = partial(feed.read, limit=asked.limit, repository=asked.repo, commits=asked.commits)
-    page = await readers.ask(partial(read, after=asked.after))
-    while not page.items and await readers.wait_for_feed(page.next, deadline):
-        page = await readers.ask(partial(read, after=page.next))
+    size = asked.limit or limits.API_PAGE_ITEMS
+    read = partial(feed.read, limit=size, repository=asked.repo, commits=asked.commits)
+    page = await asker.readers.ask(partial(read, after=asked.after))
+    while not page.items and await asker.readers.wait_for_feed(page.next, deadline):
+        page = await asker.readers.ask(partial(read, after=page.next))
     return page

@@ -26,9 +26,10 @@ _UNANSWERED = {
 
 
 class Refusal(Struct):
-    """The cause, and what to do next."""
+    """The cause, and what to do next. With 404, `missing` is what `fetch=1` would fetch first."""
 
     error: str
+    missing: list[str] = []
 
 
 def document() -> Json:
@@ -47,13 +48,15 @@ def document() -> Json:
         others = {code: _body(refusal, cause) for code, cause in sorted(refusals.items())}
         return {status: _body(answer, "The answer."), **others}
 
+    fetching = {"202": _body(queued, "What is missing is queued. Ask again once it is done.")}
     paths: Json = {
         PREFIX + endpoint.path: {
             "get": {
                 "operationId": endpoint.answer.__name__,
                 "summary": inspect.getdoc(endpoint.answer),
                 "parameters": _parameters(endpoint),
-                "responses": responses("200", answer, _REFUSALS | _UNANSWERED),
+                "responses": responses("200", answer, _REFUSALS | _UNANSWERED)
+                | (fetching if "fetch" in endpoint.asked.__struct_fields__ else {}),
             }
         }
         for endpoint, answer in zip(ENDPOINTS, answers, strict=True)

@@ -11,10 +11,12 @@ from starlette.responses import Response
 
 from worker.db.connection import Transaction
 from worker.errors import TimeLimitError, UsageError
-from worker.query import commits, log, lookups, search
+from worker.jobs.names import split_steps
+from worker.query import lookups
 from worker.query.lookups import Ref
 from worker.query.reading import attempt
-from worker.query.search import Hit
+from worker.questions import resolve, search
+from worker.questions.search import Hit
 from worker.targets import CommitTarget, RangeTarget, is_id, parse_target
 from worker.targets.pasted import unwrap
 from worker.targets.urls import looks_like_url
@@ -43,11 +45,11 @@ class Asked(Struct):
 
 
 @dataclass
-class _Meanings:
+class _Readings:
     commits: list[str] = field(default_factory=list)
     refs: list[Ref] = field(default_factory=list)
     repositories: list[str] = field(default_factory=list)
-    doubtful: bool = False  # the commits may be of another host's review
+    uncertain: bool = False  # the commits may be of another host's review
     bug: dict[str, bool] = field(default_factory=dict)
     ranges: dict[str, str] = field(default_factory=dict)  # each repository, and the page there
 
@@ -75,15 +77,15 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
     is_name = bool(text) and not (asked.words or asked.q[0] == '"' or re.search(r"\s", text))
     key = lookups.bug_key(tx, text)
     is_bug = is_name and bool(_BUG_KEY.fullmatch(key))
-    found = _meanings(tx, text, is_bug) if is_name else _Meanings()
+    found = _readings(tx, text, is_bug) if is_name else _Readings()
     pages = found.pages()
     # `face` and `tools` may name a commit or a repository, but are as likely meant as words.
     is_word = text.isalpha() and not is_id(text)
-    if len(pages) == 1 and not (found.bug or found.doubtful or is_word):
+    if len(pages) == 1 and not (found.bug or found.uncertain or is_word):
         return view.redirect(pages[0])
     if not (pages or is_bug or asked.words) and _is_address(text):
         return view.redirect(_page_of_url(text))
-    if is_name and not (pages or text.isdigit() or "/" in text) and is_id(_without_steps(text)):
+    if is_name and not (pages or text.isdigit() or "/" in text) and is_id(split_steps(text)[0]):
         return view.redirect(f"commit/{quote(text)}")
     is_bare_range = is_name and _bare_range(text) is not None
     # With no index a search may take seconds, which must not hold up an answer that is at hand.
@@ -110,12 +112,8 @@ def _core(pasted: str) -> str:
     return re.sub(r"^(\S+) \.\. (\S+)$", r"\1..\2", text)
 
 
-def _without_steps(revision: str) -> str:
-    return re.split("[~^]", revision)[0]
-
-
-def _meanings(tx: Transaction, text: str, is_bug: bool) -> _Meanings:
-    found = _Meanings(
+def _readings(tx: Transaction, text: str, is_bug: bool) -> _Readings:
+    found = _Readings(
         commits=lookups.commits_named(tx, text.removesuffix("/")),
         refs=lookups.refs_named(tx, text),
         repositories=lookups.repositories_named(tx, text),
@@ -123,19 +121,18 @@ def _meanings(tx: Transaction, text: str, is_bug: bool) -> _Meanings:
     )
     if not found.commits:
         found.commits = lookups.commits_of_review(tx, text)
-        found.doubtful = bool(found.commits)
-    if bare := _bare_range(text):
-        target, path = bare
+        found.uncertain = bool(found.commits)
+    if target := _bare_range(text):
         for url in _holders(tx, target.old) or _holders(tx, target.new):
-            found.ranges[url] = address("log", repo=url, old=target.old, new=target.new, path=path)
+            found.ranges[url] = address("log", repo=url, old=target.old, new=target.new)
     return found
 
 
-def _bare_range(text: str) -> tuple[RangeTarget, str] | None:
+def _bare_range(text: str) -> RangeTarget | None:
     if ".." not in text or _is_address(text):
         return None
     try:
-        return log.parse_range(text, _ANY_REPOSITORY)
+        return resolve.range_in(text, _ANY_REPOSITORY, str)
     except UsageError:
         if re.fullmatch(r"[0-9a-f]{7,40}\.+[0-9a-f]*", text):
             raise  # it is plainly meant as one
@@ -143,8 +140,8 @@ def _bare_range(text: str) -> tuple[RangeTarget, str] | None:
 
 
 def _holders(tx: Transaction, revision: str) -> list[str]:
-    name = _without_steps(revision)
-    by_id = [url for sha in lookups.commits_named(tx, name) for url in commits.holders(tx, sha)]
+    name = split_steps(revision)[0]
+    by_id = [url for sha in lookups.commits_named(tx, name) for url in resolve.holders(tx, sha)]
     return [*by_id, *(ref.repository for ref in lookups.refs_named(tx, name))]
 
 
@@ -158,8 +155,8 @@ def _page_of_url(text: str) -> str:
         case CommitTarget(url, revision):
             return commit_address(url, revision)
         case RangeTarget():
-            target, path = log.parse_range(text)
-            return address("log", repo=target.repository, old=target.old, new=target.new, path=path)
+            target = resolve.range_in(text, None, str)
+            return address("log", repo=target.repository, old=target.old, new=target.new)
         case other:
             return address("repository", repo=getattr(other, "repository", None))
 

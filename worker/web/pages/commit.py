@@ -1,6 +1,5 @@
 """A commit's page."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -9,11 +8,14 @@ from starlette.responses import Response
 from worker.db import messages
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError
-from worker.query import commits, lookups, stories
+from worker.query import lookups
 from worker.query.commits import Commit
-from worker.query.log_text import bug_url
 from worker.query.reading import attempt
-from worker.query.stories import Change, RefStatus
+from worker.questions import contains, resolve
+from worker.questions.commit import Question
+from worker.questions.contains import Change, RefStatus
+from worker.render.contains import scope
+from worker.render.log import bug_url
 from worker.targets import is_full_id, is_id
 from worker.web.pages import missing
 from worker.web.pages.view import View, address
@@ -47,14 +49,23 @@ def commit_address(url: str, revision: str) -> str:
 
 def page(view: View, asked: Asked, tx: Transaction) -> Response:
     revision = asked.revision or asked.id
-    commit = _stored(tx, revision, asked.repo)
+    url = resolve.repository(tx, asked.repo) if asked.repo else None
+    commit = _stored(tx, Question(url, revision))
     if commit is None and is_full_id(revision):  # another repository may hold it
-        commit = _stored(tx, revision, None)
+        commit = _stored(tx, Question(None, revision))
     if commit is None:
-        return _not_stored(view, asked, tx, revision)
-    url = missing.repository_url(tx, asked.repo) if asked.repo else None
+        return _not_stored(view, tx, url, revision, asked.job)
     if url not in commit.repositories:
         url = next(iter(commit.repositories), None)
+    found = contains.read(tx, url, commit.sha, [asked.ref] if asked.ref else []) if url else None
+    offer = url and missing.offer(
+        view,
+        tx,
+        contains.Question(url, revision),
+        commit_address(url, revision),
+        asked.job,
+        *("contains", f"{url}/+/{revision}"),
+    )
     bugs = [(bug, lookups.bug_key(tx, bug.bug)) for bug in commit.bugs[:_BUGS]]
     return view.render(
         "commit.html",
@@ -65,33 +76,32 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         people=lookups.people(tx, url, commit.sha) if url else [],
         bugs=[(bug, url and bug_url(url, key)) for bug, key in bugs],
         files=commit.files[: _MORE_FILES if asked.files else _FILES],
-        reaches=_reaches(tx, url, commit.sha, asked.ref) if url else [],
+        found=found,
+        reaches=[_reach(change, asked.ref) for change in found.changes] if found else [],
+        scope=scope(found) if found else [],
+        offer=offer,
         most_characters=_MESSAGE_CHARACTERS,
         most_runs=_RUNS,
         rederive=messages.DUE if messages.is_due(tx) else None,
     )
 
 
-def _stored(tx: Transaction, revision: str, repository: str | None) -> Commit | None:
-    """A pasted `v2/lib` may be a ref and a path. Git allows no ref below another's name."""
-    while revision:
-        with suppress(NotStoredError), attempt(tx):
-            return lookups.commit(tx, revision, repository)
-        revision = revision.rpartition("/")[0]
-    return None
+def _stored(tx: Transaction, question: Question) -> Commit | None:
+    try:
+        with attempt(tx):
+            return question.answer(tx)
+    except NotStoredError:
+        return None
 
 
-def _not_stored(view: View, asked: Asked, tx: Transaction, revision: str) -> Response:
-    if not asked.repo:
+def _not_stored(
+    view: View, tx: Transaction, url: str | None, revision: str, job: int | None
+) -> Response:
+    if url is None:
         return view.render("unplaced.html", 404, text=revision, q=revision)
-    url = missing.repository_url(tx, asked.repo)
-    form = missing.Form(f"{url}/+/{revision}", commit_address(url, revision))
-    offer = missing.offer(tx, form, asked.job)
-    # Only a crawl records refs, so a commit that was fetched by a name is known by its ID alone.
-    brought = commits.stored_by(tx, offer.job.id) if offer.job else []
-    if brought and brought[0] != revision:
-        return view.redirect(commit_address(url, brought[0]))
-    return missing.page(view, "commit", offer)
+    target, back = f"{url}/+/{revision}", commit_address(url, revision)
+    offer = missing.offer(view, tx, Question(url, revision), back, job, "show", target)
+    return missing.page(view, "commit", target, offer)
 
 
 def _body(commit: Commit) -> str:
@@ -101,12 +111,9 @@ def _body(commit: Commit) -> str:
     return rest if is_heading else commit.message
 
 
-def _reaches(tx: Transaction, url: str, sha: str, glob: str | None) -> list[_Reach]:
-    found = []
-    for change in stories.contains(tx, url, sha, [glob] if glob else []).changes:
-        # Whoever has narrowed the refs wants to see each of them.
-        runs = [[ref] for ref in change.refs] if glob else stories.runs(change.refs)
-        lacking = [] if glob else [run for run in runs if run[0].status == "lacks"]
-        shown = runs if glob else [run for run in runs if run[0].status != "lacks"]
-        found.append(_Reach(change, shown, lacking))
-    return found
+def _reach(change: Change, glob: str | None) -> _Reach:
+    if glob:  # whoever has narrowed the refs wants to see each of them
+        return _Reach(change, [[ref] for ref in change.refs], [])
+    runs = contains.runs(change.refs)
+    lacking = [run for run in runs if run[0].status == "lacks"]
+    return _Reach(change, [run for run in runs if run[0].status != "lacks"], lacking)

@@ -1,6 +1,6 @@
 """A range's page."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -9,10 +9,10 @@ from starlette.responses import PlainTextResponse, Response
 from worker.db import messages
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError, UsageError
-from worker.query import dependencies, log, log_text
-from worker.query.log import Log, LogEntry, Question
 from worker.query.reading import attempt
-from worker.targets import RangeTarget
+from worker.questions import resolve
+from worker.questions.log import Log, LogEntry, Question
+from worker.render import log as render
 from worker.web.pages import missing
 from worker.web.pages.view import HEADERS, View, address
 from worker.web.parameters import JobId, Repository, Revision
@@ -46,39 +46,35 @@ class Tree:
 
 
 def page(view: View, asked: Asked, tx: Transaction) -> Response:
-    url = missing.repository_url(tx, asked.repo)
-    question = _question(tx, url, asked)
-    here = {"repo": url, "old": question.old, "new": question.new}
-    narrowed = here | {"path": question.paths, "net": asked.net}
-    target = f"{url}/+log/{question.old}..{question.new}"
-    form = missing.Form(target, address("log", **narrowed), deps=True)
-    offer = missing.offer(tx, form, asked.job, "log", target, "--deps")
+    url = resolve.repository(tx, asked.repo)
     skip, size = (0, _MARKDOWN_ENTRIES) if asked.format == "markdown" else (asked.skip, _ENTRIES)
+    question = Question(url, asked.old, asked.new, tuple(asked.path), True, asked.net, skip, size)
+    target = f"{url}/+log/{asked.old}..{asked.new}"
+    back = address("log", repo=url, old=asked.old, new=asked.new, path=asked.path, net=asked.net)
+    command = ("log", target, "--deps", *["--net"] * asked.net)
+    offer = missing.offer(view, tx, question, back, asked.job, *command)
     try:
         with attempt(tx):
-            found = log.read(tx, question, skip, size + 1)
+            found = question.answer(tx)
     except NotStoredError:
-        return missing.page(view, "range", offer)
-    shown, more = replace(found, entries=found.entries[:size]), len(found.entries) > size
-    shown = shown.net_change() if asked.net else shown
+        return missing.page(view, "net change" if asked.net else "range", target, offer)
     if asked.format == "markdown":
-        return _markdown(shown, more=more)
+        return _markdown(found)
+    here = {"repo": url, "old": found.old, "new": found.new}
     unopened = [each for each in found.dependencies if each.failed]
     return view.render(
         "log.html",
-        log=shown,
-        summary=log_text.summary(shown),
-        tree=nest(shown.entries),
+        log=found,
+        summary=render.summary(found),
+        tree=nest(found.entries),
         here=here,
-        narrowed=narrowed,
+        narrowed=here | {"path": found.paths, "net": asked.net},
         skip=skip,
         size=size,
-        more=more,
-        net_unknown=shown.lacks_net(),
         offer=offer,
         unopened=unopened,
         # Otherwise asking again would meet the same refusals.
-        fetchable=bool(unopened) and not dependencies.are_settled(tx, log.span(tx, question)),
+        fetchable=bool(unopened) and question.can_open_more(tx),
         remarks=[each for each in found.dependencies if each.problem and not each.failed],
         rederive=messages.DUE if messages.is_due(tx) else None,
     )
@@ -104,23 +100,13 @@ def _is_above(roll: Node, path: str) -> bool:
     return roll.entry.dependency is None or path.startswith(f"{roll.entry.dependency}/")
 
 
-def _question(tx: Transaction, url: str, asked: Asked) -> Question:
-    """A pasted `v1..v2/lib` has come with `v2/lib` as its new end."""
-    target, path = RangeTarget(url, asked.old, asked.new), ""
-    if "/" in asked.new:
-        target, path = log.locate(tx, target, "") or (target, "")
-    paths = ["/".join([path, each]) for each in asked.path] if path else asked.path
-    return Question(url, target.old, target.new, paths or [path][: bool(path)], deps=True)
-
-
-def _markdown(found: Log, *, more: bool) -> Response:
+def _markdown(found: Log) -> Response:
     """Text that is copied elsewhere has no notice beside it, so it is whole or refused."""
-    found.require_net()
-    if more:
+    if found.more:
         raise UsageError(
             f"The range has over {_MARKDOWN_ENTRIES:,} commits. Narrow it, or run "
             "`gitiles-ingest log` with --format markdown."
         )
     return PlainTextResponse(
-        "".join(f"{line}\n" for line in log_text.as_markdown(found)), 200, HEADERS
+        "".join(f"{line}\n" for line in render.as_markdown(found)), 200, HEADERS
     )

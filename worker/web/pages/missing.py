@@ -1,44 +1,49 @@
-"""What is not stored: the command that fetches it, and the button that queues it."""
+"""What is not stored: the command that fetches it, and the button that queues the same."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
+import msgspec
 from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from worker.db.connection import Transaction
-from worker.errors import NotStoredError
-from worker.query import job_status, repositories
+from worker.errors import NotStoredError, UsageError
+from worker.jobs.question import load
+from worker.query import job_status, jobs
 from worker.query.health import backlog
 from worker.query.job_status import JobStatus
-from worker.query.reading import attempt
-from worker.targets import canonical_repository
-from worker.targets.urls import looks_like_url
+from worker.questions.ask import Question
 from worker.text import as_text, command_line
 from worker.web import parameters
-from worker.web.enqueue import EnqueueRequest
 from worker.web.pages.view import View
 
 
 class Form(Struct):
-    target: str
-    back: Annotated[str, Meta(pattern=r"^(commit/[^/?]+|log|repository|ask)\?[!-~]+$")]
-    deps: bool = False
+    name: Annotated[str, Meta(pattern=r"^[a-z_]+$")]  # of the question
+    fields: str
+    back: Annotated[str, Meta(pattern=r"^[a-z]+(/[^/?]+)?\?[!-~]+$")]
 
-    def request(self) -> EnqueueRequest:
-        return EnqueueRequest([self.target], deps=self.deps)
+    def question(self) -> Question[Any]:
+        try:
+            question: Question[Any] = load(self.name, msgspec.json.decode(self.fields))
+        except msgspec.DecodeError:
+            raise UsageError("The form is damaged. Load the page again.") from None
+        return question
 
     def following(self, job: int) -> str:
         return f"{self.back}&job={job}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Offer:
     form: Form
     command: str
+    allowed: bool  # the viewer may press the button
     job: JobStatus | None  # that the button has queued
-    unattended: bool  # no worker would take it
+    unattended: bool = False  # no worker would take it
+    setback: str | None = None  # why a part of it is being tried again
 
     @property
     def pending(self) -> bool:
@@ -49,25 +54,26 @@ def read_form(body: bytes) -> Form:
     return parameters.read(parse_qsl(as_text(body).read()), Form)
 
 
-def repository_url(tx: Transaction, given: str) -> str:
-    """A name must be that of a stored repository, but a URL need not be."""
+def offer(
+    view: View,
+    tx: Transaction,
+    question: Question[Any],
+    back: str,
+    job_id: int | None,
+    *command: str,
+) -> Offer:
+    """`back` is the page's own address, and `command` what fetches the same in a shell."""
     try:
-        with attempt(tx):
-            return repositories.stored_url(tx, given)
-    except NotStoredError:
-        if not looks_like_url(given):
-            raise
-        return canonical_repository(given)
-
-
-def offer(tx: Transaction, form: Form, job_id: int | None, *command: str) -> Offer:
-    try:
-        job = job_status.read(tx, [job_id])[0].deciding if job_id else None
+        job = job_status.read(tx, [job_id])[0] if job_id else None
     except NotStoredError:
         job = None  # a shared address outlives its job
-    unattended = bool(job) and not all(stage.workers for stage in backlog.read(tx).stages)
-    return Offer(form, command_line(*command or ("ingest", form.target)), job, unattended)
+    form = Form(question.name, msgspec.json.encode(question).decode(), back)
+    found = Offer(form, command_line(*command), view.permit.may_fetch(tx, *question.urls(tx)), job)
+    if job and found.pending:
+        found.unattended = not all(stage.workers for stage in backlog.read(tx).stages)
+        found.setback = jobs.read(tx, [job.id])[0].last_error
+    return found
 
 
-def page(view: View, what: str, found: Offer) -> Response:
-    return view.render("missing.html", 404, what=what, offer=found, q=found.form.target)
+def page(view: View, what: str, target: str, found: Offer) -> Response:
+    return view.render("missing.html", 404, what=what, offer=found, q=target)

@@ -10,7 +10,8 @@ from worker.db.connection import Transaction
 from worker.db.repositories import find
 from worker.query import failures, overview
 from worker.query.health import repositories
-from worker.query.repositories import listing
+from worker.questions import resolve
+from worker.questions.repository import Question
 from worker.web.pages import missing, plot
 from worker.web.pages.view import View, address
 from worker.web.parameters import JobId, Repository
@@ -26,9 +27,9 @@ class Asked(Struct):
 
 
 def page(view: View, asked: Asked, tx: Transaction) -> Response:
-    url = missing.repository_url(tx, asked.repo)
+    url = resolve.repository(tx, asked.repo)
     if (id_ := find(tx, url)) is None:
-        return missing.page(view, "repository", _crawl(tx, url, asked.job))
+        return missing.page(view, "repository", url, _crawl(view, tx, url, asked.job))
     now = datetime.now(UTC)
     (state,) = (each for each in repositories.read(tx, now).repositories if each.url == url)
     activity = overview.activity(tx, id_, state.commits)
@@ -41,10 +42,10 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         url=url,
         now=now,
         repository=state,
-        stored=next(each for each in listing(tx) if each.url == url),
+        stored=Question(url).answer(tx),
         activity=activity,
         plot=plot.of_days(activity.days) if activity.days else None,
-        offer=None if crawled else _crawl(tx, url, asked.job),
+        offer=None if crawled else _crawl(view, tx, url, asked.job),
         failures=failures.newest(tx, _FAILURES, id_),
         recent=overview.recent(tx, id_, url, prefix),
         sweeping=overview.SWEEPING_FILES,
@@ -55,5 +56,6 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
     )
 
 
-def _crawl(tx: Transaction, url: str, job: int | None) -> missing.Offer:
-    return missing.offer(tx, missing.Form(url, address("repository", repo=url)), job)
+def _crawl(view: View, tx: Transaction, url: str, job: int | None) -> missing.Offer:
+    back = address("repository", repo=url)
+    return missing.offer(view, tx, Question(url), back, job, "ingest", url)

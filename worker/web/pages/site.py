@@ -41,6 +41,7 @@ class Site:
     ) -> Route:
         async def answer(request: Request, view: View) -> Response:
             asked = parameters.of_request(request, shape, strict=False)
+            await self._readers.catch_up(getattr(asked, "repo", None))
             return await self._readers.ask(partial(page, view, asked))
 
         return self.route(path, answer)

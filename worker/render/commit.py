@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from worker.query.commits import Commit, Details, File, Person, Place
-from worker.query.log_text import SHORT_ID
-from worker.query.stories import Story
-from worker.text import count, printable
+from worker.query.commits import Commit, File, Person
+from worker.questions.commit import Details, Place
+from worker.questions.contains import Story
+from worker.text import SHORT_ID, count, printable
 
 _REFS_SHOWN = 20
 _GITLINK = "160000"

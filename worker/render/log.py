@@ -7,15 +7,16 @@ from itertools import groupby
 from typing import Literal
 from urllib.parse import quote, urlsplit
 
+import msgspec
+
 from worker import versions
-from worker.query.dependencies import Dependency
-from worker.query.log import Log, LogEntry
-from worker.text import count, markdown, printable
+from worker.questions.log import Dependency, Log, LogEntry
+from worker.text import SHORT_ID, command_line, count, markdown, printable
 
 Grouping = Literal["bug", "directory"]
-SHORT_ID = 10
 
 _UNGROUPED = {"bug": "No bug", "directory": "No directory"}
+_STARTS_A_BLOCK = re.compile(r"^(?:[0-9]+(?=[.)](?: |$))|(?=[#+-]))")  # a heading, or another list
 
 
 def groups(log: Log, grouping: Grouping | None) -> list[tuple[str | None, list[LogEntry]]]:
@@ -44,6 +45,22 @@ def summary(log: Log) -> str:
     if rolled := sum(entry.dependency is not None for entry in commits):
         words += f", {rolled:,} of them in dependencies"
     return words
+
+
+def swapped(log: Log) -> str:
+    """What to say of a backwards range."""
+    command = command_line("log", f"{log.repository}/+log/{quote(f'{log.new}..{log.old}')}")
+    return f"The range is backwards: {log.new} is the older end. Swapped, it is: {command}"
+
+
+def as_json(log: Log, grouping: Grouping | None = None) -> object:
+    document = msgspec.to_builtins(log)
+    if grouping:
+        document["groups"] = [
+            {grouping: key, "commits": [entry.sha for entry in entries]}
+            for key, entries in groups(log, grouping)
+        ]
+    return document
 
 
 def as_text(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
@@ -84,10 +101,17 @@ def _rolls(dependency: Dependency) -> str:
     return f", in {count(dependency.rolls, 'roll')}" * bool(dependency.rolls)
 
 
+def causes(log: Log) -> dict[tuple[bool, str], list[str]]:
+    """The paths that have no commits to show, by whether they failed and why. Failures go last."""
+    paths = defaultdict(list)
+    for dependency in sorted(log.dependencies, key=lambda dependency: dependency.failed):
+        if dependency.problem:
+            paths[dependency.failed, dependency.problem].append(dependency.path)
+    return paths
+
+
 def _remarks(log: Log) -> list[str]:
-    """What has no commits to show: first what was added or dropped, then what failed."""
-    remarked = sorted((d for d in log.dependencies if d.problem), key=lambda d: d.failed)
-    return [f"Not expanded: {d.path} ({d.problem})" for d in remarked]
+    return [f"Not expanded: {', '.join(paths)} ({why})" for (_, why), paths in causes(log).items()]
 
 
 def _text_line(entry: LogEntry) -> str:
@@ -103,6 +127,8 @@ def _text_line(entry: LogEntry) -> str:
 def as_markdown(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
     address = f"{log.repository}/+log/{log.old_sha}..{log.new_sha}"
     yield f"{_link(f'{log.old}..{log.new}', address)}: {markdown(summary(log))}."
+    if log.backwards:
+        yield from ("", markdown(swapped(log)))
     for key, entries in groups(log, grouping):
         if grouping:
             url = bug_url(log.repository, key) if key and grouping == "bug" else None
@@ -112,7 +138,8 @@ def as_markdown(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
             if dependency:
                 address = f"{section[0].repository}/+log/{dependency.old_sha}..{dependency.new_sha}"
                 pins = _link(_pins(dependency), address)
-                yield f"- {markdown(dependency.path)} {pins}{_rolls(dependency)}"
+                path = _STARTS_A_BLOCK.sub(r"\g<0>\\", markdown(dependency.path).lstrip(" "))
+                yield f"- {path} {pins}{_rolls(dependency)}"
             yield from ("  " * bool(dependency) + _markdown_line(entry) for entry in section)
     for remark in _remarks(log):
         yield from ("", markdown(remark))

@@ -1,26 +1,26 @@
-"""A change with its picks, reverts and relands, and the refs that have it."""
+"""Which refs have a change, through its picks, reverts and relands."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
 from worker import versions
 from worker.db.connection import Transaction
+from worker.errors import AmbiguousError, NotStoredError, UsageError
 from worker.jobs.crawl.listings import Coverage
+from worker.jobs.crawl.refs import known
+from worker.jobs.question import Need
+from worker.questions import ask, resolve
+from worker.questions import refs as crawls
+from worker.text import command_line
 
 Role = Literal["original", "cherry-pick", "revert", "reland"]
 Evidence = Literal["message", "change-id", "author", "files", "subject"]
 Status = Literal["has", "reverted", "lacks", "unknown"]
 STATUSES: tuple[Status, ...] = ("has", "reverted", "lacks", "unknown")
-
-_RESOLVE = """
-SELECT id, (SELECT url FROM ingest.repositories r WHERE r.id = here.id),
-       ingest.resolve(id, %(revision)s)
-FROM ingest.repository_id(%(repository)s) here (id)
-"""
 
 _MEMBERS = """
 SELECT root, sha, role, of_sha, evidence,
@@ -82,28 +82,70 @@ class Containment:
     repository: str
     sha: str
     changes: list[Change]
+    covers: list[str]  # the globs of the refs that it speaks for; `*` is every branch and tag
+    as_of: str | None  # when the host last confirmed all of those
+
+    def only_change(self) -> Change:
+        if len(self.changes) > 1:
+            changes = ", ".join(change.story.change for change in self.changes)
+            raise AmbiguousError(
+                f"Commit {self.sha} is in the stories of several changes: {changes}. "
+                "Ask about one of those."
+            )
+        return self.changes[0]
 
 
-def stories(tx: Transaction, repository: str, revision: str) -> list[Story]:
-    ((id_, _, sha),) = tx.rows(_RESOLVE, repository=repository, revision=revision)
-    return _stories(tx, id_, sha)
+class Question(ask.Question[Containment], frozen=True):
+    """With `refs`, which are globs as for `ingest --ref`, only those refs are listed."""
+
+    revision: str
+    refs: tuple[str, ...] = ()
+
+    def urls(self, tx: Transaction) -> list[str]:
+        if self.repository:
+            return super().urls(tx)
+        sha = resolve.revision(tx, None, self.revision).require()
+        match resolve.holders(tx, sha):
+            case []:
+                raise UsageError(f"Commit {sha} is in no stored repository. Add --repo URL.")
+            case [url]:
+                return [url]
+            case urls:
+                raise UsageError(f"Commit {sha} is in {', '.join(urls)}. Choose one with --repo.")
+
+    def missing(self, tx: Transaction) -> Iterator[list[Need]]:
+        (url,) = self.urls(tx)
+        found = resolve.revision(tx, url, self.revision)
+        if found.needs and not found.sha:  # a mistyped commit must not start a crawl
+            yield found.needs
+            found.require()
+        yield [crawls.crawled(tx, *resolve.stored_repository(tx, url)).refresh(tx, self.refs)]
+        yield found.needs
+
+    def answer(self, tx: Transaction) -> Containment:
+        (url,) = self.urls(tx)
+        answer = read(tx, url, resolve.revision(tx, url, self.revision).require(), self.refs)
+        if not answer.changes[0].refs:
+            wanted = f"matches {' or '.join(self.refs)}" if self.refs else "is stored"
+            crawl = command_line("ingest", url)
+            raise NotStoredError(f"No ref of {url} {wanted}. To crawl it: {crawl}")
+        return answer
 
 
-def contains(
-    tx: Transaction, repository: str, revision: str, globs: Sequence[str] = ()
-) -> Containment:
-    """With `globs`, as for `ingest --ref`, only those refs count."""
-    ((id_, url, sha),) = tx.rows(_RESOLVE, repository=repository, revision=revision)
+def read(tx: Transaction, url: str, sha: str, globs: Sequence[str] = ()) -> Containment:
+    """For a stored commit. Its stories are known even if no ref is."""
+    crawled = crawls.crawled(tx, *resolve.stored_repository(tx, url))
     covered, changes = Coverage(globs), []
-    for story in _stories(tx, id_, sha):
-        rows = tx.rows(_STATUS, id=id_, sha=sha, root=story.change)
+    for story in stories(tx, crawled.id, sha):
+        rows = tx.rows(_STATUS, id=crawled.id, sha=sha, root=story.change)
         refs = [RefStatus(*row) for row in rows if not globs or row[0] in covered]
         refs.sort(key=lambda ref: versions.order(ref.ref))
         counts = Counter(ref.status for ref in refs)
         first = _first([ref.ref for ref in refs if ref.status == "has"])
-        first = tx.column(_OLDEST_FIRST, id=id_, refs=first)
+        first = tx.column(_OLDEST_FIRST, id=crawled.id, refs=first)
         changes.append(Change(story, first, {name: counts[name] for name in STATUSES}, refs))
-    return Containment(url, sha, changes)
+    as_of = crawls.as_text(crawled.as_of(ref.ref for ref in changes[0].refs))
+    return Containment(url, sha, changes, crawled.globs(known(tx, crawled.id)), as_of)
 
 
 def runs(refs: Sequence[RefStatus]) -> list[list[RefStatus]]:
@@ -112,7 +154,7 @@ def runs(refs: Sequence[RefStatus]) -> list[list[RefStatus]]:
     return [list(run) for _, run in alike]
 
 
-def _stories(tx: Transaction, repository_id: int, sha: str) -> list[Story]:
+def stories(tx: Transaction, repository_id: int, sha: str) -> list[Story]:
     rows = tx.rows(_MEMBERS, id=repository_id, sha=sha)
     by_root = groupby(rows, lambda row: row[0])
     return [Story(root, [Member(*row[1:]) for row in members]) for root, members in by_root]

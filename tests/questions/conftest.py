@@ -1,0 +1,29 @@
+from itertools import count
+
+import pytest
+
+from tests.questions.surfaces import Surfaces
+from tests.support.superprojects import Project
+
+_numbers = count()
+
+
+@pytest.fixture
+def surfaces(site, db):
+    return Surfaces(site, db)
+
+
+@pytest.fixture
+def project(site, tmp_path):
+    """Makes a repository on the site's host, of which nothing is stored."""
+    return lambda: Project(site.host, tmp_path, f"asked{next(_numbers)}")
+
+
+@pytest.fixture
+def requests_of(site):
+    def count_them(*arguments, **options):
+        before = len(site.host.requests)
+        site.cluster.run(*arguments, **options)
+        return len(site.host.requests) - before
+
+    return count_them

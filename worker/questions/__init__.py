@@ -1,0 +1,1 @@
+"""What people ask to know: a module for each question. See docs/architecture.md."""

@@ -1,0 +1,84 @@
+"""One commit, by any of its names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from worker import versions
+from worker.db.connection import Transaction
+from worker.jobs.question import Need
+from worker.query import commits
+from worker.query.commits import Commit
+from worker.questions import ask, contains, refs, resolve
+from worker.questions.contains import Story
+from worker.records import LinkKind
+
+_LINKS = """
+SELECT link.*, (SELECT subject FROM git.commits c WHERE c.sha = link.sha) FROM (
+    SELECT false AS incoming, kind, target_sha AS sha FROM git.commit_links WHERE sha = %(sha)s
+    UNION ALL
+    SELECT true, kind, sha FROM git.commit_links WHERE target_sha = %(sha)s) link
+ORDER BY incoming, kind, sha
+"""
+
+_REFS = "SELECT names, missing FROM ingest.containing(%(id)s, %(sha)s)"
+
+
+@dataclass(frozen=True)
+class Link:
+    """A link by full ID from a commit's message, or `incoming` from another's."""
+
+    incoming: bool
+    kind: LinkKind
+    sha: str
+    subject: str | None
+
+
+@dataclass(frozen=True)
+class Place:
+    """A commit in one repository. More refs may contain it if a commit is `missing`."""
+
+    repository: str
+    refs: list[str]
+    missing: str | None
+    stories: list[Story]
+    as_of: str | None  # when the host last confirmed those refs
+
+
+@dataclass(frozen=True)
+class Details(Commit):
+    """A commit with its links, and its refs and stories in each repository."""
+
+    links: list[Link] = field(default_factory=list)
+    places: list[Place] = field(default_factory=list)
+
+
+class Question(ask.Question[Commit], frozen=True):
+    """With no repository, any that holds the commit will do."""
+
+    revision: str
+
+    def missing(self, tx: Transaction) -> Iterator[list[Need]]:
+        yield resolve.revision(tx, self.repository, self.revision).needs
+
+    def answer(self, tx: Transaction) -> Commit:
+        found = resolve.revision(tx, self.repository, self.revision)
+        (commit,) = commits.read_many(tx, [found.require()])
+        return replace(commit, as_of=resolve.as_of(found))
+
+
+class DetailedQuestion(Question, frozen=True):
+    """Slower, since it walks the graph to the refs."""
+
+    def answer(self, tx: Transaction) -> Details:
+        commit = super().answer(tx)
+        links = [Link(*row) for row in tx.rows(_LINKS, sha=commit.sha)]
+        places = [_place(tx, url, commit.sha) for url in self.urls(tx) or commit.repositories]
+        return Details(**vars(commit), links=links, places=places)
+
+
+def _place(tx: Transaction, url: str, sha: str) -> Place:
+    crawled = refs.crawled(tx, *resolve.stored_repository(tx, url))
+    ((names, missing),) = tx.rows(_REFS, id=crawled.id, sha=sha)
+    stories = contains.stories(tx, crawled.id, sha)
+    as_of = refs.as_text(crawled.as_of(names))
+    return Place(url, sorted(names, key=versions.order), missing, stories, as_of)

@@ -1,0 +1,205 @@
+"""The commits of a range, with what is reverted and what is the net change."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from worker.db import ranges
+from worker.db.connection import Transaction
+from worker.errors import NotStoredError
+from worker.jobs.dependencies.rolls import RollsKind, RollsState
+from worker.jobs.question import Need
+from worker.jobs.range import RangeKind, RangeState
+from worker.questions import ask, resolve
+from worker.questions.resolve import Revision
+from worker.text import command_line
+
+_ENDS = "SELECT * FROM ingest.range_ends(%(id)s, %(old)s, %(new)s)"
+
+# Times are text, since Python's own type ends with the year 9999.
+# OFFSET 0 keeps a probe for each commit and path, where a join would read them all.
+_ENTRIES = """
+SELECT l.repository, l.sha, l.dependency, l.rolled_by, l.removed, l.reverted_by, l.net, l.problem,
+       c.subject, c.author_name, c.author_email, to_json(c.committed_at) #>> '{}',
+       ARRAY(SELECT git.bug_key(b.bug) FROM ingest.commit_bugs b WHERE b.commit_id = c.id
+             GROUP BY 1 ORDER BY min(b.position)),
+       (SELECT mode() WITHIN GROUP (ORDER BY coalesce(
+                   substring(f.path, '^[^/]+/(?:[^/]+/)?'), '') COLLATE "C")
+        FROM (SELECT (SELECT p.path FROM ingest.paths p WHERE p.id = f.path_id)
+              FROM ingest.file_changes f WHERE f.commit_id = c.id OFFSET 0) f)
+FROM ingest.log(%(id)s, %(old)s, %(new)s, %(deps)s, %(paths)s::text[], %(skip)s, %(limit)s,
+                %(walks)s::jsonb) WITH ORDINALITY l
+LEFT JOIN LATERAL (SELECT * FROM ingest.commits c WHERE c.sha = l.sha OFFSET 0) c ON true
+ORDER BY l.ordinality
+"""
+
+_DEPENDENCIES = "FROM ingest.range_dependencies(%(id)s, %(old)s, %(new)s, %(paths)s::text[])"
+_MOVED = f"""
+SELECT path, url, nullif(old_revision, ''), nullif(new_revision, ''), old_sha, new_sha, rolls,
+       added IS NOT NULL, problem, failed
+{_DEPENDENCIES}
+"""
+# The pins of both ends are read, as is what each commit between them has moved, and no fetch
+# could add to any dependency.
+_ARE_OPENED = f"""
+SELECT ingest.pins_at(%(id)s, %(old)s) IS NOT NULL AND ingest.pins_at(%(id)s, %(new)s) IS NOT NULL
+   AND NOT EXISTS (SELECT FROM ingest.commits c
+                   WHERE c.id = ANY ((ingest.between(%(id)s, %(old)s, %(new)s)).ids)
+                     AND NOT ingest.moves_known(%(id)s, c, has_manifest))
+   AND NOT EXISTS (SELECT {_DEPENDENCIES} WHERE NOT settled)
+FROM ingest.has_manifest(%(id)s, %(new)s) has_manifest
+"""
+
+
+@dataclass(frozen=True)
+class LogEntry:
+    """A row of git.log, with its commit's subject, author, time, bugs and main directory."""
+
+    repository: str | None
+    sha: str | None
+    dependency: str | None
+    rolled_by: str | None
+    removed: bool | None
+    reverted_by: str | None
+    net: bool | None
+    problem: str | None
+    subject: str | None
+    author_name: str | None
+    author_email: str | None
+    committed_at: str | None
+    bugs: list[str]
+    directory: str | None
+
+
+@dataclass(frozen=True)
+class Dependency:
+    """Its pins as written and as IDs. One that was added or dropped has not `failed`."""
+
+    path: str
+    url: str | None
+    old: str | None
+    new: str | None
+    old_sha: str | None
+    new_sha: str | None
+    rolls: int
+    opened: bool
+    problem: str | None
+    failed: bool
+
+
+@dataclass(frozen=True)
+class Log:
+    """The commits of a range, newest first."""
+
+    repository: str
+    old: str
+    new: str
+    old_sha: str
+    new_sha: str
+    paths: list[str]
+    net: bool
+    entries: list[LogEntry]
+    dependencies: list[Dependency] = field(default_factory=list)
+    as_of: str | None = None  # when the host last confirmed the refs at its ends
+    backwards: bool = False  # it is empty because the newer end was given first
+    more: bool = False  # entries follow the question's `limit`
+
+
+class Question(ask.Question[Log], frozen=True):
+    """Only what touches one of `paths`, or a path that follows `new`, as in `v2/lib`."""
+
+    old: str
+    new: str
+    paths: tuple[str, ...] = ()
+    deps: bool = False
+    net: bool = False  # without what was reverted, or had already shipped
+    skip: int = 0
+    limit: int | None = None
+
+    def missing(self, tx: Transaction) -> Iterator[list[Need]]:
+        old, new = self._revisions(tx)
+        yield old.needs + new.needs
+        span = self._span(tx, old, new)
+        if (walked := span.walked(tx)) is None:
+            yield [span.fetch()]
+        elif walked.size:
+            if not walked.has_way_back:  # NEW..OLD shows what had already shipped
+                yield [span.swapped().fetch(optional=not self.net)]
+            if self.deps and not tx.value(_ARE_OPENED, **vars(span)):
+                yield [span.open_dependencies()]
+
+    def answer(self, tx: Transaction) -> Log:
+        old, new = self._revisions(tx)
+        span = self._span(tx, old, new)
+        if (walked := span.walked(tx)) is None:
+            raise span.refusal("Some of the range's commits are not stored.")
+        if self.net and walked.size and not walked.has_way_back:
+            raise span.swapped().refusal("The net change depends on what only the older end has.")
+        # Going back, a parent would only seem to take its dependencies' commits out.
+        deps = self.deps and walked.size > 0
+        given = {"skip": self.skip, "limit": self.limit and self.limit + 1, "walks": walked.walks}
+        rows = [LogEntry(*row) for row in tx.rows(_ENTRIES, **vars(span), **given, deps=deps)]
+        return Log(
+            repository=span.url,
+            old=old.name,
+            new=new.name,
+            old_sha=span.old,
+            new_sha=span.new,
+            paths=span.paths or [],
+            net=self.net,
+            entries=[row for row in rows[: self.limit] if not self.net or row.net is not False],
+            dependencies=[Dependency(*row) for row in tx.rows(_MOVED, **vars(span))]
+            if deps
+            else [],
+            as_of=resolve.as_of(old, new),
+            backwards=not walked.size and span.old != span.new,
+            more=self.limit is not None and len(rows) > self.limit,
+        )
+
+    def can_open_more(self, tx: Transaction) -> bool:
+        """Whether a fetch could add to its dependencies."""
+        return not tx.value(_ARE_OPENED, **vars(self._span(tx, *self._revisions(tx))))
+
+    @property
+    def messages_of(self) -> str | None:
+        return None if self.deps else self.repository
+
+    def _revisions(self, tx: Transaction) -> tuple[Revision, Revision]:
+        old = resolve.revision(tx, self.repository, self.old, bound=True)
+        return old, resolve.revision(tx, self.repository, self.new)
+
+    def _span(self, tx: Transaction, old: Revision, new: Revision) -> "_Span":
+        old.require(), new.require()
+        id_, url = resolve.stored_repository(tx, self.repository or "")
+        ends = tx.rows(_ENDS, id=id_, old=old.name, new=new.name)[0]
+        return _Span(id_, url, ends[0], ends[1], resolve.paths(new.path, *self.paths) or None)
+
+
+@dataclass(frozen=True)
+class _Span:
+    """A range of a stored repository, by the IDs of its ends."""
+
+    id: int
+    url: str
+    old: str
+    new: str
+    paths: list[str] | None
+
+    def walked(self, tx: Transaction) -> ranges.Walked | None:
+        return ranges.walked(tx, self.id, self.old, self.new)
+
+    def refusal(self, cause: str) -> NotStoredError:
+        return NotStoredError(
+            f"{cause} To fetch that: {command_line('ingest', self.fetch().target)}"
+        )
+
+    def swapped(self) -> "_Span":
+        return _Span(self.id, self.url, self.new, self.old, self.paths)
+
+    def fetch(self, *, optional: bool = False) -> Need:
+        fields = {"stage": "store", "progress": RangeState(old=self.old, tip=self.new)}
+        return Need(RangeKind.name, self.url, f"{self.old}..{self.new}", fields, optional=optional)
+
+    def open_dependencies(self) -> Need:
+        state = RollsState(spans=[(self.old, self.new)], paths=self.paths)
+        fields = {"stage": "store", "progress": state}
+        return Need(RollsKind.name, self.url, f"{self.old}..{self.new}", fields)
