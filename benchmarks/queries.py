@@ -1,11 +1,14 @@
 """Times consumers' queries on a large synthetic repository. Exits with 1 if one is too slow.
 
 python -m benchmarks.queries [--commits 1000000] [--home FOLDER | --database URL] [--only WORD]
+
+With --clone DIR --range OLD..NEW, it crawls that bare clone instead, and times one range's log.
 """
 
 import hashlib
 import random
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -18,11 +21,14 @@ from typing import Any
 import click
 import psycopg
 
+from tests.support.cluster import Cluster
+from tests.support.gitiles import Gitiles, GitRepository
 from tests.support.gitiles.vocabulary import path
-from worker.db import schema
+from worker.db import ranges, schema
 from worker.db.connection import Database, Transaction
-from worker.query import log as logs
-from worker.query import log_text, stories
+from worker.questions import contains as containment
+from worker.questions import log as logs
+from worker.render.log import as_markdown
 from worker.runtime.embedded import Servers
 from worker.settings import PREFIX, Settings
 
@@ -30,6 +36,7 @@ URL = "https://example.org/src"
 PATHS = 200_000
 RUNS = 30
 POINT, RANGE, HISTORY, LOG, CONTAINS = 10, 100, 200, 200, 2000  # milliseconds
+WHOLE_RANGE, PAGE_ITEMS = 2000, 100
 
 Connection = psycopg.Connection[Any]
 
@@ -127,11 +134,11 @@ def questions(size: int, pick: random.Random) -> Iterator[Case]:
         return (sha(pick.choice([picked, pick.randrange(size // 40) * 40 + 1])),)
 
     def contains(tx: Transaction, revision: str) -> Sized:
-        return stories.contains(tx, URL, revision).changes[0].refs
+        return containment.Question(URL, revision).answer(tx).changes[0].refs
 
     def log(tx: Transaction, old: str, new: str) -> Sized:
-        answer = logs.read(tx, logs.Question(URL, old, new))
-        list(log_text.as_markdown(answer, "bug"))
+        answer = logs.Question(URL, old, new).answer(tx)
+        list(as_markdown(answer, "bug"))
         return answer.entries
 
     def span() -> tuple[str, str]:
@@ -168,10 +175,42 @@ def warm(connection: Connection) -> None:
     )
 
 
-def measure(tx: Transaction, case: Case) -> bool:
-    """Each run has other arguments, and is timed until the client has every row."""
+def crawl(database_url: str, clone: Path) -> None:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Cluster(Path(folder), database_url) as cluster,
+        Gitiles() as host,
+    ):
+        if cluster.start("ingest", host.add("clone", GitRepository(clone))).popen.wait():
+            sys.exit(f"{clone} could not be crawled.")
+
+
+def real_range(tx: Transaction, clone: Path, span: str) -> bool:
+    url, (old, new) = tx.value("SELECT url FROM git.repositories"), span.split("..")
+    in_git = subprocess.check_output(["git", "-C", clone, "rev-list", span], text=True).split()
+
+    def page(tx: Transaction, skip: int, limit: int | None) -> list[logs.LogEntry]:
+        if not skip:  # as in a process that has not seen the range
+            ranges._kept.clear()
+        return logs.Question(url, old, new, skip=skip, limit=limit).answer(tx).entries
+
+    if {entry.sha for entry in page(tx, 0, None)} != set(in_git):
+        sys.exit(f"{span} differs from Git.")
+    query, later = "SELECT * FROM git.log(%s, %s, %s)", random.Random(1)
+    results = [
+        measure(tx, Case("git.log", WHOLE_RANGE, query, lambda: (url, old, new)), 5),
+        measure(tx, Case("log", WHOLE_RANGE, page, lambda: (0, None)), 5),
+        first := measure(tx, Case("its first page", None, page, lambda: (0, PAGE_ITEMS)), 5),
+    ]
+    skips = range(PAGE_ITEMS, len(in_git), PAGE_ITEMS)
+    case = Case("a later page", int(first / 5), page, lambda: (later.choice(skips), PAGE_ITEMS))
+    return all([*results, measure(tx, case)])
+
+
+def measure(tx: Transaction, case: Case, runs: int = RUNS) -> float:
+    """The median in milliseconds, until the client has every row; 0 if the case failed."""
     times, rows = [], []
-    for _ in range(RUNS):
+    for _ in range(runs):
         arguments, start = case.arguments(), time.perf_counter()
         if isinstance(case.query, str):
             rows.append(len(tx.driver.execute(case.query.encode(), arguments).fetchall()))
@@ -184,7 +223,7 @@ def measure(tx: Transaction, case: Case) -> bool:
         f"{case.name:<28}{typical_rows:>7,}{median:>9.1f}{max(times):>9.1f}{case.limit or '':>7}"
         f"{'' if good else '  FAILED'}"
     )
-    return good
+    return median * good
 
 
 @click.command(help=__doc__)
@@ -192,7 +231,16 @@ def measure(tx: Transaction, case: Case) -> bool:
 @click.option("--home", type=Path, help="Keep the database here, to load it only once.")
 @click.option("--database", "url", help="Use this database, which is empty or loaded by this.")
 @click.option("--only", multiple=True, help="Only the cases with this in their name.")
-def main(commits: int, home: Path | None, url: str | None, only: tuple[str, ...]) -> None:
+@click.option("--clone", type=Path, help="A bare clone, to crawl in place of the synthetic one.")
+@click.option("--range", "span", default="android-13.0.0_r1..android-14.0.0_r1", show_default=True)
+def main(
+    commits: int,
+    home: Path | None,
+    url: str | None,
+    only: tuple[str, ...],
+    clone: Path | None,
+    span: str,
+) -> None:
     with ExitStack() as stack:
         if url is None:
             home = home or Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -203,7 +251,14 @@ def main(commits: int, home: Path | None, url: str | None, only: tuple[str, ...]
         tx = stack.enter_context(database.statements())
         connection = tx.driver
         connection.prepare_threshold = None
-        if not connection.execute("SELECT 1 FROM git.repositories").fetchone():
+        is_empty = not connection.execute("SELECT 1 FROM git.repositories").fetchone()
+        if clone:
+            if is_empty:
+                crawl(url, clone)
+                connection.execute("VACUUM ANALYZE")
+            print(f"{'':<28}   rows   median  slowest  limit (ms)")
+            sys.exit(not real_range(tx, clone, span))
+        if is_empty:
             load(connection, commits // 5000 * 5000)
         [(size,)] = connection.execute("SELECT max(number) FROM git.commit_positions")
         print(f"{f'{size:,} commits':<28}   rows   median  slowest  limit (ms)")
