@@ -164,3 +164,11 @@ class Sharing(Base):
     size: Mapped[int]
     misses: Mapped[int]
     rest: Mapped[int]  # IDs to fetch alone before the next try
+
+
+class TimeMark(Base):
+    """One a minute. The ID is the row's own `xmin`, which no backup carries to another server."""
+
+    __tablename__ = "time_marks"
+
+    at: Mapped[datetime] = mapped_column(primary_key=True)

@@ -37,20 +37,6 @@ from worker.runtime import services
 from worker.targets import Target
 from worker.targets.names import UrlOf, parse_named
 
-__all__ = [
-    "Carried",
-    "Commit",
-    "Connection",
-    "FeedEntry",
-    "Hit",
-    "JobStatus",
-    "LogEntries",
-    "LogEntry",
-    "RefStatus",
-    "RefStatuses",
-    "enqueue_once",
-]
-
 _Targets = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _BATCH = 1000

@@ -18,8 +18,7 @@ from celery.worker import state
 from worker.ledger.job import STAGES, Stage
 from worker.pipeline.queues import Queues, create_app
 from worker.pipeline.watchdog import Watchdog
-from worker.runtime.pool import PoolProcess, shut_down
-from worker.runtime.pool_growth import LOOK_SECONDS, PoolGrowth, first_size
+from worker.runtime.pool import LOOK_SECONDS, PoolGrowth, PoolProcess, first_size, shut_down
 from worker.settings import Settings
 from worker.sources import ratelimit
 from worker.sources.network import check_network_settings

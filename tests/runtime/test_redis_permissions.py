@@ -7,7 +7,7 @@ import redis
 from tests.support import oracle
 from tests.support.gitiles import GitRepository, faults
 from worker.errors import UsageError
-from worker.runtime.redis_permissions import require_permissions
+from worker.runtime.services import require_permissions
 
 DOCS = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
 DOCUMENTED = re.search(r"ACL SETUSER gitiles on >PASSWORD (.*)", DOCS)[1]

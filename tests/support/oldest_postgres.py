@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.cluster import eventually
 from tests.support.postgres import Postgres
-from worker.runtime.embedded.account import unprivileged
+from worker.runtime.embedded.server import unprivileged
 
 PROGRAMS = Path("/usr/lib/postgresql/15/bin")
 

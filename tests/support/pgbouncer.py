@@ -11,8 +11,8 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from tests.support.cluster import Cluster, eventually
-from worker.runtime.embedded.account import unprivileged
 from worker.runtime.embedded.folders import is_listening
+from worker.runtime.embedded.server import unprivileged
 
 # It refuses to run as root, and another account can reach the server's folder only from inside.
 _CONFIGURATION = """

@@ -10,7 +10,7 @@ from worker.control import failures as control
 from worker.control import watches
 from worker.query import failures, jobs
 from worker.query.failures import Failure
-from worker.query.health.snapshot import snapshot
+from worker.query.reading import STATUS_SECONDS, reading
 from worker.runtime import services
 from worker.text import command_line, count
 
@@ -27,11 +27,11 @@ def list_failures(as_json: bool, limit: int | None) -> None:
     Example:
       gitiles-ingest failures --json | jq -r '.[].target'
     """
-    with services.connect() as running, snapshot(running.database) as (tx, _):
+    with services.connect() as running, reading(running.database, STATUS_SECONDS) as tx:
         newest = failures.newest(tx, limit)
         total = failures.total(tx)
         dead_ends = jobs.dead_ends(tx, [] if as_json else [failure.id for failure in newest])
-        watched = {watch["url"] for watch in watches.listing(tx)}
+        watched = {watch.url for watch in watches.read(tx)}
     if as_json:
         print_json([asdict(failure) for failure in newest])
         return

@@ -71,7 +71,7 @@ def cancel(ids: tuple[int, ...], repo: str | None) -> int:
             if repo is None:
                 chosen, problems = _open_roots(tx, list(ids))
                 work = Work.of_roots(chosen)
-                watched = watches.running(tx, work)
+                watched = [watch.url for watch in watches.running(tx, work)]
             else:
                 (work, url), problems = _work_of(tx, repo), []
                 watch = watches.covering(tx, url)

@@ -9,7 +9,6 @@ from worker import limits
 from worker.cli import options
 from worker.cli.output import print_json, print_lines, print_table, say
 from worker.control import people as control
-from worker.query import people as query
 from worker.query.reading import reading
 from worker.runtime import services
 from worker.text import count
@@ -111,7 +110,7 @@ def rules(as_json: bool) -> None:
       gitiles-ingest people rules
     """
     with services.connect() as running, reading(running.database) as tx:
-        found = query.rules(tx)
+        found = control.rules(tx)
     rows = [
         *(
             ("mailmap", f"{one.repository or 'your own'} ({count(one.entries, 'mapping')})")

@@ -9,10 +9,9 @@ from worker.cli import options
 from worker.cli.output import print_json, print_lines, print_table
 from worker.control.remove import how_to_finish
 from worker.db import messages
-from worker.query.health import backlog, hosts, problems
-from worker.query.health.backlog import STATES, Backlog
-from worker.query.health.hosts import Host
-from worker.query.health.snapshot import snapshot
+from worker.query.health import backlog
+from worker.query.health.backlog import STATES, Backlog, Host
+from worker.query.reading import STATUS_SECONDS, reading
 from worker.query.repositories import database_bytes, unfinished_removals
 from worker.runtime import services
 from worker.settings import Settings
@@ -30,10 +29,10 @@ def status(as_json: bool) -> None:
       gitiles-ingest status --json | jq .queued
     """
     with services.connect() as running:
-        with snapshot(running.database) as (tx, _):
+        with reading(running.database, STATUS_SECONDS) as tx:
             work = backlog.read(tx)
             size, removals = database_bytes(tx), unfinished_removals(tx)
-        found = problems.find(work, _hosts(running.settings))
+        found = backlog.problems(work, _hosts(running.settings))
     if as_json:
         print_json(
             _summary(work) | {"database_bytes": size, "problems": found, "being_removed": removals}
@@ -51,7 +50,7 @@ def _hosts(settings: Settings) -> list[Host] | None:
     if settings.redis_url is None:  # it is embedded, and starts with the next worker
         return []
     with ratelimit.connect(settings) as client:
-        return hosts.read(client, settings)
+        return backlog.read_hosts(client, settings)
 
 
 def _summary(work: Backlog) -> dict[str, object]:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-import msgspec
+from msgspec.structs import replace
 
 from worker.control import submit
+from worker.control.watches import Watch, read
 from worker.db import exclusions
 from worker.db.connection import Transaction
 from worker.errors import AmbiguousError, TargetError, UsageError
@@ -14,14 +15,11 @@ from worker.jobs import index
 from worker.jobs.crawl import requests
 from worker.jobs.crawl.listings import Coverage
 from worker.ledger import changes
-from worker.ledger.job import Options
-from worker.targets import IndexTarget, RepositoryTarget, child_repository, host_of, project_name
-
-_ALL = "SELECT url, all_repos, options FROM ingest.watches ORDER BY url"
+from worker.targets import child_repository, host_of, project_name
 
 # A watched repository may have no row yet, so its name is found from the end of its URL.
 _CANDIDATES = """
-SELECT url, all_repos, options FROM ingest.watches
+SELECT * FROM ingest.watches
 WHERE all_repos OR right(url, length(%(ending)s)) = %(ending)s ORDER BY url
 """
 
@@ -46,13 +44,6 @@ class Dropped:
 @dataclass(frozen=True)
 class Ignored:
     reason: str
-
-
-@dataclass(frozen=True)
-class Watched:
-    url: str
-    all_repos: bool
-    options: Options
 
 
 Outcome = list[int] | Ignored
@@ -84,16 +75,15 @@ def check_everything(tx: Transaction, host: str | None) -> Outcome:
     return jobs or Ignored("Nothing is watched. To begin: gitiles-ingest watch add URL")
 
 
-def _check(tx: Transaction, watch: Watched) -> int:
+def _check(tx: Transaction, watch: Watch) -> int:
     if watch.all_repos and (id_ := index.find_open(tx, watch.url, watch.options)):
         return id_
-    target = IndexTarget(watch.url) if watch.all_repos else RepositoryTarget(watch.url)
-    return submit.submit(tx, [target], watch.options)[0]
+    return submit.submit(tx, [watch.target], watch.options)[0]
 
 
-def on_host(tx: Transaction, host: str | None) -> list[Watched]:
+def on_host(tx: Transaction, host: str | None) -> list[Watch]:
     """Every watch, or those of one host, which must have some."""
-    watches = [watch for watch in _watches(tx, _ALL) if _is_on(watch, host)]
+    watches = [watch for watch in read(tx) if _is_on(watch, host)]
     if host and not watches:
         raise UnwatchedHostError(
             "The host in ?host= is not watched. Give it as 'gitiles-ingest watch list' shows it, "
@@ -102,9 +92,9 @@ def on_host(tx: Transaction, host: str | None) -> list[Watched]:
     return watches
 
 
-def by_name(tx: Transaction, project: str, host: str | None) -> list[Watched]:
+def by_name(tx: Transaction, project: str, host: str | None) -> list[Watch]:
     """The project's URL with the options of each watch that covers it, all on one host."""
-    candidates = _watches(tx, _CANDIDATES, ending=quote(f"/{project}", safe="/+"))
+    candidates = read(tx, _CANDIDATES, ending=quote(f"/{project}", safe="/+"))
     watches = [watch for watch in candidates if _is_on(watch, host)]
     named = [w for w in watches if not w.all_repos and project_name(w.url) == project]
     below = [found for w in watches if w.all_repos and (found := _below(tx, w, project))]
@@ -122,18 +112,11 @@ def by_name(tx: Transaction, project: str, host: str | None) -> list[Watched]:
     return named
 
 
-def _watches(tx: Transaction, query: str, **parameters: str) -> list[Watched]:
-    return [
-        Watched(url, all_repos, msgspec.convert(options, Options))
-        for url, all_repos, options in tx.rows(query, **parameters)
-    ]
-
-
-def _is_on(watch: Watched, host: str | None) -> bool:
+def _is_on(watch: Watch, host: str | None) -> bool:
     return not host or host_of(watch.url) == host
 
 
-def _below(tx: Transaction, index: Watched, project: str) -> Watched | None:
+def _below(tx: Transaction, index: Watch, project: str) -> Watch | None:
     prefix = f"{project_name(index.url)}/".lstrip("/")
     if not project.startswith(prefix):
         return None
@@ -143,4 +126,4 @@ def _below(tx: Transaction, index: Watched, project: str) -> Watched | None:
         raise UsageError(f"The event's project is not valid. {error}") from None
     if not exclusions.admitted(tx, index.url, [url], index.options.exclude):
         return None
-    return Watched(url, False, index.options.for_repositories())
+    return replace(index, url=url, all_repos=False, options=index.options.for_repositories())

@@ -1,6 +1,7 @@
-"""The user's own word on who is who: a mailmap, and patterns for bots."""
+"""Who is who: the mailmaps in effect, and the user's own mailmap and patterns for bots."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import BinaryIO
 
 from worker import limits
@@ -15,6 +16,15 @@ INSERT INTO ingest.bot_patterns VALUES (lower(%(pattern)s COLLATE "C"), %(is_bot
 ON CONFLICT (pattern) DO UPDATE SET is_bot = excluded.is_bot
 """
 _UNMARK = 'DELETE FROM ingest.bot_patterns WHERE pattern = lower(%(pattern)s COLLATE "C")'
+
+_MAILMAPS = """
+SELECT r.url, coalesce(e.entries, 0), m.problem
+FROM (SELECT repository_id, count(*) AS entries FROM ingest.mailmap_entries GROUP BY 1) e
+FULL JOIN (SELECT * FROM ingest.mailmaps WHERE problem IS NOT NULL) m USING (repository_id)
+LEFT JOIN ingest.repositories r ON r.id = repository_id
+ORDER BY 1 NULLS FIRST
+"""
+_PATTERNS = "SELECT pattern FROM ingest.bot_patterns WHERE is_bot = %(is_bot)s ORDER BY 1"
 
 
 def read_mailmap(file: BinaryIO) -> mailmap.Mailmap:
@@ -53,3 +63,29 @@ def unmark(tx: Transaction, patterns: Iterable[str]) -> None:
                 f"{pattern} is not one of your patterns, so nothing was changed. "
                 "See: gitiles-ingest people rules"
             )
+
+
+@dataclass(frozen=True)
+class StoredMailmap:
+    """A mailmap that is in effect. The user's own has no repository."""
+
+    repository: str | None
+    entries: int
+    problem: str | None  # why the newest version could not be read
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The mailmaps, and the user's patterns for bots and for humans."""
+
+    mailmaps: list[StoredMailmap]
+    bots: list[str]
+    humans: list[str]
+
+
+def rules(tx: Transaction) -> Rules:
+    return Rules(
+        [StoredMailmap(*row) for row in tx.rows(_MAILMAPS)],
+        tx.column(_PATTERNS, is_bot=True),
+        tx.column(_PATTERNS, is_bot=False),
+    )

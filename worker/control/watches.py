@@ -30,10 +30,10 @@ _RENAME = "UPDATE ingest.watches SET url = %(new)s WHERE url = %(old)s"
 _POSTPONE = "UPDATE ingest.watches SET next_run_at = %(next)s WHERE id = %(id)s"
 _STARTED = "UPDATE ingest.watches SET job_id = %(job)s, next_run_at = %(next)s WHERE id = %(id)s"
 
+_ALL = "SELECT * FROM ingest.watches"
 # The row locks make two schedulers start a crawl once; a run under way holds the next.
 _DUE = f"""
-SELECT id, url, all_repos, options, every, cron, now() FROM ingest.watches
-WHERE next_run_at <= now() AND job_id IS NULL
+{_ALL} WHERE next_run_at <= now() AND job_id IS NULL
 ORDER BY next_run_at LIMIT {STARTED_AT_ONCE} FOR UPDATE SKIP LOCKED
 """
 
@@ -54,22 +54,45 @@ SELECT url, all_repos, options, extract(epoch FROM every)::float8 AS every_secon
 FROM ingest.watches ORDER BY url
 """
 _RUNNING = """
-SELECT id, url, every, cron FROM ingest.watches
+SELECT * FROM ingest.watches
 WHERE job_id IN (SELECT coalesce(root_id, id) FROM ingest.jobs WHERE id = ANY (ARRAY({})))
    OR url IN (SELECT root.target FROM ingest.jobs j JOIN ingest.jobs root ON root.id = j.root_id
               WHERE all_repos AND j.id = ANY (ARRAY({})))
 ORDER BY id
 """
-_OF_HOSTS = """
-SELECT url, options -> 'exclude' FROM ingest.watches
-WHERE all_repos AND starts_with(%(url)s, url || '/') ORDER BY length(url) DESC
-"""
+_OF_HOSTS = f"{_ALL} WHERE all_repos AND starts_with(%(url)s, url || '/') ORDER BY length(url) DESC"
 _OWN = "FROM ingest.watches WHERE url = %(url)s AND NOT all_repos"
 _COPY = """
 INSERT INTO ingest.watches (url, all_repos, options, every, cron, next_run_at)
 SELECT %(new)s, false, options - 'exclude', every, cron, next_run_at
 FROM ingest.watches WHERE url = %(host)s ON CONFLICT DO NOTHING
 """
+
+
+class Watch(msgspec.Struct, frozen=True):
+    id: int
+    url: str
+    all_repos: bool
+    options: Options
+    every: timedelta | None
+    cron: str | None
+    created_at: datetime
+    last_success_at: datetime | None
+
+    @property
+    def target(self) -> IndexTarget | RepositoryTarget:
+        return IndexTarget(self.url) if self.all_repos else RepositoryTarget(self.url)
+
+    def lets_in(self, url: str) -> bool:
+        """Whether it is of a whole host or prefix, and its globs leave this repository in."""
+        return self.all_repos and exclusions.covers(self.url, url, self.options.exclude)
+
+    def next_after(self, time: datetime) -> datetime:
+        return time + self.every if self.every else _next_by_cron(self.cron or "", time)
+
+
+def read(tx: Transaction, query: str = f"{_ALL} ORDER BY url", **parameters: object) -> list[Watch]:
+    return msgspec.convert(tx.records(query, **parameters), list[Watch])
 
 
 def add(
@@ -99,8 +122,7 @@ def has_own(tx: Transaction, url: str) -> bool:
 
 def of_host(tx: Transaction, url: str) -> str | None:
     """The URL of the nearest watch with --all-repos whose globs let this repository in."""
-    hosts = tx.rows(_OF_HOSTS, url=url)
-    return next((host for host, globs in hosts if exclusions.covers(host, url, globs or ())), None)
+    return next((host.url for host in read(tx, _OF_HOSTS, url=url) if host.lets_in(url)), None)
 
 
 def covering(tx: Transaction, url: str) -> str | None:
@@ -120,27 +142,15 @@ def rename(tx: Transaction, old: str, new: str, host: str | None) -> None:
         tx.run(_COPY, new=new, host=host)
 
 
-def running(tx: Transaction, work: Work) -> list[str]:
-    """The URLs of those that have started some of this work."""
-    return [url for _, url, _, _ in _running(tx, work)]
+def running(tx: Transaction, work: Work) -> list[Watch]:
+    """Those that have started some of this work."""
+    return read(tx, _RUNNING.format(work.query, work.query), value=work.value)
 
 
 def postpone(tx: Transaction, work: Work) -> None:
     """One whose run has outlasted its interval would start again as soon as that is cancelled."""
-    for id_, _, every, cron in _running(tx, work):
-        tx.run(_POSTPONE, id=id_, next=_next_run(tx.value("SELECT now()"), every, cron))
-
-
-def _running(tx: Transaction, work: Work) -> list[tuple[int, str, timedelta | None, str | None]]:
-    return tx.rows(_RUNNING.format(work.query, work.query), value=work.value)
-
-
-def _next_run(now: datetime, every: timedelta | None, cron: str | None) -> datetime:
-    """Counted from now, so that missed runs collapse into one."""
-    if cron:
-        return _next_by_cron(cron, now)
-    assert every is not None
-    return now + every
+    for watch in running(tx, work):
+        tx.run(_POSTPONE, id=watch.id, next=watch.next_after(tx.value("SELECT now()")))
 
 
 def listing(tx: Transaction) -> list[dict[str, Any]]:
@@ -150,16 +160,16 @@ def listing(tx: Transaction) -> list[dict[str, Any]]:
 def run(tx: Transaction) -> bool:
     """Starts the crawls that are due. True if there may be more."""
     tx.run(_RECORD_ENDINGS)
-    watches = tx.rows(_DUE)
-    for id_, url, all_repos, options, every, cron, now in watches:
-        target = IndexTarget(url) if all_repos else RepositoryTarget(url)
-        following = _next_run(now, every, cron)
+    watches = read(tx, _DUE)
+    for watch in watches:
+        now = tx.value("SELECT now()")
+        following = watch.next_after(now)  # so that missed runs collapse into one
         try:
             with tx.driver.transaction():
-                job_id: int | None = submit(tx, [target], msgspec.convert(options, Options))[0]
+                job_id: int | None = submit(tx, [watch.target], watch.options)[0]
         except LockNotAvailable:  # someone's open transaction is adding the same repository
             job_id, following = None, now + _WHEN_BLOCKED
-        tx.run(_STARTED, id=id_, job=job_id, next=following)
+        tx.run(_STARTED, id=watch.id, job=job_id, next=following)
     return len(watches) == STARTED_AT_ONCE
 
 

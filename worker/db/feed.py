@@ -72,8 +72,13 @@ class News:
                 repositories=id_array(repository for _, repository in self.pairs),
                 changed=id_array(self.changed),
                 new=len(self.commits),
-                cursor=tx.value(_LOCK),
+                cursor=lock(tx),
             )
+
+
+def lock(tx: Transaction) -> int:
+    """Returns the last cursor. Every store waits from here until the commit."""
+    return int(tx.value(_LOCK))
 
 
 def is_read_only(tx: Transaction) -> bool:

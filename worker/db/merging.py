@@ -5,7 +5,7 @@ from enum import Enum, auto
 from sqlalchemy import Table
 
 from models import Base
-from worker.db import removal
+from worker.db import feed, removal
 from worker.db.connection import Transaction
 
 
@@ -92,7 +92,7 @@ def merge(tx: Transaction, old: int, new: int) -> None:
     commits, seen = tx.value(_COMMITS, new=new), tx.value("SELECT cursor FROM ingest.feed_counter")
     tx.run(_MOVE_ENTRIES, old=old, new=new, after=0)
     removal.delete_repository(tx, old)
-    removal.lock_feed(tx)
+    feed.lock(tx)
     tx.run(_MOVE_ENTRIES, old=old, new=new, after=seen)
     tx.run(_TALLY, new=new, commits=commits)
 

@@ -6,6 +6,7 @@ The tables come from the models, so a new one with a `repository_id` or `commit_
 from sqlalchemy import Table
 
 from models import Base
+from worker.db import feed
 from worker.db.connection import Transaction, id_array
 
 _ROWS = 10_000
@@ -108,15 +109,10 @@ def delete_commits(
     for table in commit_tables():
         tx.run(f"DELETE FROM {table.fullname} WHERE commit_id {_THESE}", ids=id_array(deleted))
     # A commit that another job completes enters the feed again, for every repository that holds it.
-    last = lock_feed(tx)
+    last = feed.lock(tx)
     tx.run(_DELETE_ENTRIES, repository=repository_id, after=cursor, until=last)
     tx.run(_TALLY, repository=repository_id, released=released, deleted=len(deleted))
     return len(deleted), last
-
-
-def lock_feed(tx: Transaction) -> int:
-    """Returns the last cursor. Every store waits from here until the commit."""
-    return int(tx.value("SELECT cursor FROM ingest.feed_counter FOR UPDATE"))
 
 
 def delete_repository(tx: Transaction, repository_id: int) -> None:

@@ -6,19 +6,3 @@ from worker.formats.messages import parse_message, parse_messages
 from worker.formats.patches import patch
 from worker.formats.raw import raw_commit
 from worker.formats.times import settle_zone, shows_offsets, with_exact_times, zone_probes
-
-__all__ = [
-    "commit",
-    "commits",
-    "index",
-    "parse_message",
-    "parse_messages",
-    "patch",
-    "raw_commit",
-    "refs",
-    "settle_zone",
-    "shows_offsets",
-    "walk",
-    "with_exact_times",
-    "zone_probes",
-]

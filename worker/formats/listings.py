@@ -7,9 +7,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from worker.errors import WrongDocumentError
-from worker.formats.bodies import json_fields, payload
-from worker.formats.document_types import Kind, kind_of, malformed, wrong_kind
-from worker.formats.entries import NO_ID, ClosedLog, Entry, Id
+from worker.formats.bodies import Kind, json_fields, kind_of, malformed, payload, wrong_kind
+from worker.formats.documents import NO_ID, ClosedLog, Entry, Id
 from worker.formats.times import read_time
 from worker.formats.values import object_id, object_ids, without_nul
 from worker.records import Node, Walk

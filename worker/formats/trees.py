@@ -3,8 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from worker.formats.bodies import json_fields
-from worker.formats.document_types import Kind, kind_of, malformed, wrong_kind
+from worker.formats.bodies import Kind, json_fields, kind_of, malformed, wrong_kind
 from worker.formats.values import object_id, without_nul
 
 

@@ -25,6 +25,13 @@ WITH erased AS (
 DELETE FROM ingest.staging WHERE job_id IN (SELECT id FROM erased)
 """
 
+TIME_MARK_SECONDS = 60
+
+_MARK_TIME = """
+WITH old AS (DELETE FROM ingest.time_marks WHERE at < now() - interval '7 days')
+INSERT INTO ingest.time_marks VALUES (now()) ON CONFLICT DO NOTHING
+"""
+
 
 def erase(tx: Transaction, repository_id: int, error: str) -> None:
     """Leaves of a repository's ended jobs only how they ended, which a waiter may yet ask."""
@@ -40,3 +47,7 @@ def prune(tx: Transaction) -> bool:
     """True if there may be more."""
     tx.run(_DROP_OLD_TALLIES)
     return bool(tx.value("SELECT ingest.prune_jobs(%(most)s)", most=CHUNK) == CHUNK)
+
+
+def mark_time(tx: Transaction) -> None:
+    tx.run(_MARK_TIME)

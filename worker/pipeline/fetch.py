@@ -13,8 +13,8 @@ from worker.formats.answers import Body
 from worker.jobs import access, endings
 from worker.jobs.kind import KINDS, Fetching
 from worker.ledger import changes, staging
-from worker.ledger.inline import RunInline
 from worker.ledger.job import Job
+from worker.ledger.staging import RunInline
 from worker.pipeline import retries
 from worker.settings import Settings
 from worker.sources.client import Client

@@ -10,8 +10,8 @@ from worker.db.connection import Database
 from worker.jobs import endings
 from worker.jobs.kind import KINDS, Parsed
 from worker.ledger import staging
-from worker.ledger.inline import RunInline
 from worker.ledger.job import Job
+from worker.ledger.staging import RunInline
 from worker.pipeline import retries
 from worker.settings import Settings
 

@@ -14,7 +14,7 @@ from worker import limits
 from worker.db.connection import OUTAGES
 from worker.errors import CrashError, IngestError
 from worker.jobs.kind import KINDS, typed
-from worker.ledger import changes, claims, inline
+from worker.ledger import changes, claims, staging
 from worker.ledger.claims import Claim
 from worker.ledger.job import Job, Stage
 from worker.ledger.leases import Lease
@@ -135,7 +135,7 @@ class Runner:
         ):
             return None
         with self._database.statements() as tx:
-            if not inline.keep(tx, jobs, stage):
+            if not staging.keep(tx, jobs, stage):
                 return None
             more_to_fetch = stage == "fetch" and "fetch" in claims.stages_with_work(tx)
         if more_to_fetch:

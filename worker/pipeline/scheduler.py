@@ -9,7 +9,7 @@ import psycopg
 import structlog
 
 from worker.control import watches
-from worker.db import messages, time_marks
+from worker.db import messages
 from worker.db.connection import OUTAGES, Transaction, wait_for_notice
 from worker.errors import CrashError
 from worker.jobs import endings
@@ -30,7 +30,7 @@ _REVIEWED_BY_A_COMMAND = 200
 # Those that a command, which only waits for its own work, leaves to a scheduler.
 _STANDING_CHORES: dict[Callable[[Transaction], bool | None], float] = {
     watches.run: 0.5,
-    time_marks.mark: time_marks.PERIOD_SECONDS,
+    upkeep.mark_time: upkeep.TIME_MARK_SECONDS,
     messages.read_some_outdated: 1,
 }
 _DIED = CrashError(

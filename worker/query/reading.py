@@ -10,6 +10,8 @@ from worker.db.connection import Database, Transaction
 from worker.errors import AmbiguousError, NotStoredError, TimeLimitError, UsageError
 from worker.text import brief
 
+STATUS_SECONDS = 20  # a migration's lock must not pile up readers behind it
+
 _BEGIN = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 _TIME_LIMIT = "SELECT set_config('statement_timeout', %(milliseconds)s, true)"
 

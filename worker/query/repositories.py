@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from worker.control import watches
 from worker.db import exclusions
 from worker.db.connection import Transaction
 from worker.db.repositories import BEING_REMOVED
@@ -15,12 +16,6 @@ LEFT JOIN ingest.repository_tallies t ON t.repository_id = r.id
 LEFT JOIN (SELECT repository_id, count(*) FROM ingest.refs GROUP BY 1) refs
     ON refs.repository_id = r.id
 ORDER BY r.url COLLATE "C"
-"""
-
-_WATCHES = """
-SELECT url, all_repos, extract(epoch FROM every)::float8, cron, options -> 'exclude'
-FROM ingest.watches
-ORDER BY all_repos, length(url) DESC
 """
 
 _URL = "SELECT url FROM ingest.repositories WHERE id = (SELECT ingest.repository_id(%(given)s))"
@@ -65,14 +60,16 @@ class Repository:
 
 def listing(tx: Transaction) -> list[Repository]:
     """In the order of their URLs."""
-    watches = {Watch(*row): globs or () for *row, globs in tx.rows(_WATCHES)}
-    own = {watch.url: watch for watch in watches if not watch.all_repos}
-    hosts, removed = [watch for watch in watches if watch.all_repos], exclusions.removed(tx)
+    every, removed = watches.read(tx), exclusions.removed(tx)
+    own = {watch.url: watch for watch in every if not watch.all_repos}
+    hosts = [watch for watch in reversed(every) if watch.all_repos]  # a prefix before its host
 
     def watch_of(url: str) -> Watch | None:
-        if url in own or url in removed:
-            return own.get(url)
-        return next((w for w in hosts if exclusions.covers(w.url, url, watches[w])), None)
+        above = (watch for watch in hosts if url not in removed and watch.lets_in(url))
+        if (found := own.get(url) or next(above, None)) is None:
+            return None
+        seconds = found.every.total_seconds() if found.every else None
+        return Watch(found.url, found.all_repos, seconds, found.cron)
 
     each = tx.value(_BYTES_A_COMMIT)
     return [

@@ -19,8 +19,7 @@ from worker.query.repositories import stored_url
 from worker.questions import refs
 from worker.targets import CommitTarget, DocumentTarget, RangeTarget, is_full_id, is_id
 from worker.targets.names import UrlOf, is_name, parse_named
-from worker.targets.pasted import unwrap
-from worker.targets.refusals import Refusal
+from worker.targets.pasted import Refusal, unwrap
 from worker.targets.revisions import commit_or_range, split_path
 from worker.targets.urls import repository_label
 from worker.text import brief

@@ -22,25 +22,3 @@ from worker.targets.repositories import (
 )
 from worker.targets.revisions import is_full_id, is_id
 from worker.targets.urls import canonical_repository
-
-__all__ = [
-    "BadLine",
-    "CommitTarget",
-    "DocumentTarget",
-    "HistoryTarget",
-    "IndexTarget",
-    "RangeTarget",
-    "RepositoryTarget",
-    "Target",
-    "authenticated_url",
-    "canonical_repository",
-    "child_repository",
-    "host_of",
-    "is_full_id",
-    "is_id",
-    "is_on_gerrit",
-    "parse_target",
-    "project_name",
-    "read_document",
-    "read_list",
-]

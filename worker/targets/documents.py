@@ -7,7 +7,7 @@ from pathlib import Path
 
 from worker import limits
 from worker.errors import TargetError, TooLargeError
-from worker.targets.refusals import visible
+from worker.targets.pasted import visible
 from worker.text import as_text
 
 _HEAD_BYTES = 1024

@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 
 from models import sites
-from worker.targets.refusals import Refusal
+from worker.targets.pasted import Refusal
 from worker.targets.repositories import host_of, is_on_gerrit
 
 CREDENTIALS = "credentials do not belong in a URL. Take them out, and put them in ~/.netrc."

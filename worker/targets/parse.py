@@ -8,8 +8,7 @@ from worker.errors import TargetError
 from worker.targets import urls
 from worker.targets.documents import find_documents
 from worker.targets.kinds import CommitTarget, DocumentTarget, Target
-from worker.targets.pasted import require_plain, unwrap
-from worker.targets.refusals import Refusal
+from worker.targets.pasted import Refusal, require_plain, unwrap
 from worker.targets.revisions import commit_or_range, is_full_id, split_path
 
 MANGLED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+|[0-9][.,][0-9]+[eE][0-9]+")

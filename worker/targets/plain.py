@@ -13,8 +13,7 @@ from worker.targets.parse import (
     remote_target,
     repository_option,
 )
-from worker.targets.pasted import BLANKS, leading_link, unescape, unwrap
-from worker.targets.refusals import Refusal
+from worker.targets.pasted import BLANKS, Refusal, leading_link, unescape, unwrap
 from worker.targets.revisions import is_id
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")

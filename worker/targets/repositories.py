@@ -4,8 +4,7 @@ import re
 from urllib.parse import quote, unquote, urlsplit
 
 from worker import limits
-from worker.targets.pasted import require_plain
-from worker.targets.refusals import Refusal
+from worker.targets.pasted import Refusal, require_plain
 
 # Gerrit serves Gitiles here, below its own context path.
 _PLUGIN = re.compile(r"/plugins/gitiles(?=/|$)")

@@ -4,8 +4,7 @@ import re
 
 from worker import limits
 from worker.targets.kinds import CommitTarget, RangeTarget
-from worker.targets.pasted import require_plain
-from worker.targets.refusals import Refusal
+from worker.targets.pasted import Refusal, require_plain
 
 _FULL_ID = re.compile(r"[0-9a-f]{40}")
 # Shorter hex is as likely a name, and the host resolves an ID in either case.

@@ -8,8 +8,7 @@ from urllib.parse import unquote
 from worker import limits
 from worker.targets import hosts, repositories, revisions
 from worker.targets.kinds import CommitTarget, HistoryTarget, IndexTarget, RepositoryTarget, Target
-from worker.targets.pasted import require_plain, unwrap
-from worker.targets.refusals import Refusal
+from worker.targets.pasted import Refusal, require_plain, unwrap
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,30})://")
 _SSH = re.compile(r"[\w.-]+@[\w.-]+:(?![0-9]+/)")

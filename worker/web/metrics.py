@@ -11,8 +11,7 @@ from prometheus_client.registry import Collector
 from worker.db.connection import Transaction
 from worker.ledger.job import OPEN_STATES
 from worker.query.health import backlog, repositories
-from worker.query.health.backlog import ROLES, Backlog
-from worker.query.health.hosts import Host
+from worker.query.health.backlog import ROLES, Backlog, Host
 from worker.query.health.repositories import Freshness
 
 _PREFIX = "gitiles_ingest_"

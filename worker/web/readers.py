@@ -14,14 +14,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from worker.db.connection import Database, Transaction
 from worker.query import feed
-from worker.query.reading import reading
+from worker.query.reading import STATUS_SECONDS, reading
 from worker.questions import ask
 from worker.settings import Settings
 
 Answer = TypeVar("Answer")
 
 _AT_ONCE, _INSPECTIONS_AT_ONCE = 4, 3
-_INSPECTION_SECONDS = 20
 _CANCEL_SECONDS = 0.05
 _BUSY = "The server is busy with other questions. Ask again."
 
@@ -45,7 +44,7 @@ class Readers:
 
     async def inspect(self, question: Callable[[Transaction], Answer]) -> Answer:
         """As `ask`, for the status and the metrics, which must not wait behind slow questions."""
-        run = _Run(self.database, _INSPECTION_SECONDS, question)
+        run = _Run(self.database, STATUS_SECONDS, question)
         return await self._run(run, self._inspections)
 
     async def wait_for_feed(self, after: int, deadline: float) -> bool:

@@ -21,8 +21,8 @@ from worker.control import events
 from worker.control.events import Dropped, Ignored, Outcome, Push
 from worker.db.connection import OUTAGES, Database
 from worker.errors import ServiceError, TimeLimitError, UsageError
-from worker.query.health import hosts
-from worker.query.health.hosts import Host
+from worker.query.health import backlog
+from worker.query.health.backlog import Host
 from worker.questions.ask import Question
 from worker.settings import Settings
 from worker.sources import ratelimit
@@ -130,7 +130,7 @@ class _Health:
         self._access = access
         self._redis = ratelimit.connect(settings)
         self._hosts: Batcher[None, None, list[Host] | None] = Batcher(
-            lambda _, callers: [hosts.read(self._redis, settings)] * len(callers)
+            lambda _, callers: [backlog.read_hosts(self._redis, settings)] * len(callers)
         )
         self._probes = Batcher(self._probe)
 

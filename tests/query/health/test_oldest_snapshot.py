@@ -10,12 +10,12 @@ import pytest
 
 from tests.support.cluster import eventually
 from tests.support.oldest_postgres import PROGRAMS, running_oldest_postgres
-from worker.db import time_marks
 from worker.db.connection import Database
-from worker.query.health import backlog, problems
-from worker.query.health.oldest_snapshot import OldestSnapshot, read
-from worker.query.health.snapshot import snapshot
-from worker.runtime.embedded.account import unprivileged
+from worker.ledger import upkeep
+from worker.query.health import backlog
+from worker.query.health.backlog import OldestSnapshot, oldest_snapshot
+from worker.query.reading import reading
+from worker.runtime.embedded.server import unprivileged
 from worker.web import metrics
 
 HOUR = 3600
@@ -48,8 +48,8 @@ def mark(cluster, hours_ago):
 
 
 def oldest(database) -> OldestSnapshot:
-    with snapshot(database) as (tx, _):
-        return read(tx)
+    with reading(database) as tx:
+        return oldest_snapshot(tx)
 
 
 def test_another_roles_snapshot_is_as_old_as_the_first_mark_after_it(server, database):
@@ -59,13 +59,13 @@ def test_another_roles_snapshot_is_as_old_as_the_first_mark_after_it(server, dat
         assert oldest(database).seconds == 0
         mark(server, hours_ago=3)
         with database.transaction() as tx:
-            time_marks.mark(tx)
-        with snapshot(database) as (tx, _):
+            upkeep.mark_time(tx)
+        with reading(database) as tx:
             work = backlog.read(tx)
         found, holder = work.oldest_snapshot, f"session {analyst.info.backend_pid} of postgres"
         assert (found.holder, found.transactions) == (f"{holder} (notebook)", 2)
         assert found.seconds // HOUR == 3
-        (problem,) = problems.find(work, [])
+        (problem,) = backlog.problems(work, [])
         assert "is 3 h old" in problem and holder in problem
         assert b"gitiles_ingest_oldest_snapshot_age_seconds 108" in metrics.render(database, [])
     assert oldest(database).holder is None

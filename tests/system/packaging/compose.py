@@ -18,7 +18,7 @@ import yaml
 
 from tests.support.cluster import PATIENCE, Cluster, bare_environment, eventually, run_to_end
 from worker.runtime.embedded import programs
-from worker.runtime.embedded.account import unprivileged
+from worker.runtime.embedded.server import unprivileged
 
 ROOT = Path(__file__).resolve().parents[3]
 FILE = ROOT / "docker-compose.yml"

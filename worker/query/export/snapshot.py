@@ -39,12 +39,14 @@ class Manifest:
 
 
 def writer(format_: str) -> Writer:
-    if format_ == "parquet" and not find_spec("pyarrow"):
+    if format_ == "jsonl":
+        return views.write_jsonl
+    if not find_spec("pyarrow"):
         raise UsageError(
             "Parquet needs pyarrow. Run `pip install pyarrow`, or in a checkout "
             "`scripts/setup parquet`; or use --format jsonl."
         )
-    write: Writer = resolve_name(f"{__package__}.{format_}:write")
+    write: Writer = resolve_name(f"{__package__}.parquet:write")
     return write
 
 

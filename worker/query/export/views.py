@@ -1,7 +1,9 @@
 """The views of schema git, and their rows as Postgres's COPY gives them."""
 
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import psycopg
 from psycopg.abc import Buffer
@@ -32,6 +34,9 @@ SELECT {columns} FROM (
     JOIN ingest.commits c ON c.id = f.commit_id JOIN ingest.repositories r ON r.id = f.repository_id
 ) feed WHERE cursor > {after} AND (repository = {repository}) IS NOT FALSE
 """)
+
+# JSON never holds these two characters unescaped, so COPY passes it on as it is.
+_VERBATIM = SQL(r"FORMAT csv, QUOTE E'\x01', DELIMITER E'\x02'")
 
 
 @dataclass(frozen=True)
@@ -103,3 +108,12 @@ def _rows(copy: psycopg.Copy) -> Iterator[Buffer]:
     for result in list(iter(libpq.get_result, None)):
         if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
             raise psycopg.errors.error_from_result(result)
+
+
+def write_jsonl(tx: Transaction, view: View, scope: Scope, file: BinaryIO) -> int:
+    query, rows = select(view, scope, [SQL("row_to_json(v.*)")]), 0
+    with closing(chunks(tx, query, _VERBATIM)) as copied:
+        for chunk in copied:
+            file.write(chunk)
+            rows += chunk.count(b"\n")
+    return rows

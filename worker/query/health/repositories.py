@@ -1,10 +1,10 @@
 """Each repository's freshness, and the progress of its crawl."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
-from cronsim import CronSim
-
+from worker.control.watches import Watch
+from worker.control.watches import read as read_watches
 from worker.db import exclusions
 from worker.db.connection import Transaction
 from worker.jobs.kind import KINDS
@@ -12,35 +12,8 @@ from worker.targets import host_of, project_name
 
 STALE_SECONDS = 30 * 60  # past due; deploy/alerts.yml has the same figure
 
-_WATCHES = """
-SELECT url, all_repos, every, cron, created_at, last_success_at, options -> 'exclude'
-FROM ingest.watches
-"""
-
 _REPOSITORIES = "SELECT * FROM ingest.repository_states(%(walks)s, %(crawls)s)"
 _BY_INDEX_ONLY = "SET LOCAL enable_seqscan = off"
-
-
-@dataclass(frozen=True)
-class Watch:
-    url: str
-    all_repos: bool
-    every: timedelta | None
-    cron: str | None
-    created_at: datetime
-    last_success_at: datetime | None
-    excluded: list[str] | None
-
-    def due_after(self, success: datetime | None) -> datetime:
-        """When the schedule first called for another crawl."""
-        if success is None:
-            return self.created_at
-        if self.every is not None:
-            due = success + self.every
-        else:
-            assert self.cron is not None
-            due = next(CronSim(self.cron, success.astimezone(UTC)))
-        return max(due, self.created_at)
 
 
 @dataclass
@@ -85,7 +58,7 @@ class Freshness:
 
 
 def read(tx: Transaction, now: datetime) -> Freshness:
-    watches = [Watch(*row) for row in tx.rows(_WATCHES)]
+    watches = read_watches(tx)
     single = {watch.url: watch for watch in watches if not watch.all_repos}
     indexes = [watch for watch in watches if watch.all_repos]
     tx.run(_BY_INDEX_ONLY)
@@ -97,12 +70,17 @@ def read(tx: Transaction, now: datetime) -> Freshness:
     repositories |= {row["url"]: Repository(**row) for row in rows}
     removed = exclusions.removed(tx)
     for url, repository in repositories.items():
-        above = [w for w in indexes if exclusions.covers(w.url, url, w.excluded or ())]
+        above = [w for w in indexes if w.lets_in(url)]
         repository.under_host_watch = bool(above) and url not in removed
         covering = [w for w in above if repository.under_host_watch and _lists(w, repository)]
         _date(repository, [*covering, single[url]] if url in single else covering, now)
-    overdue = {w.url: _seconds_since(w.due_after(w.last_success_at), now) for w in indexes}
+    overdue = {w.url: _seconds_since(_due(w, w.last_success_at), now) for w in indexes}
     return Freshness(sorted(repositories.values(), key=lambda each: each.url), overdue)
+
+
+def _due(watch: Watch, success: datetime | None) -> datetime:
+    """When the schedule first called for another crawl."""
+    return max(watch.next_after(success), watch.created_at) if success else watch.created_at
 
 
 def _lists(index: Watch, repository: Repository) -> bool:
@@ -115,7 +93,7 @@ def _lists(index: Watch, repository: Repository) -> bool:
 
 def _date(repository: Repository, watches: list[Watch], now: datetime) -> None:
     if watches:
-        due = min(watch.due_after(repository.crawled_at) for watch in watches)
+        due = min(_due(watch, repository.crawled_at) for watch in watches)
         repository.overdue_seconds = repository.age_seconds = _seconds_since(due, now)
     if repository.crawled_at:
         repository.age_seconds = _seconds_since(repository.crawled_at, now)

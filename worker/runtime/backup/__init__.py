@@ -6,5 +6,3 @@ pg_dump writes in ways that an older server refuses. Restoring runs the migratio
 
 from worker.runtime.backup.dump import back_up
 from worker.runtime.backup.restore import restore
-
-__all__ = ["back_up", "restore"]

@@ -15,7 +15,7 @@ import psycopg
 from worker.db import schema
 from worker.db.connection import OUTAGES, Database, Transaction
 from worker.errors import PermanentError, UsageError
-from worker.runtime.backup import catalog, programs
+from worker.runtime.backup import layout, programs
 from worker.runtime.backup.layout import END, END_OF_ROWS, START, Header
 from worker.settings import PREFIX
 from worker.text import first_line
@@ -46,7 +46,7 @@ def restore(database: Database, file: io.BufferedReader) -> Restored:
         header, script = _open(file)
         with database.transaction() as tx:
             tx.driver.require_direct("restore")  # what pg_dump writes sets up its session
-            catalog.prepare(tx)
+            layout.prepare(tx)
             schema.take_turn(tx)
             _clear(tx)
             schema.migrate_tables(tx, header.revision)
@@ -104,7 +104,7 @@ def _to_end(lines: Iterable[bytes]) -> Iterator[bytes]:
 
 def _clear(tx: Transaction) -> None:
     """Any command gives an embedded database its schema, so a new schema counts as empty."""
-    if others := catalog.other_objects(tx):
+    if others := layout.other_objects(tx):
         raise _in_use(f"it is not empty: it has {others[0]}")
     if (revision := schema.revision(tx)) is None:
         return
@@ -113,7 +113,7 @@ def _clear(tx: Transaction) -> None:
         raise _in_use("it is not empty")
     if tx.value("SELECT true FROM ingest.processes WHERE expires_at > now()"):
         raise _in_use("a worker or a scheduler is using it")
-    tx.run(f"LOCK {', '.join(catalog.tables(tx))}")
+    tx.run(f"LOCK {', '.join(layout.tables(tx))}")
     _run(tx, "DELETE FROM ingest.processes", "DELETE FROM ingest.time_marks")
     found = _row_counts(tx)
     tx.run(_DROP)
@@ -124,7 +124,7 @@ def _clear(tx: Transaction) -> None:
 
 
 def _row_counts(tx: Transaction) -> set[tuple[str, int]]:
-    return {(table, tx.value(f"SELECT count(*) FROM {table}")) for table in catalog.tables(tx)}
+    return {(table, tx.value(f"SELECT count(*) FROM {table}")) for table in layout.tables(tx)}
 
 
 def _in_use(cause: str) -> UsageError:
@@ -139,7 +139,7 @@ def _load_tables(tx: Transaction, script: Iterator[bytes]) -> set[str]:
 
     Indexes are built, and foreign keys checked, once at the end: it is several times faster.
     """
-    tables, indexes, keys = catalog.tables(tx), catalog.indexes(tx), catalog.foreign_keys(tx)
+    tables, indexes, keys = layout.tables(tx), layout.indexes(tx), layout.foreign_keys(tx)
     _run(tx, *keys, *(f"DROP INDEX {name}" for name in indexes), f"TRUNCATE {', '.join(tables)}")
     _run(tx, *(f"ALTER TABLE {table} DISABLE TRIGGER USER" for table in tables))
     _run_script(tx, script, until=programs.START_OF_DUMP)
@@ -177,7 +177,7 @@ def _run_script(tx: Transaction, lines: Iterator[bytes], until: bytes = b"") -> 
             pending.append(line)
     tx.driver.execute(b"".join(pending))
     _run(tx, "RESET check_function_bodies", "RESET search_path", "RESET row_security")
-    catalog.prepare(tx)
+    layout.prepare(tx)
 
 
 def _copy(tx: Transaction, statement: bytes, lines: Iterator[bytes]) -> None:

@@ -2,5 +2,3 @@
 
 from worker.runtime.embedded.install import programs
 from worker.runtime.embedded.servers import Addresses, Servers
-
-__all__ = ["Addresses", "Servers", "programs"]

@@ -12,7 +12,6 @@ import platformdirs
 
 from worker.errors import ServiceError
 from worker.runtime.embedded import locks
-from worker.runtime.embedded.account import Account, unprivileged
 from worker.runtime.embedded.folders import (
     APPLICATION,
     make_private,
@@ -23,7 +22,7 @@ from worker.runtime.embedded.folders import (
 from worker.runtime.embedded.install import OWN_SERVERS
 from worker.runtime.embedded.postgres import Postgres
 from worker.runtime.embedded.redis import Redis
-from worker.runtime.embedded.server import Server
+from worker.runtime.embedded.server import Account, Server, unprivileged
 
 
 @dataclass(frozen=True, slots=True)

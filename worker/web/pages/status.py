@@ -7,9 +7,8 @@ from starlette.responses import Response
 
 from worker.db.connection import Transaction
 from worker.query import failures
-from worker.query.health import backlog, commits, problems, repositories
-from worker.query.health.backlog import Backlog
-from worker.query.health.hosts import Host
+from worker.query.health import backlog, commits, repositories
+from worker.query.health.backlog import Backlog, Host
 from worker.query.health.repositories import Repository
 from worker.text import count
 from worker.web.pages import plot
@@ -28,7 +27,7 @@ def page(view: View, hosts: list[Host] | None, tx: Transaction) -> Response:
     work, arrivals = backlog.read(tx), commits.arrivals(tx, now)
     known = repositories.read(tx, now).repositories
     known.sort(key=_most_notable_first)
-    found = problems.find(work, hosts)
+    found = backlog.problems(work, hosts)
     return view.render(
         "status.html",
         now=now,

@@ -6,7 +6,7 @@ import pytest
 from tests.support import oracle
 from tests.support.cluster import PATIENCE, eventually
 from tests.support.gitiles import Generated
-from worker.runtime.pool_growth import Usage
+from worker.runtime.pool import Usage
 
 CORES = os.cpu_count()
 IN_FLIGHT = CORES + 2
