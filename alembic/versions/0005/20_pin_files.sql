@@ -1,6 +1,6 @@
 -- A redirect loop was once stored as "larger than the limit". All that rests on such a verdict is
 -- worked out again when it is next needed: the pins, the moves to and from them, and a watch's marks.
-CREATE TEMPORARY TABLE misjudged ON COMMIT DROP AS
+CREATE TEMPORARY TABLE misjudged AS
 SELECT repository_id, digest, sha
 FROM ingest.pin_sets LEFT JOIN ingest.commit_pins USING (repository_id, digest)
 WHERE content ->> 'problems' LIKE '%is larger than the limit%';
@@ -14,6 +14,7 @@ UPDATE ingest.commit_pins
 SET opened = false, compared = compared AND (repository_id, sha) NOT IN (
     SELECT repository_id, sha FROM misjudged WHERE sha IS NOT NULL)
 WHERE repository_id IN (SELECT repository_id FROM misjudged);
+DROP TABLE misjudged;  -- a restore may migrate twice in one transaction
 
 -- The parsed files only spare requests, and do not say which repository they came from.
 TRUNCATE ingest.pin_files;
