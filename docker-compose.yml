@@ -1,4 +1,4 @@
-# A whole cluster on one machine: docker compose up --detach --wait. See docs/docker.md.
+# A whole cluster on one machine: docker compose up --detach --wait. See docs/howto/docker.md.
 name: gitiles-ingest
 
 x-logging: &logging
@@ -16,7 +16,7 @@ x-command: &command
     GITILES_INGEST_DATABASE_URL: postgresql://gitiles@postgres:5432/gitiles
     GITILES_INGEST_REDIS_URL: redis://redis:6379/0
     # Apart from the URL, so that it needs no escaping.
-    PGPASSWORD: ${POSTGRES_PASSWORD:?Put POSTGRES_PASSWORD in .env, as docs/docker.md shows.}
+    PGPASSWORD: ${POSTGRES_PASSWORD:?Put POSTGRES_PASSWORD in .env, as docs/howto/docker.md shows.}
     # From the shell or .env. Empty means the default.
     GITILES_INGEST_RATE: ${GITILES_INGEST_RATE:-}
     GITILES_INGEST_HOST_RATES: ${GITILES_INGEST_HOST_RATES:-}
@@ -50,7 +50,7 @@ services:
     environment:
       POSTGRES_USER: gitiles
       POSTGRES_DB: gitiles
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Put POSTGRES_PASSWORD in .env, as docs/docker.md shows.}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Put POSTGRES_PASSWORD in .env, as docs/howto/docker.md shows.}
       POSTGRES_INITDB_ARGS: --encoding=UTF8 --locale-provider=builtin --builtin-locale=C.UTF-8
     ports: ["127.0.0.1:${POSTGRES_PORT:-5432}:5432"]
     volumes: ["postgres:/var/lib/postgresql"]

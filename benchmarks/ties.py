@@ -1,4 +1,4 @@
-"""Prints what there is to judge about ties in the stored repositories, for docs/stories.md.
+"""Prints what there is to judge about ties in the stored repositories. See the docs on stories.
 
 python -m benchmarks.ties [--sample 100]
 

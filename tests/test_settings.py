@@ -133,5 +133,5 @@ def test_the_manual_lists_every_setting_that_the_code_names():
     source = "".join(path.read_text() for path in (ROOT / "worker").rglob("*.py"))
     marks = r'\{PREFIX\}|PREFIX \+ "|GITILES_INGEST_|(?<![.\w])(?:get|positive)\("'
     named = set(re.findall(rf"(?:{marks})([A-Z_]+)", source))
-    manual = (ROOT / "docs" / "settings.md").read_text()
+    manual = (ROOT / "docs" / "reference/settings.md").read_text()
     assert named == set(re.findall(rf"^\| `{PREFIX}(\w+)`", manual, re.MULTILINE))

@@ -1,4 +1,4 @@
-"""The stated limits on input. docs/limits.md gives the reason for each."""
+"""The stated limits on input. docs/reference/limits.md gives the reason for each."""
 
 MIB = 1024 * 1024
 

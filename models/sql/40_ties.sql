@@ -1,6 +1,6 @@
 -- What ties two commits of one repository. Only each commit's own facts are stored, and ties are
 -- worked out when asked for, so they cannot depend on the order in which commits arrived.
--- docs/stories.md states the rules.
+-- docs/reference/stories.md states the rules.
 --
 -- Each `OFFSET 0` keeps a look-up on its own index, where the planner might start from the other
 -- table and read all of it.

@@ -1,4 +1,4 @@
--- One spelling for one bug. docs/messages.md has the table.
+-- One spelling for one bug. docs/reference/messages.md has the table.
 CREATE OR REPLACE FUNCTION git.bug_key(bug text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp AS $$

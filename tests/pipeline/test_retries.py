@@ -1,4 +1,4 @@
-"""The retry policy, as tables of cases. docs/guarantees.md states it."""
+"""The retry policy, as tables of cases. docs/design/guarantees.md states it."""
 
 import psycopg
 import pytest

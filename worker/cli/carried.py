@@ -22,7 +22,7 @@ def carried(how: Asking, text: str, parent: str, repo: str | None) -> None:
     """List the rolls that brought a dependency's commit in, or took it out.
 
     COMMIT is anything that `show` takes. The search follows the default branch, and fetches what
-    it lacks. It reads only some versions of a long history: docs/dependencies.md says which.
+    it lacks. It reads only some versions of a long history; see docs/reference/dependencies.md.
 
     \b
     Example:

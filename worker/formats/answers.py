@@ -48,7 +48,7 @@ class Body(Record):
 def too_large(limit: int, is_content: bool) -> TooLargeError:
     return (ContentTooLargeError if is_content else TooLargeError)(
         f"The answer is larger than the limit of {limit // limits.MIB} MiB. "
-        "Check that the URL names what you meant; docs/limits.md lists the limits."
+        "Check that the URL names what you meant; docs/reference/limits.md lists the limits."
     )
 
 

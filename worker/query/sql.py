@@ -92,7 +92,8 @@ def _load_as_text(connection: psycopg.Connection[Any]) -> None:
 
 def _refusal(error: psycopg.Error) -> Exception:
     hint = (
-        error.diag.message_hint or "`sql` runs one read-only query; docs/schema.md has the views."
+        error.diag.message_hint
+        or "`sql` runs one read-only query; docs/reference/schema.md has the views."
     )
     message = f"Postgres refused the query: {error.diag.message_primary} ({error.sqlstate}). {hint}"
     wrong_call = str(error.sqlstate).startswith(("42", "25", "0A"))

@@ -1,1 +1,1 @@
-"""What people ask to know: a module for each question. See docs/architecture.md."""
+"""What people ask to know: a module for each question. See docs/design/architecture.md."""

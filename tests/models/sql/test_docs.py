@@ -9,7 +9,7 @@ from tests.models.sql.asking import ask, refusal
 from tests.support.gitiles import GitRepository
 
 DOCS = Path(__file__).parents[3] / "docs"
-SCHEMA = (DOCS / "schema.md").read_text()
+SCHEMA = (DOCS / "reference/schema.md").read_text()
 
 _COLUMNS = """
 SELECT c.relname, obj_description(c.oid), a.attname,
@@ -177,7 +177,9 @@ def chromium(project, reader):
 
 
 @pytest.mark.parametrize(
-    ("question", "text"), sections((DOCS / "cookbook.md").read_text()).items(), ids=lambda x: x[:30]
+    ("question", "text"),
+    sections((DOCS / "howto/cookbook.md").read_text()).items(),
+    ids=lambda x: x[:30],
 )
 def test_a_recipe_answers_its_question(project, chromium, question, text):
     (query,) = blocks(text)
@@ -190,7 +192,7 @@ def test_the_feeds_example_handles_each_entry_once_across_a_crash(cluster, host,
     cluster.run("ingest", host.add("repo", GitRepository(repo)))
     cluster.rows("CREATE TABLE handled (sha text)")
     example = {}
-    exec(blocks((DOCS / "feed.md").read_text(), "python")[0], example)
+    exec(blocks((DOCS / "reference/feed.md").read_text(), "python")[0], example)
 
     def crash(db, repository, sha):
         db.execute("INSERT INTO handled VALUES (%s)", [sha])

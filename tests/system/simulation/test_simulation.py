@@ -1,4 +1,4 @@
-"""The short form. docs/guarantees.md has the long one."""
+"""The short form. docs/design/guarantees.md has the long one."""
 
 import pytest
 

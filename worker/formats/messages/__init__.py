@@ -1,4 +1,4 @@
-"""What a commit message says. docs/messages.md states the rules."""
+"""What a commit message says. docs/reference/messages.md states the rules."""
 
 import re
 from collections.abc import Iterable
