@@ -69,7 +69,9 @@ def test_the_net_change_fetches_what_only_the_old_end_has(site, surfaces, projec
     made = project()
     root, fix, other = made.commits(3)
     message = f"Pick it\n\n(cherry picked from commit {fix})\n"
-    old = made.commit(parents=[root], branch="release", message=message, files={"source/1.txt": ""})
+    files = {"source/1.txt": made.name}
+    made.commit(parents=[root], branch="release", message=message, files=files)
+    old = made.commit(branch="release")
     site.cluster.ingest(made.span(old, other))
     question = Log(made.url, old, other, net=True)
     assert surfaces.stored(question) == NOT_STORED

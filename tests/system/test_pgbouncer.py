@@ -17,6 +17,7 @@ from worker.db.connection import Database
 from worker.errors import UsageError
 from worker.runtime.backup import back_up, restore
 from worker.web import routes
+from worker.web.readers import Readers
 
 SESSIONS = """
 SELECT count(*) FROM pg_stat_activity
@@ -85,7 +86,7 @@ def test_health_does_not_wait_for_pgbouncer_to_give_up(cluster, monkeypatch):
         hog.execute("SELECT")
 
         async def ask():
-            watching = routes._Health(cluster.settings, Database(cluster.settings))
+            watching = routes._Health(cluster.settings, Readers(cluster.settings, bool), None)
             answer = await watching.healthz(None)
             hog.rollback()
             return json.loads(answer.body)

@@ -37,7 +37,7 @@ WHERE datname = current_database() AND application_name LIKE '% read' AND wait_e
         ("commits/0123abcd", 404, "0123abcd names no stored commit"),
         ("commits/v1.0?repo=team/ap", 404, "team/ap"),
         ("log?repo=team/app&old=v1.0", 400, "`new` is missing"),
-        ("log?repo=team/app&old=v1.0&new=v9", 404, "'v9' is not stored"),
+        ("log?repo=team/app&old=v1.0&new=v9", 404, "v9 names no stored commit"),
         ("log?repo=team/app&old=v1.0&new=v2.0&deps=perhaps", 400, "`deps` is not valid"),
         ("log?repo=team/app&old=v1.0&new=v2.0&after=7", 400, "`after` is not valid"),
         ("contains?repo=team/app&revision=" + "v" * 513, 400, "length <= 512"),
@@ -80,6 +80,7 @@ def test_the_document_describes_every_route_of_the_api(site):
     answer = site.server.api("openapi.json")
     document = answer.json
     routes = ["commits/{id}", "log", "contains", "jobs/{id}", "repositories", "search", "feed"]
+    routes += ["carried"]
     assert set(document["paths"]) == {"/enqueue", *(f"/api/v1/{route}" for route in routes)}
     references = set(re.findall(r'"#/components/schemas/([^"]+)"', answer.text))
     assert references == set(document["components"]["schemas"])

@@ -256,6 +256,6 @@ def test_html_in_names_paths_and_messages_shows_as_text(page, site, tmp_path):
         (shown("log", repo=url, old=root, new=REF, path=FOLDER), [NAME, subject, AUTHOR, REF]),
         (shown("repository", repo=url, path=FOLDER), [NAME, AUTHOR, FOLDER, FILE, REF, ERROR]),
         (shown("ask", q="<u>hostile</u>"), [NAME, subject, AUTHOR]),
-        (shown("repository", repo=SUBJECT), ["onerror=alert(2)"]),
+        (shown("repository", repo=SUBJECT), ["><img src"]),
     ):
         assert [each for each in expected if each not in text] == []

@@ -79,7 +79,7 @@ def test_a_path_after_a_range_filters_it(site, form):
     ("text", "status", "words"),
     [
         ("0123abcd", 404, "No stored commit is 0123abcd"),
-        ("https://git.example/new/+/0123abcd", 404, "ingest https://git.example/new/+/0123abcd"),
+        ("https://git.example/new/+/0123abcd", 404, "show https://git.example/new/+/0123abcd"),
         ("https://git.example/new", 404, "gitiles-ingest ingest https://git.example/new"),
         ("https://git.example/a/b/+log/x;y..z", 404, "log 'https://git.example/b/+log/x;y..z'"),
         ("v8.0..v9.0", 200, "No stored repository has either end"),

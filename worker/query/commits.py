@@ -20,7 +20,7 @@ def _person(role: str, time: str) -> str:
 # OFFSET 0 keeps a probe for each ID, where a join might read all commits.
 _COMMITS = f"""
 SELECT to_json(commit)::text FROM unnest(%(shas)s::text[]) WITH ORDINALITY asked (sha), LATERAL (
-    SELECT sha, tree, parents, subject, message, files_known, times_exact,
+    SELECT sha, tree, parents, subject, message, files_known, times_exact, NULL AS as_of,
            {_person("author", "authored_at")} AS author,
            {_person("committer", "committed_at")} AS committer,
            ARRAY(SELECT to_json(f) FROM (
@@ -110,7 +110,7 @@ class Commit:
     bugs: list[Bug]
     positions: list[Position]
     repositories: list[str]
-    as_of: str | None = None  # when the host last confirmed the ref that it was asked by
+    as_of: str | None  # when the host last confirmed the ref that it was asked by
 
 
 _DECODER = msgspec.json.Decoder(Commit)

@@ -62,7 +62,7 @@ class Revision:
         if self.sha:
             return self.sha
         place = f" of {self.repository}" if self.repository else ""
-        step = "To fetch an ID, give its repository too."
+        step = "To fetch an ID, give its repository too, as with --repo URL."
         if self.needs:
             step = f"To fetch it: gitiles-ingest show {self.needs[0].target}"
         if _POSITION.fullmatch(self.name):
@@ -198,9 +198,11 @@ def _unless_longer_ref(tx: Transaction, id_: int, url: str, found: Revision) -> 
     # Git allows no ref below another of its own kind.
     prefix = f"{TAGS if found.is_branch else HEADS}/{found.name}"
     needs = _look_up(url, text, [prefix], denied_at, only_listed=True)
-    if denied_at or tx.value(_IS_PATH, top=found.path.partition("/")[0]):
-        return replace(found, needs=found.needs + needs)
-    return Revision(url, whole, needs=needs)
+    if tx.value(_IS_PATH, top=found.path.partition("/")[0]):  # so asking once is enough
+        needs = [] if denied_at else [replace(need, optional=True) for need in needs]
+    elif not denied_at:
+        return Revision(url, whole, needs=needs)
+    return replace(found, needs=found.needs + needs)
 
 
 def _longest_name(text: str) -> str:

@@ -15,7 +15,9 @@ def is_name(text: str) -> bool:
     """A host alone is no repository's address, so `socket.io` is a name."""
     text = text.strip().strip("/")
     is_address = looks_like_url(text) and "/" in text
-    return bool(re.fullmatch(r"[\w.+ /-]+", text)) and not is_address and "/+" not in text
+    return bool(re.fullmatch(r"[\w.+ /-]+", text)) and not (
+        is_address or re.search(r"/\+|\.\.", text)
+    )
 
 
 def with_url(repo: str | None, url_of: UrlOf) -> str | None:

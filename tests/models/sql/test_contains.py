@@ -8,7 +8,7 @@ from worker import versions
 
 def test_it_prints_the_story_the_first_release_and_each_ref_in_version_order(released):
     link, pick = (released.repo.cases[case][:10] for case in ("link", "link-15"))
-    arguments = link, "--repo", "team/project", "--ref", "gopls/*"
+    arguments = link, "--repo", "team/project", "--ref", "gopls/*", "--offline"
     assert released.cluster.run("contains", *arguments).stdout.splitlines() == [
         f"{link}  original  Update the link",
         f"{pick}  cherry-pick of {link} (change-id)  [gopls-release-branch.0.15] Update the link",
@@ -28,7 +28,9 @@ def test_it_prints_the_story_the_first_release_and_each_ref_in_version_order(rel
 
 def test_asking_about_a_revert_asks_about_each_change_that_it_reverts(released):
     cases = released.repo.cases
-    printed = released.cluster.run("contains", cases["revert-4"], "--ref", "main").stdout
+    printed = released.cluster.run(
+        "contains", cases["revert-4"], "--ref", "main", "--offline"
+    ).stdout
     for number in range(4):
         assert f"about the change it reverts, {cases[f'part-{number}'][:10]}." in printed
     assert (printed.count("main  reverted"), printed.count("main  has")) == (3, 1)
@@ -36,7 +38,7 @@ def test_asking_about_a_revert_asks_about_each_change_that_it_reverts(released):
 
 def test_its_json_has_the_rows_of_fix_status(released):
     sha = released.repo.cases["fix"]
-    (change,) = released.cluster.json("contains", sha, "--json")["changes"]
+    (change,) = released.cluster.json("contains", sha, "--json", "--offline")["changes"]
     rows = released.cluster.rows("SELECT * FROM git.fix_status(%s, %s)", released.url, sha)
     assert sorted(tuple(ref.values()) for ref in change["refs"]) == sorted(rows)
 
@@ -47,8 +49,7 @@ def test_it_sums_up_many_refs_unless_asked_and_says_when_none_is_stored(pipeline
         repo.tag(f"v{number}", shas[number >= 100])
     url = host.add("repo", GitRepository(repo))
     pipeline.ingest(shas[1], repo=url)
-    assert f"ingest {url}" in pipeline.run("contains", shas[1], status=1).stderr
-    pipeline.ingest(url)
+    assert f"ingest {url}" in pipeline.run("contains", shas[1], "--offline", status=1).stderr
     printed = pipeline.run("contains", shas[1]).stdout
     assert "v0 ... v99 (100 refs)    lacks\nv100 ... v119 (20 refs)  has" in printed
     assert pipeline.run("contains", shas[1], "--all-refs").stdout.count("\nv") == 120

@@ -41,7 +41,7 @@ def test_it_prints_the_commit_with_its_files_links_and_refs(project):
         ("#1200347 --repo URL", "revert", "Reverts      "),
         ("refs/heads/main@{#1200346}", "risky", "Reverted by  "),
         ("v2.0 --repo URL", "merge", "1 file changed against the first parent"),
-        ("URL/+/release-1", "pick", "Picked from  "),
+        ("URL/+/release-1 --offline", "pick", "Picked from  "),
     ],
 )
 def test_a_stored_commit_needs_no_host(project, arguments, case, line):

@@ -61,13 +61,14 @@ def test_another_roles_snapshot_is_as_old_as_the_first_mark_after_it(server, dat
         with database.transaction() as tx:
             upkeep.mark_time(tx)
         with reading(database) as tx:
-            work = backlog.read(tx)
+            work, measured = backlog.read(tx), metrics.of_ledger(tx)
         found, holder = work.oldest_snapshot, f"session {analyst.info.backend_pid} of postgres"
         assert (found.holder, found.transactions) == (f"{holder} (notebook)", 2)
         assert found.seconds // HOUR == 3
         (problem,) = backlog.problems(work, [])
         assert "is 3 h old" in problem and holder in problem
-        assert b"gitiles_ingest_oldest_snapshot_age_seconds 108" in metrics.render(database, [])
+        text = metrics.render(measured, [], named=True)
+        assert b"gitiles_ingest_oldest_snapshot_age_seconds 108" in text
     assert oldest(database).holder is None
 
 

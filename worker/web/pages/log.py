@@ -57,6 +57,8 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         with attempt(tx):
             found = question.answer(tx)
     except NotStoredError:
+        if asked.format == "markdown":
+            raise
         return missing.page(view, "net change" if asked.net else "range", target, offer)
     if asked.format == "markdown":
         return _markdown(found)
