@@ -1,4 +1,4 @@
-# Prometheus alert rules. docs/reference/operations.md says what to do for each.
+# Prometheus alert rules. docs/reference/monitoring.md says what to do for each.
 # Every `serve` reports the whole cluster, so the rules take the maximum over a scrape job.
 groups:
   - name: gitiles-ingest

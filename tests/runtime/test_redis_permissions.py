@@ -9,7 +9,7 @@ from tests.support.gitiles import GitRepository, faults
 from worker.errors import UsageError
 from worker.runtime.services import require_permissions
 
-DOCS = (Path(__file__).parents[2] / "docs" / "reference/operations.md").read_text()
+DOCS = (Path(__file__).parents[2] / "docs" / "howto/deploy.md").read_text()
 DOCUMENTED = re.search(r"ACL SETUSER gitiles on >PASSWORD (.*)", DOCS)[1]
 
 

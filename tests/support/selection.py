@@ -10,7 +10,7 @@ from xdist.scheduler import LoadScopeScheduling
 
 from tests.support import cluster
 
-_WHOLE_SYSTEM = ("tests/system/", "tests/runtime/")
+_WHOLE_SYSTEM = ("tests/system/", "tests/runtime/", "tests/manual/")
 _STARTS_A_COMMAND = re.compile(r"\.(run|json|start|start_pipeline)\(")
 # One process runs the files of each group, so that their fixture is made once.
 _GROUPS = {

@@ -77,10 +77,8 @@ def test_the_rules_read_only_metrics_that_the_server_has(server):
 
 
 def test_the_docs_cover_every_alert_and_metric(server):
-    operations, http = (
-        (ROOT / "docs/reference" / name).read_text() for name in ("operations.md", "http.md")
-    )
+    manual = (ROOT / "docs/reference/monitoring.md").read_text()
     alerts = re.findall(r"alert: (\w+)", RULES.read_text())
     metrics = re.findall(r"# TYPE gitiles_ingest_(\w+)", server.get("/metrics").text)
-    assert [alert for alert in alerts if alert not in operations] == []
-    assert [metric for metric in metrics if f"`{metric}`" not in http] == []
+    assert [alert for alert in alerts if alert not in manual] == []
+    assert [metric for metric in metrics if f"`{metric}`" not in manual] == []

@@ -150,7 +150,6 @@ def test_dropped_output_finds_what_no_event_announced(up, url, repo):
 def test_a_dump_taken_during_a_crawl_restores_and_finishes_it(
     postgres, up, url, repo, host, tmp_path
 ):
-    """With the commands of docs/reference/operations.md."""
     held, dump = HeldAnswer(), tmp_path / "gitiles.dump"
     host.inject(held, when=lambda request: "+log" in request.path)
     up.event(ref_updated("app", new=repo.commit("During the dump")))

@@ -192,7 +192,7 @@ def test_the_feeds_example_handles_each_entry_once_across_a_crash(cluster, host,
     cluster.run("ingest", host.add("repo", GitRepository(repo)))
     cluster.rows("CREATE TABLE handled (sha text)")
     example = {}
-    exec(blocks((DOCS / "reference/feed.md").read_text(), "python")[0], example)
+    exec(blocks((DOCS / "howto/feed.md").read_text(), "python")[0], example)
 
     def crash(db, repository, sha):
         db.execute("INSERT INTO handled VALUES (%s)", [sha])
