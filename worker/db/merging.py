@@ -20,6 +20,7 @@ class Rule(Enum):
 RULES = {
     "awaited_commits": Rule.UNITE,
     "commit_pins": Rule.UNITE,
+    "contents": Rule.UNITE,
     "crawl_states": Rule.ONE_SIDE,
     "dependency_problems": Rule.DROP,
     "dependency_urls": Rule.UNITE,

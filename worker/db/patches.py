@@ -52,19 +52,25 @@ WHERE f.commit_id = new.commit_id AND f.position = new.position
 """
 
 # A merge has no list of files, but its tree shows whether an empty patch can be the whole of it.
-_AWAITED = """
+_PATHS = """
 SELECT CASE WHEN cardinality(parents) > 1
     THEN (SELECT count(*) FROM ingest.commits WHERE sha = c.parents[1] AND tree <> c.tree)
     ELSE (SELECT count(*) + count(*) FILTER (WHERE change = 'rename')
           FROM ingest.file_changes WHERE commit_id = c.id) END
-FROM ingest.commits c WHERE sha = %(sha)s AND patch IS DISTINCT FROM 'stored'
+FROM ingest.commits c WHERE sha = %(sha)s
 """
+_AWAITED = f"{_PATHS} AND patch IS DISTINCT FROM 'stored'"
 
 
 def awaited_paths(tx: Transaction, sha: str) -> int | None:
     """How many paths the commit is known to change, or None if it needs no patch."""
     number: int | None = tx.value(_AWAITED, sha=sha)
     return number
+
+
+def known_paths(tx: Transaction, sha: str) -> int:
+    """How many paths a whole patch of the commit names, at the least."""
+    return int(tx.value(_PATHS, sha=sha) or 0)
 
 
 def count_paths(files: Sequence[PatchedFile]) -> int:

@@ -1,4 +1,4 @@
-"""Line counts from a base64 patch.
+"""Line counts and hunks from a patch.
 
 Every line of content has a one-character prefix, so none can pass for a header. That lets the
 patch be cut up and counted by searching, with no loop over its lines.
@@ -6,6 +6,8 @@ patch be cut up and counted by searching, with no loop over its lines.
 
 import re
 from collections.abc import Iterator
+
+from msgspec import Struct
 
 from worker import limits
 from worker.errors import ContentTooLargeError, GarbledError, WrongDocumentError
@@ -16,6 +18,7 @@ from worker.records import Change, PatchedFile
 _FILE = b"diff --git "
 _HUNK = b"@@ "
 _RANGES = re.compile(rb"@@ -\d+(?:,(\d{1,10}))? \+\d+(?:,(\d{1,10}))? @@")
+_STARTS = re.compile(r"@@ -(\d{1,10})\d*(?:,\d+)? \+(\d{1,10})")
 _HEADER = re.compile(
     rb"\n(new file|deleted file|new mode|(?:rename|copy) (?:from|to)|index|Binary files|GIT binary)"
     rb" ([^\n]*)"
@@ -28,9 +31,38 @@ _QUOTED = re.compile(rb'"((?:[^\\"]++|\\(?:[0-3][0-7][0-7]|[abfnrtv\\"]))*+)"')
 Headers = dict[bytes, bytes]
 
 
+class Hunk(Struct):
+    old_start: int
+    new_start: int
+    lines: list[str]  # each starts with " ", "+" or "-", and has no line feed
+
+
+class FileDiff(Struct):
+    change: Change
+    path: str
+    source_path: str | None
+    binary: bool
+    old_blob: str | None  # only the start of its ID; None if absent, or moved unchanged
+    new_blob: str | None
+    hunks: list[Hunk]
+
+    def lines(self, sign: str) -> list[str]:
+        """The added (+), removed (-) or surrounding (a space) lines, without that sign."""
+        return [line[1:] for hunk in self.hunks for line in hunk.lines if line[:1] == sign]
+
+
 def patch(body: bytes) -> list[PatchedFile]:
-    """The files of a patch, in order. A commit that changes nothing has an empty patch."""
-    data = from_base64(body)
+    """The files of a patch in base64, in order."""
+    return counts(from_base64(body))
+
+
+def diffs(data: bytes) -> list[FileDiff]:
+    """The files of a patch that `counts` has accepted, with their lines."""
+    return [_diff(section) for section in _sections(data, _FILE)] if data else []
+
+
+def counts(data: bytes) -> list[PatchedFile]:
+    """A commit that changes nothing has an empty patch."""
     if not data:
         return []
     if not _FILE.startswith(data[: len(_FILE)]):
@@ -68,6 +100,30 @@ def _file(section: bytes) -> PatchedFile:
     if len(head) == len(section) and not _whole_without_hunks(headers):
         raise _cut_off()
     return PatchedFile(change, path, source, added, deleted)
+
+
+def _diff(section: bytes) -> FileDiff:
+    head, *hunks = _sections(section, _HUNK)
+    headers = {match[1]: match[2] for match in _HEADER.finditer(head)}
+    ids = _BLOBS.match(headers.get(b"index", b""))
+    old, new = (b.decode() if b.strip(b"0") else None for b in ids.groups()) if ids else (None,) * 2
+    binary = b"Binary files" in headers or b"GIT binary" in headers
+    return FileDiff(*_names(head, headers), binary, old, new, [] if binary else _hunks(hunks))
+
+
+def _hunks(sections: list[bytes]) -> list[Hunk]:
+    hunks = []
+    for section in sections:
+        ranges, *lines = text_lines(section)
+        starts = _STARTS.match(ranges)
+        assert starts
+        hunks.append(Hunk(int(starts[1]), int(starts[2]), [x for x in lines if x[:1] != "\\"]))
+    return hunks
+
+
+def text_lines(data: bytes) -> list[str]:
+    """As Git numbers them. A line reads the same in a patch and in a file, in any encoding."""
+    return data.decode(errors="replace").removesuffix("\n").split("\n") if data else []
 
 
 def _count(hunk: bytes) -> tuple[int, int]:

@@ -28,3 +28,11 @@ def entries(body: bytes) -> list[Entry]:
         ]
     except ValueError as error:
         raise malformed("the tree", error) from None
+
+
+def blob_of(body: bytes) -> str:
+    """The ID in a file's own document."""
+    try:
+        return object_id(msgspec.json.decode(json_fields(body).get("id", b""), type=str), "its id")
+    except ValueError as error:
+        raise malformed("the file's document", error) from None

@@ -1,6 +1,7 @@
 """A module or package for each kind of job, as plain code with no Celery in sight."""
 
 from worker.jobs.commit.steps import CommitKind
+from worker.jobs.content import ContentKind
 from worker.jobs.crawl.steps import CrawlKind
 from worker.jobs.crawl.tips import TipKind
 from worker.jobs.dependencies.carried import CarriedKind
@@ -20,6 +21,7 @@ from worker.jobs.range import RangeKind
 for kind in (
     CarriedKind,
     CommitKind,
+    ContentKind,
     CrawlKind,
     DependencyKind,
     DocumentKind,

@@ -6,6 +6,7 @@ from urllib.parse import quote, urlencode
 from worker import limits
 from worker.errors import DeniedError, HostError, NotFoundError
 from worker.formats.answers import Body
+from worker.formats.trees import blob_of
 from worker.sources.client import Client
 
 
@@ -36,6 +37,10 @@ class Remote:
     def file(self, revision: str, path: str, limit: int) -> Body:
         """In base64."""
         return self._get(f"/+/{quote(revision)}/{quote(path)}", "TEXT", limit)
+
+    def file_id(self, revision: str, path: str) -> str:
+        """Of a file that is too large to read."""
+        return blob_of(self._get(f"/+/{quote(revision)}/{quote(path)}", "JSON").read())
 
     def tree(self, revision: str, *, recursive: bool) -> Body:
         return self._get(f"/+/{quote(revision)}/", "JSON", recursive="1" if recursive else None)
