@@ -56,15 +56,16 @@ $$;
 -- single IDs are queued beside them.
 CREATE OR REPLACE FUNCTION ingest.repository_states(walks text[], crawls text[]) RETURNS TABLE (
     url text, commits bigint, crawled_at timestamptz, crawling boolean, crawl_done bigint,
-    crawl_found bigint, failures bigint, crawl_failed_at timestamptz
+    crawl_found bigint, crawl_listing boolean, failures bigint, crawl_failed_at timestamptz
 ) LANGUAGE sql STABLE AS $$
     SELECT r.url, coalesce(t.commits, 0), (SELECT last_crawled_at FROM ingest.crawl_state(r.id)),
         crawl.*, failed.*
     FROM ingest.repositories r
     LEFT JOIN ingest.repository_tallies t ON t.repository_id = r.id,
     LATERAL (
-        SELECT count(*) > 0, coalesce(sum(done), 0)::bigint, coalesce(sum(found), 0)::bigint
-        FROM (SELECT id FROM ingest.jobs
+        SELECT count(*) > 0, coalesce(sum(done), 0)::bigint, coalesce(sum(found), 0)::bigint,
+               coalesce(bool_or(walk.state <> 'waiting'), false)
+        FROM (SELECT id, state FROM ingest.jobs
               WHERE ingest.is_open(state) AND repository_id = r.id AND kind = ANY (walks)
                 AND era = ANY (ARRAY(SELECT ingest.eras())) OFFSET 0) walk,
         LATERAL (SELECT sum(commits) FILTER (WHERE state = 'done') AS done, sum(commits) AS found

@@ -59,7 +59,8 @@ class Log:
     def page(self):
         def read(page):
             log = page.find(".//*[@id='log']")
-            ids = {text_of(link) for link in log.iter("a") if link.get("class") == "id"}
+            rows = [row for row in log.iter("li") if row.get("class") != "context"]
+            ids = {text_of(link) for row in rows for link in row.findall("a[@class='id']")}
             return BACKWARDS if BACKWARDS in text_of(log) and not ids else ids
 
         return "log", self._query(), read

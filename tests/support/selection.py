@@ -18,8 +18,8 @@ _GROUPS = {
     r"|support/gitiles/test_server|system/test_exact_data",
     "tangle": r"models/sql/test_(graph|stories)",
     "project": r"models/sql/test_(contains|docs|enqueue|file_history|log|messages|resolve|show)",
-    "site": r"web/test_(api|browser|feed|pages)|test_client|system/test_ways_in"
-    r"|questions/test_\w+",
+    "site": r"web/test_(api|box|browser|feed|pages|file_pages|range_page)"
+    r"|test_client|system/test_ways_in|questions/test_\w+",
 }
 # Files go in this order, so that no core is left idle by a long one at the end.
 _LONGEST_FIRST = (*_GROUPS, "tests/system/", "tests/pipeline/", "tests/jobs/", "tests/models/")

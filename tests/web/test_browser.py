@@ -3,6 +3,7 @@
 import random
 import re
 import shlex
+import signal
 from urllib.parse import urlencode
 
 import pytest
@@ -12,6 +13,7 @@ from tests.support.cluster import PATIENCE, eventually
 from tests.support.gitiles import GitRepository
 from tests.support.histories import GITLINK, Repo
 from tests.web.client import READ_TOKEN, TOKEN, Server, queued
+from tests.web.pages import short
 from tests.web.programs import chromium
 
 _HASTE = "{ const wait = setTimeout; window.setTimeout = (call, ms) => wait(call, ms / 20); }"
@@ -57,10 +59,6 @@ def paste(page, text):
 
 def ids(page, within):
     return [link.strip() for link in page.locator(f"{within} > li > .id").all_text_contents()]
-
-
-def short(shas):
-    return [sha[:10] for sha in shas]
 
 
 def test_each_kind_of_text_reaches_its_answer(page, site):
@@ -115,6 +113,47 @@ def test_a_range_marks_reverts_folds_rolls_filters_and_is_copied_as_markdown(pag
     assert eventually(lambda: page.evaluate("navigator.clipboard.readText()")) == printed
 
 
+def test_net_change_applies_at_once_and_the_box_keeps_the_range(page, site):
+    page.goto(site.server.link)
+    paste(page, target := f"{site.url}/+log/v1.0..v2.0")
+    with page.expect_navigation():
+        page.get_by_label("Net change").check()
+    assert ids(page, "#log > ol") == short([site["tidy"], site["roll"], site["fix"]])
+    assert page.input_value("#q") == target
+    page.go_back()
+    expect(page.locator(".undone")).to_be_visible()
+    expect(page.get_by_label("Net change")).not_to_be_checked()
+
+
+def test_every_link_is_large_enough_for_a_finger(page, site):
+    page.goto(site.server.link)
+    for path in (
+        "",
+        f"commit/{site['fix']}",
+        "log?repo=team/app&old=v1.0&new=v2.0",
+        "repository?repo=team/app",
+        "file?repo=team/app&path=net/socket.cc",
+    ):
+        page.goto(site.server.url + path)
+        targets = page.locator(":is(a:not(pre a), summary, button):visible")
+        heights = targets.evaluate_all("all => all.map(e => e.getBoundingClientRect().height)")
+        assert (min(heights) >= 36, page.evaluate(_OVERFLOW)) == (True, 0), path
+
+
+def test_a_page_tells_a_frozen_server_from_a_changed_token(page, cluster):
+    server = Server(cluster)
+    page.goto(server.link)
+    server.process.signal_all(signal.SIGSTOP)
+    # Well within the time limit of the request itself, which is not hastened.
+    expect(page.locator("#offline")).to_be_visible(timeout=20_000)
+    server.process.kill()
+    Server(cluster, "serve", "--port", server.port, token="another-s3cret")
+    expect(page.locator("#offline")).to_be_hidden()
+    page.get_by_label("Token").fill("another-s3cret")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("Status")
+
+
 def test_a_shared_link_asks_for_the_token_once_and_then_its_button_fetches(page, site, repo):
     modules = "".join(
         f'[submodule "{name}"]\n\tpath = {name}\n\turl = {url}\n'
@@ -139,6 +178,7 @@ def test_a_shared_link_asks_for_the_token_once_and_then_its_button_fetches(page,
     page.get_by_role("button", name="Fetch").press("Enter")
     expect(page.locator(".roll")).to_contain_text("Inflate faster")
     expect(page.locator("#dependencies li")).to_contain_text("elsewhere.example")
+    expect(page).not_to_have_url(re.compile("job="))
 
     paste(page, f"{url}/+/refs/tags/release/2")
     page.get_by_role("button", name="Fetch").press("Enter")
@@ -164,7 +204,9 @@ def test_the_empty_page_fills_under_a_selection_and_says_when_its_server_stops(
     page, pipeline, host, repo
 ):
     repo.commit("The first commit\n")
+    pipeline.set(COMMAND="./run")
     server = Server(pipeline, token=None)
+    pipeline.set(COMMAND=None)
     page.goto(server.url)
     page.locator("#empty code").first.click(click_count=3)
     copied = page.evaluate("getSelection().toString()")
@@ -173,7 +215,7 @@ def test_the_empty_page_fills_under_a_selection_and_says_when_its_server_stops(
     assert page.evaluate("getSelection().toString()") == copied
 
     program, *arguments, example = shlex.split(copied)
-    assert (program, example[:8]) == ("gitiles-ingest", "https://")
+    assert (program, example[:8]) == ("./run", "https://")
     pipeline.run(*arguments, host.add("example", GitRepository(repo)))
     expect(page.locator("#commits")).to_contain_text("The first commit")
 
@@ -255,6 +297,7 @@ def test_html_in_names_paths_and_messages_shows_as_text(page, site, tmp_path):
         (shown(f"commit/{sha}"), [NAME, subject, BODY, AUTHOR, f"{FOLDER}/{FILE}", REF]),
         (shown("log", repo=url, old=root, new=REF, path=FOLDER), [NAME, subject, AUTHOR, REF]),
         (shown("repository", repo=url, path=FOLDER), [NAME, AUTHOR, FOLDER, FILE, REF, ERROR]),
+        (shown("file", repo=url, path=f"{FOLDER}/{FILE}"), [NAME, subject, AUTHOR, FOLDER, FILE]),
         (shown("ask", q="<u>hostile</u>"), [NAME, subject, AUTHOR]),
         (shown("repository", repo=SUBJECT), ["><img src"]),
     ):

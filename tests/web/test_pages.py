@@ -1,41 +1,25 @@
 """What the pages say, where no browser is needed to see it."""
 
 from datetime import date, timedelta
-from urllib.parse import urlencode, urljoin
+from urllib.parse import urlencode
 
 import pytest
 
 from tests.support.gitiles import GitRepository
 from tests.support.histories import GITLINK, odd_repository
+from tests.web.pages import ask, items, part
 from tests.web.programs import document, text_of
 from worker.questions.log import LogEntry
-from worker.web.pages import log, plot
-
-
-def ask(site, text):
-    """The status and the page at which the box ends."""
-    path = f"/ask?{urlencode({'q': text})}"
-    while (answer := site.server.get(path)).status == 303:
-        path = urljoin(path, answer.headers["Location"])
-    return answer.status, document(answer.text)
-
-
-def part(page, id_):
-    return page.find(f".//*[@id='{id_}']")
-
-
-def items(page, id_):
-    return [text_of(item) for item in part(page, id_).iter("li")]
+from worker.web.pages import nesting, plot
 
 
 @pytest.mark.parametrize(
     "form",
     [
         "{url}/+/{fix}^!",
-        "  <{url}/+/{fix}/net/socket.cc#12>  ",
+        "  <{url}/+/{fix}^!/net/socket.cc#F0>  ",
         "[the fix]({url}/+/{fix})",
         "{url}/+/refs/tags/v2.0~4",
-        "{url}/+/v2.0~4/net",
         "https://git.example/fork/+/{fix}",
         "{FIX}",
         "{fix}^!",
@@ -53,11 +37,6 @@ def items(page, id_):
 def test_a_commit_is_found_however_it_is_pasted(site, form):
     _, page = ask(site, form.format(url=site.url, fix=site["fix"], FIX=site["fix"].upper()))
     assert text_of(part(page, "sha")) == site["fix"]
-
-
-def test_a_file_on_a_branch_leads_to_the_branchs_commit(site):
-    _, page = ask(site, f"{site.url}/+/refs/heads/release-1/net/socket.cc")
-    assert text_of(part(page, "sha")) == site["pick"]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +62,7 @@ def test_a_path_after_a_range_filters_it(site, form):
         ("https://git.example/new", 404, "gitiles-ingest ingest https://git.example/new"),
         ("https://git.example/a/b/+log/x;y..z", 404, "log 'https://git.example/b/+log/x;y..z'"),
         ("v8.0..v9.0", 200, "No stored repository has either end"),
-        ("https://crbug.com/77", 200, "No stored commit mentions it"),
+        ("https://crbug.com/77", 200, "No stored commit names the bug 77"),
         ("https://github.com/org/repo/commit/0123abcd", 400, "Gitiles"),
         ("https://review.example/c/app/+/4242/3", 200, "Close the leaking socket_pool"),
         ("0123abcd...4567cdef", 400, "three dots"),
@@ -176,7 +155,11 @@ def test_rolled_commits_nest_under_their_rolls_and_none_is_lost():
             for path, nodes in dependencies.items()
         }
 
-    rows = [("roll",), ("a", "lib", "roll"), ("z", "lib/zip", "a"), ("b", "lib"), (None, "gone")]
-    tree = log.nest([entry(*row) for row in (*rows, ("c", "other", "on-another-page"))])
-    assert shape({"": tree.own}) == {"": [("roll", {"lib": [("a", {"lib/zip": [("z", {})]})]})]}
-    assert shape(tree.loose) == {"lib": [("b", {})], "other": [("c", {})]}
+    rows = [("roll",), ("a", "lib", "roll"), ("z", "lib/zip", "a"), ("b", "lib")]
+    rows.append(("c", "other", "unlisted"))
+    roll, *unknown = nesting.nest([nesting.Node(entry(*row)) for row in rows])
+    assert shape(roll.rolled) == {"lib": [("a", {"lib/zip": [("z", {})]})]}
+    assert [shape(node.rolled) for node in unknown] == [
+        {"lib": [("b", {})]},
+        {"other": [("c", {})]},
+    ]

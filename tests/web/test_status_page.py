@@ -54,7 +54,31 @@ def test_a_crawl_shows_the_commits_of_its_finished_pages(server):
            WHERE id = %s""",
         crawl,
     )
+    page = document(server.get("/").text)
+    assert rows(page, "repositories")[0][3] == "crawling 1,000 so far"
+    assert page.find(".//progress") is None  # more is being listed, so there is no total yet
+    server.cluster.rows("UPDATE ingest.jobs SET state = 'waiting' WHERE id = %s", crawl)
     assert rows(document(server.get("/").text), "repositories")[0][3] == "1,000 of 1,500"
+
+
+def test_each_failure_has_the_command_that_can_end_it(server):
+    gone, passing = server.cluster.enqueue(f"{APP}-gone", APP)
+    server.cluster.rows(
+        """UPDATE ingest.jobs SET state = 'failed', error = 'Cause', finished_at = now(),
+               retries = CASE id WHEN %s THEN '{"misses": 3}' ELSE retries END""",
+        gone,
+    )
+    page = document(server.get("/").text)
+    shown = [text_of(section(page, f"failure-{id_}").find(".//p/code")) for id_ in (gone, passing)]
+    assert shown == [f"gitiles-ingest forget {gone}", f"gitiles-ingest retry {passing}"]
+
+
+def test_a_mistyped_address_gets_a_page_in_a_browser_and_json_elsewhere(server):
+    answer = server.get("/comit/abc/", {"Accept": "text/html"})
+    page = document(answer.text)
+    assert (answer.status, "No page has this address" in text_of(page)) == (404, True)
+    assert urljoin("/comit/abc/", page.find(".//form").get("action")) == "/ask"
+    assert "no such route" in server.get("/comit/abc/").json["error"]
 
 
 def test_of_many_repositories_the_stale_come_first_and_all_are_a_click_away(server):

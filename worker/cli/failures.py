@@ -7,12 +7,11 @@ import click
 from worker.cli import options
 from worker.cli.output import print_json, print_lines, say
 from worker.control import failures as control
-from worker.control import watches
-from worker.query import failures, jobs
+from worker.query import failures
 from worker.query.failures import Failure
 from worker.query.reading import STATUS_SECONDS, reading
 from worker.runtime import services
-from worker.text import command_line, count
+from worker.text import count
 
 _SHOWN = 50
 
@@ -30,17 +29,13 @@ def list_failures(as_json: bool, limit: int | None) -> None:
     with services.connect() as running, reading(running.database, STATUS_SECONDS) as tx:
         newest = failures.newest(tx, limit)
         total = failures.total(tx)
-        dead_ends = jobs.dead_ends(tx, [] if as_json else [failure.id for failure in newest])
-        watched = {watch.url for watch in watches.read(tx)}
+        ways_out = failures.ways_out(tx, [] if as_json else newest)
     if as_json:
         print_json([asdict(failure) for failure in newest])
         return
     for failure in newest:
         _print_failure(failure)
-        if url := dead_ends.get(failure.id):
-            is_watch = url in watched and url == failure.target
-            mend = ["watch", "remove", url] if is_watch else ["forget", str(failure.id)]
-            command = command_line(*mend)
+        if command := ways_out.get(failure.id):
             print_lines(f"  If the target is wrong or gone, no retry will mend it. Run: {command}")
         print_lines("")
     if len(newest) < total:

@@ -56,7 +56,7 @@ def log(
         partial(as_lines, grouping=group_by),
         partial(render.as_json, grouping=group_by),
         partial(_notes, how.form),
-        _gap,
+        lambda answer: render.gap(answer.dependencies),
     )
 
 
@@ -64,9 +64,3 @@ def _notes(form: str, answer: Log) -> list[str]:
     if answer.backwards:
         return [render.swapped(answer)]
     return [f"{render.summary(answer)}."] * (form == "text")
-
-
-def _gap(answer: Log) -> str | None:
-    if failed := sum(dependency.failed for dependency in answer.dependencies):
-        return f"The list is not whole: {failed:,} of its dependencies did not open."
-    return None

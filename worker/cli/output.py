@@ -3,8 +3,6 @@
 import errno
 import json
 import os
-import re
-import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,21 +10,18 @@ from datetime import datetime
 from importlib import import_module
 
 from worker.errors import PermanentError
+from worker.hints import hint
 from worker.render import table
-from worker.settings import PREFIX
 from worker.text import printable
-
-# The program's name where it starts a command, and not where it ends a URL or a path.
-_PROGRAM = re.compile(r"(?<![^ `])gitiles-ingest(?= [a-z])")
 
 
 def say(message: str) -> None:
-    print(_for_the_user(message), file=sys.stderr)
+    print(printable(hint(message)), file=sys.stderr)
 
 
 def print_lines(*lines: str) -> None:
     for line in lines:
-        print(_for_the_user(line))
+        print(printable(hint(line)))
 
 
 def print_json(value: object) -> None:
@@ -64,10 +59,3 @@ def _as_builtin(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat()
     return import_module("msgspec").to_builtins(value)  # here, to keep `--help` quick
-
-
-def _for_the_user(message: str) -> str:
-    """A hint must work as pasted, and `./run` puts no gitiles-ingest on the path."""
-    if command := os.environ.get(f"{PREFIX}COMMAND"):
-        message = _PROGRAM.sub(lambda _: shlex.quote(command), message)
-    return printable(message)

@@ -8,6 +8,8 @@ from typing import Any
 from worker.db.connection import Transaction, id_array
 from worker.jobs.kind import KINDS
 from worker.ledger.job import Stage
+from worker.query import jobs
+from worker.text import command_line
 
 _JOBS = """
 SELECT id, stage, kind, (SELECT url FROM ingest.repositories r WHERE r.id = repository_id),
@@ -38,6 +40,19 @@ def newest(tx: Transaction, limit: int | None, repository_id: int | None = None)
 
 def read(tx: Transaction, ids: Collection[int]) -> list[Failure]:
     return [_failure(*row) for row in tx.rows(_THESE, ids=id_array(ids))]
+
+
+def ways_out(tx: Transaction, failures: Collection[Failure]) -> dict[int, str]:
+    """For each that no retry will mend, the command that ends it."""
+    dead_ends = jobs.dead_ends(tx, [failure.id for failure in failures])
+    watched = set(tx.column("SELECT url FROM ingest.watches")) if dead_ends else set()
+    return {
+        failure.id: command_line("watch", "remove", url)
+        if url == failure.target and url in watched
+        else command_line("forget", str(failure.id))
+        for failure in failures
+        if (url := dead_ends.get(failure.id))
+    }
 
 
 def total(tx: Transaction) -> int:

@@ -11,6 +11,8 @@ _NAMED = """
 SELECT sha FROM ingest.readings(NULL, %(text)s)
 UNION
 SELECT sha FROM git.trailers WHERE key IN ('reviewed-on', 'change-id') AND value = %(text)s
+UNION
+SELECT sha FROM git.trailers WHERE key = 'change-id' AND value ^@ %(change)s
 LIMIT %(limit)s
 """
 
@@ -19,21 +21,45 @@ SELECT (SELECT sha FROM ingest.commits WHERE id = commit_id) FROM ingest.commit_
 WHERE name = 'review:' || %(number)s AND kind = 'own' LIMIT %(limit)s
 """
 
-_OF_BUG = """
-SELECT m.sha, bool_or(m.fixes) FROM git.bug_mentions(%(bug)s) m GROUP BY m.sha
-ORDER BY (SELECT committed_at FROM ingest.commits WHERE sha = m.sha) DESC NULLS LAST, m.sha
+# The condition is that of the index, as in git.bug_mentions.
+_OF_BUG_NUMBER = """
+SELECT git.bug_key(b.bug), c.sha, bool_or(b.fixes) FROM ingest.commit_bugs b, LATERAL (
+    SELECT sha, committed_at FROM ingest.commits WHERE id = b.commit_id OFFSET 0) c
+WHERE substring(b.bug, '([0-9]{1,11})(?:#c[a-z]*[0-9]+)?[^0-9]*$')
+    = substring(%(key)s, '([0-9]{1,11})[^0-9]*$')
+GROUP BY 1, 2, c.committed_at ORDER BY c.committed_at DESC NULLS LAST, c.sha
 """
 
+# With no index, looking for the letters is a hundred times as quick as a search for the words.
+_SPELLING_OUT = """
+SELECT sha FROM {} WHERE strpos(message, %(key)s) > 0 AND message ~ %(pattern)s
+ORDER BY committed_at DESC NULLS LAST, sha LIMIT %(limit)s
+"""
+_BY_INDEX, _BY_SCAN = map(_SPELLING_OUT.format, ("git.search(%(number)s)", "ingest.commits"))
+
+_WITH_FILE = """
+SELECT DISTINCT (SELECT url FROM ingest.repositories WHERE id = m.repository_id)
+FROM (SELECT f.commit_id FROM ingest.paths p JOIN ingest.file_changes f ON f.path_id = p.id
+      WHERE p.path = %(path)s LIMIT 100 * %(limit)s) f
+JOIN ingest.repository_commits m USING (commit_id) ORDER BY 1 LIMIT %(limit)s
+"""
+
+# A crawl's refs, and else what the host has said of the name.
 _REFS = """
-SELECT r.url, f.name, f.sha
-FROM ingest.repositories r, unnest(ingest.spellings(%(name)s)) spelling
-JOIN ingest.refs f ON f.name = spelling COLLATE "C"
-WHERE f.repository_id = r.id ORDER BY r.url, f.name LIMIT %(limit)s
+SELECT r.url, f.name, f.sha FROM ingest.repositories r, LATERAL (
+    WITH crawled AS (
+        SELECT name, sha FROM ingest.refs
+        WHERE repository_id = r.id AND name = ANY (ingest.spellings(%(name)s) COLLATE "C"))
+    SELECT * FROM crawled
+    UNION ALL
+    SELECT name, sha FROM ingest.asked_name(r.id, %(name)s)
+    WHERE name ^@ 'refs/' AND sha IS NOT NULL AND NOT EXISTS (SELECT FROM crawled)) f
+ORDER BY r.url, f.name LIMIT %(limit)s
 """
 
 _REPOSITORIES = """
 SELECT url FROM ingest.repositories
-WHERE name = %(name)s OR right(url, length(%(name)s) + 1) = '/' || %(name)s
+WHERE %(name)s IN (name, url) OR right(url, length(%(name)s) + 1) = '/' || %(name)s
 ORDER BY url LIMIT %(limit)s
 """
 
@@ -61,8 +87,9 @@ class Participant:
 
 
 def commits_named(tx: Transaction, text: str) -> list[str]:
-    """By a short or full ID, a position, a Change-Id or a review's URL."""
-    return tx.column(_NAMED, text=text, limit=_MOST)
+    """By a short or full ID, a position, a short or full Change-Id, or a review's URL."""
+    change = text if re.fullmatch("I[0-9a-f]{6,40}", text) else None
+    return tx.column(_NAMED, text=text, change=change, limit=_MOST)
 
 
 def commits_of_review(tx: Transaction, link: str) -> list[str]:
@@ -71,9 +98,31 @@ def commits_of_review(tx: Transaction, link: str) -> list[str]:
     return tx.column(_OF_REVIEW, number=review["review"], limit=_MOST) if review else []
 
 
-def commits_of_bug(tx: Transaction, bug: str) -> dict[str, bool]:
-    """Newest first, each with whether it says that it fixes the bug."""
-    return dict(tx.rows(_OF_BUG, bug=bug))
+def bugs_named(tx: Transaction, text: str) -> dict[str, dict[str, bool]]:
+    """Each bug's commits, newest first, with whether they say that they fix it.
+
+    `65952` and `#65952` may be in any tracker, and `go#65952` is short for `golang/go#65952`.
+    """
+    key, is_bare = bug_key(tx, text), text.removeprefix("#").isdigit()
+    bugs: dict[str, dict[str, bool]] = {}
+    for other, sha, fixes in tx.rows(_OF_BUG_NUMBER, key=key):
+        if is_bare or f"/{other}".endswith(f"/{key}"):
+            bugs.setdefault(other, {})[sha] = fixes
+    return bugs
+
+
+def commits_spelling_out(tx: Transaction, key: str, *, by_index: bool) -> list[str]:
+    """Those with a bug's key anywhere in the message. A short number says too little."""
+    number = re.search(r"[0-9]+$", key)
+    if not number or len(key) < 6:
+        return []
+    pattern = rf"(?<!@\{{#)\m{re.escape(key)}\M"  # and not as a commit position
+    given = {"key": key, "number": number[0], "pattern": pattern, "limit": _MOST}
+    return tx.column(_BY_INDEX if by_index else _BY_SCAN, **given)
+
+
+def repositories_with_file(tx: Transaction, path: str) -> list[str]:
+    return tx.column(_WITH_FILE, path=path, limit=_MOST)
 
 
 def bug_key(tx: Transaction, bug: str) -> str:
@@ -85,7 +134,7 @@ def refs_named(tx: Transaction, name: str) -> list[Ref]:
 
 
 def repositories_named(tx: Transaction, name: str) -> list[str]:
-    """By their whole name, or by how their URL ends."""
+    """By their name, their URL, or how that ends."""
     return tx.column(_REPOSITORIES, name=name.strip("/"), limit=_MOST)
 
 

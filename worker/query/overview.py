@@ -1,15 +1,18 @@
 """A repository at a glance. Each answer reads a bounded number of commits, however many it has."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 
 from worker.db.connection import Transaction, id_array
+from worker.query import files
+from worker.query.files import Author
 
 SWEEPING_FILES = 200  # a change to more says little about who knows them
 _RECENT_COMMITS = 3000
 _DATED_COMMITS = 40_000
-_PLACES, _AUTHORS = 10, 3
+_NEWEST, _HOTSPOTS, _AUTHORS = 10, 10, 3
 
 # Row IDs follow the order of storing, so every nth commit is spread evenly over the history.
 # The subquery prevents a hash join, which would read every commit.
@@ -31,34 +34,43 @@ WHERE m.repository_id = %(id)s AND c.committed_at IS NOT NULL
 ORDER BY c.committed_at DESC LIMIT %(n)s
 """
 
-# Here and below, OFFSET 0 prevents a hash join that would read the whole of a large table.
-_HUMAN_AUTHORS = """
-SELECT recent.id, coalesce(p.name, ''), coalesce(p.email, '')
+# Oldest first. Of a commit that is not counted, only the files that came, moved or went matter.
+# OFFSET 0 prevents a hash join that would read every file change.
+_CHANGES = """
+SELECT c.sha, c.is_sweeping, f.change::text, (SELECT path FROM ingest.paths WHERE id = f.path_id),
+       f.source_path
 FROM unnest(%(ids)s::bigint[]) WITH ORDINALITY recent (id), LATERAL (
-    SELECT name, email FROM git.commit_people
-    WHERE sha = (SELECT sha FROM ingest.commits WHERE id = recent.id)
-      AND repository = %(url)s AND role = 'author' AND NOT is_bot OFFSET 0) p
-WHERE NOT EXISTS (SELECT FROM ingest.file_changes
-                  WHERE commit_id = recent.id AND position = %(sweeping)s OFFSET 0)
-ORDER BY recent.ordinality
+    SELECT sha, EXISTS (
+        SELECT FROM ingest.file_changes
+        WHERE commit_id = recent.id AND position = %(sweeping)s OFFSET 0) AS is_sweeping
+    FROM ingest.commits WHERE id = recent.id OFFSET 0) c, LATERAL (
+    SELECT * FROM ingest.file_changes
+    WHERE commit_id = recent.id AND NOT (c.is_sweeping AND change = 'modify') OFFSET 0) f
+ORDER BY recent.ordinality DESC
 """
 
-_BUSIEST = """
-WITH changes AS MATERIALIZED (
-    SELECT recent.id, recent.ordinality AS age, f.change,
-           (SELECT path FROM ingest.paths WHERE id = f.path_id) COLLATE "C" AS path
-    FROM unnest(%(ids)s::bigint[]) WITH ORDINALITY recent (id), LATERAL (
-        SELECT change, path_id FROM ingest.file_changes WHERE commit_id = recent.id OFFSET 0) f
-), below AS (
-    SELECT *, substr(path, length(%(prefix)s) + 1) AS rest FROM changes WHERE path ^@ %(prefix)s
-)
-(SELECT true, CASE WHEN strpos(rest, '/') > 0 THEN split_part(rest, '/', 1) ELSE '' END,
-        array_agg(DISTINCT id)
- FROM below GROUP BY 2 ORDER BY count(DISTINCT id) DESC, 2 LIMIT %(n)s)
-UNION ALL
-(SELECT false, path, array_agg(DISTINCT id) FROM below GROUP BY 2
- HAVING min(age) FILTER (WHERE change <> 'delete') = min(age)
- ORDER BY count(DISTINCT id) DESC, 2 LIMIT %(n)s)
+# How the paths that side branches changed had come, moved or gone before these commits. Such a
+# branch may have forked long ago, and still use a name that the default branch has given up.
+_EARLIER = """
+WITH named AS MATERIALIZED (
+    SELECT DISTINCT f.path_id, (SELECT path FROM ingest.paths WHERE id = f.path_id)
+    FROM unnest(%(ids)s::bigint[]) recent (id), ingest.landing(%(id)s, recent.id) m, LATERAL (
+        SELECT path_id FROM ingest.file_changes
+        WHERE commit_id = recent.id AND change = 'modify' OFFSET 0) f
+    WHERE NOT ingest.on_line(m.place))
+SELECT (SELECT sha FROM ingest.commits WHERE id = f.commit_id), f.change::text,
+       (SELECT path FROM ingest.paths WHERE id = f.path_id), f.source_path
+FROM (SELECT DISTINCT f.commit_id, f.change, f.path_id, f.source_path FROM named, LATERAL (
+        SELECT * FROM ingest.file_changes WHERE path_id = named.path_id AND change <> 'modify'
+        UNION ALL
+        SELECT * FROM ingest.file_changes WHERE source_path = named.path AND change = 'rename'
+        OFFSET 0) f) f, LATERAL (SELECT * FROM ingest.landing(%(id)s, f.commit_id) OFFSET 0) m
+WHERE f.commit_id <> ALL (%(ids)s::bigint[]) ORDER BY m.place
+"""
+
+_SHAS = """
+SELECT (SELECT sha FROM ingest.commits WHERE id = recent.id)
+FROM unnest(%(ids)s::bigint[]) WITH ORDINALITY recent (id) ORDER BY recent.ordinality
 """
 
 # OFFSET 0 has each time looked up once, and not for each of its two uses.
@@ -80,23 +92,17 @@ class Activity:
 
 
 @dataclass(frozen=True)
-class Author:
-    name: str
-    email: str
-    commits: int
-
-
-@dataclass(frozen=True)
 class Place:
     name: str  # a file's path, or a directory's name, which is empty for the files beside them
     commits: int
-    authors: list[Author]  # the few with the most commits
+    authors: list[tuple[Author, int]]  # the few with the most commits
 
 
 @dataclass(frozen=True)
 class Recent:
-    commits: int
+    commits: list[str]  # all that are counted, newest first
     on_default_branch: bool
+    newest: list[str]  # the first few below the prefix
     directories: list[Place]
     hotspots: list[Place]
 
@@ -127,17 +133,34 @@ def recent(tx: Transaction, repository_id: int, url: str, prefix: str) -> Recent
     """Where people have worked of late, below a prefix that is empty or ends in a slash."""
     landed = tx.column(_LANDED_LAST, id=repository_id, n=_RECENT_COMMITS)
     ids = landed or tx.column(_COMMITTED_LAST, id=repository_id, n=_RECENT_COMMITS)
-    authors = tx.rows(_HUMAN_AUTHORS, ids=id_array(ids), url=url, sweeping=SWEEPING_FILES)
-    identity = {id_: (email or name).lower() for id_, name, email in authors}
-    newest_spelling = {identity[id_]: (name, email) for id_, name, email in reversed(authors)}
-    found = Recent(len(ids), bool(landed), [], [])
-    for is_directory, name, commits in tx.rows(
-        _BUSIEST, ids=id_array(identity), prefix=prefix, n=_PLACES
-    ):
-        most = Counter(identity[id_] for id_ in commits).most_common(_AUTHORS)
-        place = Place(name, len(commits), [Author(*newest_spelling[who], n) for who, n in most])
-        (found.directories if is_directory else found.hotspots).append(place)
-    return found
+    shas = tx.column(_SHAS, ids=id_array(ids))
+    changes = tx.rows(_CHANGES, ids=id_array(ids), sweeping=SWEEPING_FILES)
+    sweeping = {sha for sha, is_sweeping, *_ in changes if is_sweeping}
+    authors = files.authors(tx, url, (sha for sha in shas if sha not in sweeping))
+    by_file: dict[str, set[str]] = {}
+    by_directory: defaultdict[str, set[str]] = defaultdict(set)
+    earlier = tx.rows(_EARLIER, id=repository_id, ids=id_array(landed))
+    history = [*earlier, *((sha, *change) for sha, _, *change in changes)]
+    for path, commits in files.surviving(history).items():
+        if path.startswith(prefix) and (counted := {sha for sha in commits if sha in authors}):
+            name, slash, _ = path.removeprefix(prefix).partition("/")
+            by_file[path] = counted
+            by_directory[name if slash else ""] |= counted
+
+    def busiest(places: Mapping[str, set[str]], most: int | None = None) -> list[Place]:
+        names = sorted(places, key=lambda name: (-len(places[name]), name))[:most]
+        return [
+            Place(name, len(places[name]), _most_active(authors, places[name])) for name in names
+        ]
+
+    below = {sha for sha, _, _, path, _ in changes if path.startswith(prefix)}
+    newest = [sha for sha in shas if not prefix or sha in below][:_NEWEST]
+    return Recent(shas, bool(landed), newest, busiest(by_directory), busiest(by_file, _HOTSPOTS))
+
+
+def _most_active(authors: Mapping[str, Author], commits: set[str]) -> list[tuple[Author, int]]:
+    counts = Counter(authors[sha] for sha in commits)
+    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0].name))[:_AUTHORS]
 
 
 def refs(tx: Transaction, repository_id: int, limit: int) -> tuple[Refs, Refs]:

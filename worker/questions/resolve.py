@@ -91,6 +91,11 @@ def stored_repository(tx: Transaction, given: str) -> tuple[int, str]:
     return id_, url
 
 
+def is_path(tx: Transaction, top: str) -> bool:
+    """Whether any stored repository has had such a file or folder."""
+    return bool(tx.value(_IS_PATH, top=top))
+
+
 def holders(tx: Transaction, sha: str) -> list[str]:
     return tx.column(_HOLDERS, sha=sha)
 
@@ -198,7 +203,7 @@ def _unless_longer_ref(tx: Transaction, id_: int, url: str, found: Revision) -> 
     # Git allows no ref below another of its own kind.
     prefix = f"{TAGS if found.is_branch else HEADS}/{found.name}"
     needs = _look_up(url, text, [prefix], denied_at, only_listed=True)
-    if tx.value(_IS_PATH, top=found.path.partition("/")[0]):  # so asking once is enough
+    if is_path(tx, found.path.partition("/")[0]):  # so asking once is enough
         needs = [] if denied_at else [replace(need, optional=True) for need in needs]
     elif not denied_at:
         return Revision(url, whole, needs=needs)

@@ -53,6 +53,13 @@ def swapped(log: Log) -> str:
     return f"The range is backwards: {log.new} is the older end. Swapped, it is: {command}"
 
 
+def gap(dependencies: list[Dependency]) -> str | None:
+    if failed := [dependency.path for dependency in dependencies if dependency.failed]:
+        which = "its" if failed == ["."] else f"{len(failed):,} of its"
+        return f"The list is not whole: {which} dependencies did not open."
+    return None
+
+
 def as_json(log: Log, grouping: Grouping | None = None) -> object:
     document = msgspec.to_builtins(log)
     if grouping:
@@ -126,7 +133,8 @@ def _text_line(entry: LogEntry) -> str:
 
 def as_markdown(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
     address = f"{log.repository}/+log/{log.old_sha}..{log.new_sha}"
-    yield f"{_link(f'{log.old}..{log.new}', address)}: {markdown(summary(log))}."
+    warning = f" **{words}**" if (words := gap(log.dependencies)) else ""
+    yield f"{_link(f'{log.old}..{log.new}', address)}: {markdown(summary(log))}.{warning}"
     if log.backwards:
         yield from ("", markdown(swapped(log)))
     for key, entries in groups(log, grouping):
@@ -140,15 +148,25 @@ def as_markdown(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
                 pins = _link(_pins(dependency), address)
                 path = _STARTS_A_BLOCK.sub(r"\g<0>\\", markdown(dependency.path).lstrip(" "))
                 yield f"- {path} {pins}{_rolls(dependency)}"
-            yield from ("  " * bool(dependency) + _markdown_line(entry) for entry in section)
+            parent = _parent_url(log, dependency)
+            yield from ("  " * bool(dependency) + _markdown_line(each, parent) for each in section)
     for remark in _remarks(log):
         yield from ("", markdown(remark))
 
 
-def _markdown_line(entry: LogEntry) -> str:
+def _parent_url(log: Log, dependency: Dependency | None) -> str:
+    """Of the repository whose commits roll it. A dependency is listed before its own."""
+    path = dependency.path if dependency else ""
+    above = [d.url for d in log.dependencies if d.opened and path.startswith(f"{d.path}/")]
+    return (above and above[-1]) or log.repository
+
+
+def _markdown_line(entry: LogEntry, parent: str) -> str:
     line = f"- {_commit_link(entry.repository, entry.sha or '')} {markdown(entry.subject or '')}"
     if entry.author_name:
         line += f" ({markdown(entry.author_name)})"
+    if entry.rolled_by:
+        line += f", in the roll {_commit_link(parent, entry.rolled_by)}"
     if entry.removed:
         line += " **removed**"
     if entry.reverted_by:

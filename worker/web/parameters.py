@@ -25,6 +25,7 @@ Revision = Annotated[
         description="An ID, a short ID, a ref's name or a commit position.",
     ),
 ]
+PageNumber = Annotated[int, Meta(ge=1, le=2**20)]
 JobId = Annotated[int, Meta(ge=1, le=limits.LARGEST_ID)]
 
 

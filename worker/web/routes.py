@@ -61,7 +61,7 @@ def create_app(settings: Settings, access: Access, stopping: Callable[[], bool])
         ],
         middleware=[Middleware(WhileConnected, but=("/events/gerrit", "/enqueue", "/queue"))],
         exception_handlers={
-            HTTPException: errors.refusal,
+            HTTPException: site.refusal,
             **dict.fromkeys(errors.UNANSWERED, errors.unanswered),
             **dict.fromkeys(OUTAGES, errors.outage),
         },

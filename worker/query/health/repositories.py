@@ -24,6 +24,7 @@ class Repository:
     crawling: bool = False
     crawl_done: int = 0
     crawl_found: int = 0
+    crawl_listing: bool = False  # so what it has found is not yet the total
     failures: int = 0
     crawl_failed_at: datetime | None = None
     age_seconds: float | None = None  # since its last good crawl, or else since it is watched

@@ -50,6 +50,8 @@ def commit_address(url: str, revision: str) -> str:
 def page(view: View, asked: Asked, tx: Transaction) -> Response:
     revision = asked.revision or asked.id
     url = resolve.repository(tx, asked.repo) if asked.repo else None
+    if url and "/" in revision and (named := resolve.revision(tx, url, revision)).path:
+        return view.redirect(address("file", repo=url, revision=named.name, path=named.path))
     commit = _stored(tx, Question(url, revision))
     if commit is None and is_full_id(revision):  # another repository may hold it
         commit = _stored(tx, Question(None, revision))
@@ -57,7 +59,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         return _not_stored(view, tx, url, revision, asked.job)
     if url not in commit.repositories:
         url = next(iter(commit.repositories), None)
-    found = contains.read(tx, url, commit.sha, [asked.ref] if asked.ref else []) if url else None
+    found = contains.read(tx, url, commit.sha, _globs(asked.ref)) if url else None
     offer = url and missing.offer(
         view,
         tx,
@@ -102,6 +104,13 @@ def _not_stored(
     target, back = f"{url}/+/{revision}", commit_address(url, revision)
     offer = missing.offer(view, tx, Question(url, revision), back, job, "show", target)
     return missing.page(view, "commit", target, offer)
+
+
+def _globs(typed: str | None) -> list[str]:
+    """`fips` finds every ref with that in its name."""
+    if not typed:
+        return []
+    return [typed if typed.startswith("refs/") or set(typed) & set("*?[") else f"*{typed}*"]
 
 
 def _body(commit: Commit) -> str:

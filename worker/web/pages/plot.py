@@ -67,9 +67,13 @@ def of_days(days: Mapping[date, int]) -> Plot:
     for day in reversed(span):
         totals[floor(day)] += days.get(day, 0)
     starts, apart = list(totals), math.ceil(len(totals) / _LABELS)
+    labelled = range(apart // 2, len(starts) - 1, apart)
+    if unit == "quarter":  # a year's number stands under its first quarter
+        first = next(n for n, start in enumerate(starts) if start.month == 1)
+        labelled = range(first, len(starts), 4 * math.ceil(apart / 4))
     return _draw(
         [(start.strftime(name), commits) for start, commits in totals.items()],
-        {n: starts[n].strftime(label) for n in range(apart // 2, len(starts) - 1, apart)},
+        {n: starts[n].strftime(label) for n in labelled},
         unit,
     )
 

@@ -11,7 +11,7 @@ from starlette.routing import Route
 from worker.db.connection import OUTAGES, Transaction, describe_outage
 from worker.web import errors, parameters
 from worker.web.auth import Access
-from worker.web.pages import ask, commit, log, repository
+from worker.web.pages import ask, choices, commit, file, log, repository
 from worker.web.pages.view import View
 from worker.web.parameters import Asked
 from worker.web.readers import Readers
@@ -28,13 +28,27 @@ class Site:
         return [
             self._question("/ask", ask.Asked, ask.page),
             self._question("/commit/{id}", commit.Asked, commit.page),
+            self._question("/file", file.Asked, file.page),
             self._question("/log", log.Asked, log.page),
             self._question("/repository", repository.Asked, repository.page),
         ]
 
     def route(self, path: str, page: Page, method: str = "GET") -> Route:
+        return Route(path, partial(self._respond, page), methods=[method])
+
+    async def refusal(self, request: Request, error: Exception) -> Response:
+        """JSON, unless a browser has asked for an address that is no page."""
+        assert isinstance(error, HTTPException)
+        if error.status_code not in (404, 405) or not _is_browser(request):
+            return await errors.refusal(request, error)
+        errors.logged(request, error)
+        cause = "No page has this address. Paste a URL, an ID or some words in the box above."
+        return self._view(request).render("refusal.html", error.status_code, cause=cause)
+
+    def _view(self, request: Request) -> View:
+        path = request.scope["raw_path"].decode("latin-1").partition("?")[0]
         root = "../" * (path.count("/") - 1) or "./"
-        return Route(path, partial(self._respond, page, root), methods=[method])
+        return View(root, path[1:], request.query_params, self._access.permit(request))
 
     def _question(
         self, path: str, shape: type[Asked], page: Callable[[View, Asked, Transaction], Response]
@@ -42,17 +56,17 @@ class Site:
         async def answer(request: Request, view: View) -> Response:
             asked = parameters.of_request(request, shape, strict=False)
             await self._readers.catch_up(getattr(asked, "repo", None))
-            return await self._readers.ask(partial(page, view, asked))
+            return await self._readers.ask(partial(choices.or_page, page, view, asked))
 
         return self.route(path, answer)
 
-    async def _respond(self, page: Page, root: str, request: Request) -> Response:
-        view = View(root, request.query_params, self._access.permit(request))
+    async def _respond(self, page: Page, request: Request) -> Response:
+        view = self._view(request)
         try:
             self._access.require_reader(request)
             response = await page(request, view)
         except HTTPException as error:
-            if "text/html" not in request.headers.get("accept", ""):
+            if not _is_browser(request):
                 raise
             response = view.render(
                 "locked.html"
@@ -74,3 +88,7 @@ class Site:
             response = view.render("outage.html", 503, cause=describe_outage(error))
         self._access.remember(request, response)
         return response
+
+
+def _is_browser(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")

@@ -27,7 +27,7 @@ def page(view: View, hosts: list[Host] | None, tx: Transaction) -> Response:
     work, arrivals = backlog.read(tx), commits.arrivals(tx, now)
     known = repositories.read(tx, now).repositories
     known.sort(key=_most_notable_first)
-    found = backlog.problems(work, hosts)
+    found, failed = backlog.problems(work, hosts), failures.newest(tx, _FAILURES)
     return view.render(
         "status.html",
         now=now,
@@ -39,7 +39,8 @@ def page(view: View, hosts: list[Host] | None, tx: Transaction) -> Response:
         repositories=known if "all" in view.query else known[:_REPOSITORIES],
         repository_count=len(known),
         show_all=urlencode({**view.query, "all": 1}),
-        failures=failures.newest(tx, _FAILURES),
+        failures=failed,
+        ways_out=failures.ways_out(tx, failed),
         commits=commits.newest(tx, _COMMITS),
     )
 

@@ -1,14 +1,15 @@
 """What every page shares: templates, links that hold below a proxy's path, and headers."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
 import jinja2
 from markupsafe import Markup, escape
+from starlette.datastructures import QueryParams
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from worker.hints import hint, program
 from worker.ledger.job import OPEN_STATES
 from worker.targets import host_of, is_full_id, project_name
 from worker.text import count, printable, span
@@ -31,7 +32,7 @@ HEADERS = {
 _LINKED = re.compile(r"(https?://[!#-&(-;=?-\[\]-~]*[\w/])|\b([0-9a-f]{40})\b", re.ASCII)
 
 
-def address(page: str, **parameters: object) -> str:
+def address(page: str, /, **parameters: object) -> str:
     """From the site's root. What is absent, false or empty is left out."""
     given = {name: 1 if value is True else value for name, value in parameters.items() if value}
     query = urlencode(given, doseq=True, safe=":/", quote_via=quote)
@@ -41,10 +42,11 @@ def address(page: str, **parameters: object) -> str:
 @dataclass(frozen=True)
 class View:
     root: str  # from this page to the site's root
-    query: Mapping[str, str]
+    route: str  # from there to this page
+    query: QueryParams
     permit: Permit
 
-    def link(self, page: str, **parameters: object) -> str:
+    def link(self, page: str, /, **parameters: object) -> str:
         return self.root + address(page, **parameters)
 
     def commit(self, sha: str, repository: str | None = None) -> str:
@@ -88,6 +90,7 @@ _templates = jinja2.Environment(
 _templates.filters |= {
     "count": count,
     "day": lambda time: (time or "").partition("T")[0],
+    "hint": hint,
     "host": host_of,
     "local_time": lambda person: person.shown_time() or "time unknown",
     "name": project_name,
@@ -97,4 +100,8 @@ _templates.filters |= {
     "revision": lambda name: name[:10] if is_full_id(name) else short_name(name),
     "span": span,
 }
-_templates.globals |= {"refresh_seconds": REFRESH_SECONDS, "open_states": OPEN_STATES}
+_templates.globals |= {
+    "open_states": OPEN_STATES,
+    "program": program,
+    "refresh_seconds": REFRESH_SECONDS,
+}

@@ -1,7 +1,9 @@
-// Every page works without this. It adds refreshing, copying, folding all rolls and a key for the box.
+// Every page works without this. It adds refreshing, copying, folding and filtering at a click, and a
+// key for the box.
 "use strict";
 
 const pause = 1000 * Number(document.currentScript.dataset.seconds);
+const patience = 4000; // after which a page whose server is silent counts as out of date
 const offline = document.getElementById("offline");
 
 // Changes only what differs, so that a selection, the focus and the scrolling all survive.
@@ -9,6 +11,7 @@ function update(node, model) {
   if (node.isEqualNode(model)) return;
   if (node.nodeName !== model.nodeName || node.id !== model.id) return node.replaceWith(model);
   if (node.nodeType !== Node.ELEMENT_NODE) return void (node.data = model.data);
+  if (node.nodeName === "DETAILS") model.open = node.open;
   for (const name of node.getAttributeNames()) {
     if (!model.hasAttribute(name)) node.removeAttribute(name);
   }
@@ -44,37 +47,47 @@ function updateChildren(node, model) {
   while (here) dropNext();
 }
 
+// As a browser asks, so that a refusal comes as a page too, such as the one that wants a new token.
 async function refresh() {
-  const answer = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
+  const request = { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(30000) };
+  const answer = await fetch(location.href, request);
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
   const main = page.querySelector("main");
   if (!main || !page.getElementById("offline")) throw new Error("not one of our pages");
+  if (answer.status >= 500 && !main.hasAttribute("data-live")) throw new Error("too busy");
   update(document.querySelector("main"), main);
   document.title = page.title;
 }
 
 function refreshLater() {
-  if (!document.querySelector("main[data-live]")) return;
+  if (!document.querySelector("main[data-live]")) return dropFromAddress("job");
   setTimeout(async () => {
+    const silence = setTimeout(() => (offline.hidden = false), patience);
     if (!document.hidden) offline.hidden = await refresh().then(() => true, () => false);
+    clearTimeout(silence);
     refreshLater();
   }, pause);
 }
 
-// Browsers offer the clipboard only over HTTPS and on loopback. Elsewhere the link opens the text.
+// Browsers offer the clipboard only over HTTPS and on loopback. Elsewhere the form opens the text.
 async function copy(event) {
-  const link = event.target.closest("a[data-copy]");
-  if (!link || !navigator.clipboard) return;
+  const button = event.submitter;
+  if (!button?.dataset.copy || !navigator.clipboard) return;
   event.preventDefault();
+  const address = `${button.form.action}?${new URLSearchParams(new FormData(button.form, button))}`;
   try {
-    const answer = await fetch(link.href);
+    const answer = await fetch(address);
     if (!answer.ok) throw new Error("refused");
     await navigator.clipboard.writeText(await answer.text());
   } catch {
-    return location.assign(link.href);
+    return location.assign(address);
   }
-  link.textContent = "Copied";
-  setTimeout(() => (link.textContent = link.dataset.copy), 2000);
+  button.textContent = "Copied";
+  setTimeout(() => (button.textContent = button.dataset.copy), 2000);
+}
+
+function filter(event) {
+  if (event.target.matches("#filter [type=checkbox]")) event.target.form.requestSubmit();
 }
 
 function fold(event) {
@@ -84,22 +97,25 @@ function fold(event) {
 }
 
 function focusBox(event) {
-  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input")) return;
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input, textarea")) return;
   event.preventDefault();
   document.getElementById("q")?.focus();
   document.getElementById("q")?.select();
 }
 
-// A cookie now stands for the token, so the address can be shared without it.
-function dropToken() {
+// So that the address can be shared: a cookie now stands for the token, and the job has ended.
+function dropFromAddress(parameter) {
   const address = new URL(location.href);
-  if (!address.searchParams.has("token") || !navigator.cookieEnabled) return;
-  address.searchParams.delete("token");
+  const pairs = address.search.slice(1).split("&");
+  address.search = pairs.filter((pair) => !pair.startsWith(`${parameter}=`)).join("&");
   history.replaceState(null, "", address);
 }
 
-document.addEventListener("click", copy);
+document.addEventListener("submit", copy);
+document.addEventListener("change", filter);
 document.addEventListener("click", fold);
 document.addEventListener("keydown", focusBox);
-dropToken();
+// Going back restores what was last typed and ticked, which is not what the page lists.
+addEventListener("pageshow", () => setTimeout(() => document.getElementById("filter")?.reset()));
+if (navigator.cookieEnabled) dropFromAddress("token");
 refreshLater();
