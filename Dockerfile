@@ -9,6 +9,8 @@ RUN --mount=type=cache,target=/root/.cache/pip \
     /opt/gitiles-ingest/bin/pip install --constraint constraints.txt .
 
 FROM python:3.11-slim-trixie
+RUN apt-get update && apt-get install --yes --no-install-recommends git \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --create-home --user-group --uid 10001 gitiles-ingest
 COPY --from=build /opt/gitiles-ingest /opt/gitiles-ingest
 ENV PATH=/opt/gitiles-ingest/bin:$PATH PYTHONUNBUFFERED=1

@@ -28,6 +28,7 @@ x-command: &command
     GITILES_INGEST_RETRY_SECONDS: ${GITILES_INGEST_RETRY_SECONDS:-}
     GITILES_INGEST_STEP_SECONDS: ${GITILES_INGEST_STEP_SECONDS:-}
     GITILES_INGEST_MIRRORS: ${GITILES_INGEST_MIRRORS:-}
+    GITILES_INGEST_ALLOWED_HOSTS: ${GITILES_INGEST_ALLOWED_HOSTS:-}
 
 x-service: &service
   <<: *command
@@ -101,8 +102,11 @@ services:
       GITILES_INGEST_HOST_TOKEN_FILES: ${GITILES_INGEST_HOST_TOKEN_FILES:-}
       GITILES_INGEST_COOKIE_FILE: ${GITILES_INGEST_COOKIE_FILE:-}
       NETRC: ${NETRC_FILE:-}
-    # A folder, since a mounted file would keep its old content after it is replaced.
-    volumes: ["${CREDENTIALS_FOLDER:-./credentials}:/credentials:ro"]
+      GITILES_INGEST_CACHE_GB: ${GITILES_INGEST_CACHE_GB:-}
+    volumes:
+      # A folder, since a mounted file would keep its old content after it is replaced.
+      - "${CREDENTIALS_FOLDER:-./credentials}:/credentials:ro"
+      - clones:/home/gitiles-ingest
     healthcheck:
       <<: *timing
       test: [CMD, python, -m, worker.alive, fetch]
@@ -129,7 +133,6 @@ services:
       GITILES_INGEST_API_TOKEN: ${GITILES_INGEST_API_TOKEN:-}
       GITILES_INGEST_READ_TOKEN: ${GITILES_INGEST_READ_TOKEN:-}
       GITILES_INGEST_READ_SECONDS: ${GITILES_INGEST_READ_SECONDS:-}
-      GITILES_INGEST_ALLOWED_HOSTS: ${GITILES_INGEST_ALLOWED_HOSTS:-}
     ports: ["127.0.0.1:${SERVE_PORT:-8080}:8080"]
     healthcheck:
       <<: *timing
@@ -144,3 +147,4 @@ services:
 
 volumes:
   postgres:
+  clones:

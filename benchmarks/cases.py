@@ -28,7 +28,7 @@ Lines = Iterator[tuple[str, bool | None]]
 # Each worker's queues, and its --concurrency or None for the default.
 Workers = Sequence[tuple[str, int | None]]
 
-_ALL_STAGES = [("fetch,parse,store", None)]  # what `worker` and `ingest` run by default
+ALL_STAGES = [("fetch,parse,store", None)]  # what `worker` and `ingest` run by default
 _IS_BUSY = f"SELECT true FROM ingest.jobs WHERE {OPEN} LIMIT 1"
 _BYTES = """
 SELECT sum(pg_total_relation_size(oid))::float8 FROM pg_class
@@ -48,8 +48,8 @@ class Bench:
 
     def crawl(self) -> Lines:
         def running() -> Figures:
-            with self._workers(_ALL_STAGES) as cluster:
-                figures = self._timed(cluster, [self._iree])
+            with self.workers(ALL_STAGES) as cluster:
+                figures = self.timed(cluster, [self.iree])
                 self._check_iree(cluster)
                 floors.append(yardsticks.bare_copy(cluster))
                 sizes.append(cluster.value(_BYTES))
@@ -57,9 +57,9 @@ class Bench:
 
         floors, sizes, commits = [], [], oracle.iree_facts()["commit_count"]
         # In turns, since the machine's speed drifts, and these are compared with each other.
-        turns = [(running(), self._command(True), self._command(False)) for _ in range(self.runs)]
-        ours, first, command = map(_middle, zip(*turns, strict=True))
-        floor = _middle(floors)
+        turns = [(running(), self.command(True), self.command(False)) for _ in range(self.runs)]
+        ours, first, command = map(middle, zip(*turns, strict=True))
+        floor = middle(floors)
         yield f"bare COPY: {floor}", None
         yield f"IREE crawl, workers running: {ours}", None
         ratio = ours.seconds / floor.seconds
@@ -82,8 +82,8 @@ class Bench:
 
     def shuffled(self) -> Lines:
         def run() -> Figures:
-            with self._workers(_ALL_STAGES) as cluster:
-                figures = self._timed(cluster, shas, repo=self._iree)
+            with self.workers(ALL_STAGES) as cluster:
+                figures = self.timed(cluster, shas, repo=self.iree)
                 self._check_iree(cluster)
             return figures
 
@@ -93,7 +93,7 @@ class Bench:
         met = figures.requests <= 200 and rate >= 2000
         yield f"IREE's IDs, shuffled: {figures}; {rate:,.0f} commits a second", met
         shas = shas[:2000]
-        figures = self._median(lambda: self._ids(self._iree, shas, _ALL_STAGES))
+        figures = self._median(lambda: self._ids(self.iree, shas, ALL_STAGES))
         rate = len(shas) / figures.seconds
         yield f"2,000 of them: {figures}; {rate:,.0f} commits a second", rate >= 100
 
@@ -101,7 +101,7 @@ class Bench:
         source = Generated(200_000)
         with self._serving("distant", source, prerender=False) as url:
             shas = source.shas[::200]
-            figures = self._median(lambda: self._ids(url, shas, _ALL_STAGES))
+            figures = self._median(lambda: self._ids(url, shas, ALL_STAGES))
             rate = len(shas) / figures.seconds
             met = figures.requests <= 1.1 * len(shas) and rate >= 150
             yield f"1,000 IDs, 200 apart: {figures}; {rate:,.0f} commits a second", met
@@ -117,12 +117,12 @@ class Bench:
 
     def slow_host(self) -> Lines:
         def run(in_flight: int) -> Figures:
-            with self._workers(_ALL_STAGES, IN_FLIGHT=in_flight) as cluster:
-                figures = self._timed(cluster, [url])
+            with self.workers(ALL_STAGES, IN_FLIGHT=in_flight) as cluster:
+                figures = self.timed(cluster, [url])
                 self._check_iree(cluster)
             return figures
 
-        url, self.host.delay_per_commit = self._iree, 0.0016
+        url, self.host.delay_per_commit = self.iree, 0.0016
         one, four = run(1), run(4)
         self.host.delay_per_commit = 0
         yield f"IREE crawl at 1.6 ms a commit, 1 request in flight: {one}", None
@@ -131,8 +131,8 @@ class Bench:
 
     def scale(self) -> Lines:
         def run(url: str, count: int) -> Lines:
-            with self._workers(_ALL_STAGES) as cluster:
-                figures = self._timed(cluster, [url])
+            with self.workers(ALL_STAGES) as cluster:
+                figures = self.timed(cluster, [url])
                 files = 8 * (count - (count - 1) // MERGE_EVERY)
                 assert cluster.rows(_COUNTS) == [(count, files)]
                 size = cluster.value(_BYTES) / count
@@ -157,8 +157,8 @@ class Bench:
     def watched(self) -> Lines:
         source = Generated(20)
         urls = [self.host.add(f"watched/{n}", source) for n in range(2000)]
-        with self._workers(_ALL_STAGES) as cluster, closing(Database(cluster.settings)) as database:
-            self._timed(cluster, urls)
+        with self.workers(ALL_STAGES) as cluster, closing(Database(cluster.settings)) as database:
+            self.timed(cluster, urls)
             with measured(self.host) as figures:
                 with database.transaction() as tx:
                     for url in urls:
@@ -173,9 +173,9 @@ class Bench:
         source, index = Generated(20), f"{self.host.url}/indexed/"
         for number in range(2000):
             self.host.add(f"indexed/{number}", source)
-        with self._workers(_ALL_STAGES) as cluster:
+        with self.workers(ALL_STAGES) as cluster:
             first, again = (
-                self._timed(cluster, [index], all_repos=True, refs=("refs/heads/main",))
+                self.timed(cluster, [index], all_repos=True, refs=("refs/heads/main",))
                 for _ in range(2)
             )
             assert cluster.value("SELECT count(*) FROM git.refs WHERE history_complete") == 2000
@@ -186,7 +186,7 @@ class Bench:
         source = Generated(5)
         url, self.host.refuse_log = self.host.add("backlog", source), True
         listed = "\n".join(random.Random(n).randbytes(20).hex() for n in range(1_000_000))
-        with self._workers([]) as cluster:
+        with self.workers([]) as cluster:
             with measured() as figures:
                 cluster.run("enqueue", "--repo", url, "--from-file", "-", input=listed)
             yield f"enqueue a million IDs: {figures}", None
@@ -212,7 +212,7 @@ class Bench:
         yield f"--help: {seconds:.2f} s", seconds < 0.3
 
     @cached_property
-    def _iree(self) -> str:
+    def iree(self) -> str:
         url = self.host.add("iree", iree())
         self.host.prerender()
         return url
@@ -226,7 +226,7 @@ class Bench:
         self.host.remove(name)
 
     @contextmanager
-    def _workers(self, workers: Workers, **settings) -> Iterator[Cluster]:
+    def workers(self, workers: Workers, **settings) -> Iterator[Cluster]:
         with self.postgres.cluster() as cluster:
             cluster.set(RETRY_SECONDS=None, **settings)
             cluster.start("scheduler")
@@ -238,7 +238,7 @@ class Bench:
             time.sleep(1)
             yield cluster
 
-    def _timed(self, cluster: Cluster, targets: Sequence[str], **options) -> Figures:
+    def timed(self, cluster: Cluster, targets: Sequence[str], **options) -> Figures:
         """From before the targets are queued until no job is open."""
         with cluster.connect() as connection, measured(self.host) as figures:
             connection.execute("SET enable_seqscan = off; SET enable_bitmapscan = off")
@@ -249,32 +249,32 @@ class Bench:
         return figures
 
     def _ids(self, url: str, shas: Sequence[str], workers: Workers) -> Figures:
-        with self._workers(workers) as cluster:
-            figures = self._timed(cluster, shas, repo=url)
+        with self.workers(workers) as cluster:
+            figures = self.timed(cluster, shas, repo=url)
             assert oracle.held(cluster, url) == set(shas)
         return figures
 
-    def _command(self, new: bool) -> Figures:
-        url = self._iree
+    def command(self, new: bool, url: str | None = None, *options: str) -> Figures:
+        url = url or self.iree
         with self.postgres.cluster() as cluster:
             cluster.set(DATABASE_URL=None, REDIS_URL=None, RETRY_SECONDS=None)
             if not new:
                 cluster.run("db", "migrate")
             with measured(self.host) as figures:
-                cluster.run("ingest", url)
+                cluster.run("ingest", url, *options)
             cluster.database_url = cluster.run("db", "start").stdout.strip()
             try:
-                self._check_iree(cluster)
+                assert oracle.iree_figures(cluster, url) == oracle.iree_facts()
             finally:
                 cluster.run("db", "stop")
         return figures
 
     def _check_iree(self, cluster: Cluster) -> None:
-        assert oracle.iree_figures(cluster, self._iree) == oracle.iree_facts()
+        assert oracle.iree_figures(cluster, self.iree) == oracle.iree_facts()
 
     def _median(self, run: Callable[[], Figures]) -> Figures:
-        return _middle([run() for _ in range(self.runs)])
+        return middle([run() for _ in range(self.runs)])
 
 
-def _middle(results: Sequence[Figures]) -> Figures:
+def middle(results: Sequence[Figures]) -> Figures:
     return sorted(results, key=lambda figures: figures.seconds)[len(results) // 2]

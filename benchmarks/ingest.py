@@ -8,6 +8,7 @@ import os
 import sys
 from pathlib import Path
 
+from benchmarks import by_git
 from benchmarks.cases import Bench
 from tests.support.gitiles import Gitiles
 from tests.support.postgres import running_postgres
@@ -23,13 +24,17 @@ CASES = [
     "backlog",
     "help",
     "scale",
+    "git_counts",
+    "git_blobless",
+    "git_growth",
 ]
-NEED_IREE = {"crawl", "shuffled", "slow_host"}
+NEED_A_CLONE = {"git_counts", "git_blobless"}
+NEED_IREE = {"crawl", "shuffled", "slow_host", *NEED_A_CLONE}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("clone", nargs="?", type=Path, help="of iree-org/iree, for Perceval")
+    parser.add_argument("clone", nargs="?", type=Path, help="of iree-org/iree, to serve and read")
     parser.add_argument("--only", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--runs", type=int, default=3, help="the short cases give their median")
     parser.add_argument("--perceval", default=Path(sys.executable).with_name("perceval"))
@@ -45,7 +50,11 @@ def main() -> int:
             if case in NEED_IREE and not (SHARED / "gitiles").is_dir():
                 print(f"{case}: skipped, since the IREE corpus is not in ../shared/gitiles")
                 continue
-            for line, met in getattr(bench, case)():
+            if case in NEED_A_CLONE and not arguments.clone:
+                print(f"{case}: skipped, since no clone of IREE is given")
+                continue
+            module, name = (by_git, case[4:]) if case.startswith("git_") else (Bench, case)
+            for line, met in getattr(module, name)(bench):
                 print(line + {None: "", True: "  [met]", False: "  [MISSED]"}[met], flush=True)
                 missed += met is False
     return int(missed > 0)

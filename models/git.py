@@ -23,12 +23,20 @@ PATH_DELETIONS = Sequence("path_deletions", metadata=Base.metadata)  # see worke
 
 class Repository(Base):
     __tablename__ = "repositories"
+    __table_args__ = (
+        CheckConstraint("via IN ('gitiles', 'git')", name="via"),
+        Index(None, "cached_on", postgresql_where=text("cached_on IS NOT NULL")),
+    )
 
     id: Mapped[int] = mapped_column(Identity(), primary_key=True)
     url: Mapped[str] = mapped_column(unique=True)
     host: Mapped[str]
     name: Mapped[str] = mapped_column(index=True)
     default_branch: Mapped[str | None]
+    via: Mapped[str | None]  # its source, once one has answered
+    via_forced: Mapped[bool] = mapped_column(server_default="false")
+    has_gitiles: Mapped[bool] = mapped_column(server_default="true")  # pages to link to
+    cached_on: Mapped[str | None]  # the machine that has its clone
 
 
 class Commit(Base):

@@ -152,6 +152,8 @@ class Process(Base):
     name: Mapped[str]
     roles: Mapped[list[str]]
     expires_at: Mapped[datetime]
+    machine: Mapped[str | None]
+    submission: Mapped[UUID | None]  # the only command that it fetches for
 
 
 class Sharing(Base):

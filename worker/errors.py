@@ -57,6 +57,10 @@ class RepositoryLostError(IngestError):
     """The host has stopped serving the whole repository, in the middle of its work."""
 
 
+class CacheTooSmallError(RepositoryLostError):
+    """Its clone does not fit, so no part of its work can go on."""
+
+
 class WrongDocumentError(PermanentError):
     """Whole JSON, but not what was wanted: a tree, a list of refs, a malformed commit."""
 

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 Change = Literal["add", "modify", "delete", "rename", "copy"]
+Via = Literal["gitiles", "git"]  # how a host is read
 LinkKind = Literal["revert", "reland", "cherry-pick"]
 NameKind = Literal[LinkKind, "own"]
 
@@ -36,6 +37,18 @@ class FileChange(Record):
     old_mode: int | None
     new_mode: int | None
     similarity: int | None
+    lines_added: int | None = None
+    lines_deleted: int | None = None
+
+
+class PatchedFile(Record):
+    """One file's section of a patch. The counts are None for a binary file."""
+
+    change: Change
+    path: str
+    source_path: str | None
+    lines_added: int | None
+    lines_deleted: int | None
 
 
 class ParsedMessage(Record):
@@ -60,6 +73,8 @@ class Commit(Record):
     parsed: ParsedMessage
     files: list[FileChange] | None  # None for a merge, and where the host gave no list
     times_exact: bool
+    counted: bool = False  # its files have their line counts, or a merge its changes
+    merge_changes: list[PatchedFile] | None = None
 
 
 class Commits(Record):
@@ -82,16 +97,6 @@ class Walk(Record):
 
     nodes: list[Node]
     next: str | None
-
-
-class PatchedFile(Record):
-    """One file's section of a patch. The counts are None for a binary file."""
-
-    change: Change
-    path: str
-    source_path: str | None
-    lines_added: int | None
-    lines_deleted: int | None
 
 
 class MailmapEntry(Record):

@@ -4,11 +4,14 @@ import difflib
 import math
 import os
 import re
+import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+
+import platformdirs
 
 from worker.errors import UsageError
 
@@ -19,7 +22,7 @@ _NAMES = (
     *("RATE", "HOST_RATES", "HOST_TOKENS", "IN_FLIGHT", "API_TOKEN", "ALLOWED_HOSTS"),
     *("LEASE_SECONDS", "REQUEST_SECONDS", "RETRY_SECONDS", "STEP_SECONDS", "PAGE_SIZE"),
     *("READ_TOKEN", "READ_SECONDS"),
-    *("HOST_TOKEN_FILES", "COOKIE_FILE", "MIRRORS"),
+    *("HOST_TOKEN_FILES", "COOKIE_FILE", "MIRRORS", "CACHE_GB"),
 )
 _REDIS_TLS_OPTIONS = (
     "ssl_ca_certs",
@@ -54,6 +57,7 @@ class Settings:
     request_seconds: float
     retry_seconds: float
     step_seconds: float
+    cache_gb: float
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
@@ -98,7 +102,17 @@ class Settings:
             request_seconds=positive("REQUEST_SECONDS", "300"),
             retry_seconds=positive("RETRY_SECONDS", "1"),
             step_seconds=positive("STEP_SECONDS", "300"),
+            cache_gb=positive("CACHE_GB", "20"),
         )
+
+    @property
+    def data_folder(self) -> Path:
+        return self.home or platformdirs.user_data_path("gitiles-ingest").absolute()
+
+    @property
+    def machine(self) -> str:
+        """The same for all the processes that share a cache."""
+        return f"{socket.gethostname()}:{self.data_folder}"
 
     def rate_for(self, host: str) -> float:
         """A name with no port stands for all its ports. A URL's host shows no default port."""

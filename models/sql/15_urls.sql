@@ -6,7 +6,7 @@ SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 BEGIN
     RAISE invalid_parameter_value USING
         MESSAGE = 'the repository cannot be used: ' || cause,
-        HINT = 'Give the address of its Gitiles pages, https://HOST/REPOSITORY.';
+        HINT = 'Give its address, https://HOST/REPOSITORY.';
 END $$;
 
 CREATE OR REPLACE FUNCTION ingest.url_decoded(path text) RETURNS text LANGUAGE plpgsql STABLE
@@ -62,12 +62,25 @@ DECLARE
     origin CONSTANT record := ingest.url_origin(parts[1], parts[2]);
     plugin CONSTANT text := '/plugins/gitiles(?=/|$)';  -- where Gerrit serves Gitiles
     path text := regexp_replace(ingest.url_decoded(parts[3]), '/+', '/', 'g');
+    is_forge boolean;
 BEGIN
+    host := regexp_replace(origin.host, '^www\.', '');
+    is_forge := host = ANY (:forges) AND path !~ plugin;
+    host := CASE WHEN is_forge THEN host ELSE origin.host END;
+    IF path !~ plugin AND path !~ '/\+|\.git@' THEN  -- a page of GitLab, GitHub or their like
+        path := coalesce(
+            substring(path FROM '^(/.+?)/-(?:/|$)'),
+            CASE WHEN is_forge AND host <> 'gitlab.com' THEN substring(path FROM '^/[^/]+/[^/@]+(?=/|@refs/)')
+                 ELSE substring(path FROM
+                    '^(/.+?)/(?:commits?/[0-9a-fA-F]{7,40}(?:\.\w+)?/?$|compare/.+\.\..)') END,
+            path);
+    END IF;
     path := regexp_replace(rtrim(path, '/'), '(/\+|\.git@|@([0-9A-Fa-f]{7,40}$|refs/)).*', '');
-    path := regexp_replace(
-        path, CASE WHEN path ~ plugin THEN '/a(?=' || plugin || ')' ELSE '^/a(?=/)' END, '');
+    IF NOT is_forge THEN
+        path := regexp_replace(
+            path, CASE WHEN path ~ plugin THEN '/a(?=' || plugin || ')' ELSE '^/a(?=/)' END, '');
+    END IF;
     path := rtrim(regexp_replace(path, '\.git$', ''), '/');
-    host := origin.host;
     name := btrim(substr(path, greatest(regexp_instr(path, plugin, 1, 1, 1), 1)), '/');
     url := origin.scheme || '://' || host || ingest.url_encoded(path);
     IF path ~ '@' THEN

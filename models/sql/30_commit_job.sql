@@ -35,7 +35,7 @@ BEGIN
         named := ingest.canonical(coalesce(given, ''));
         given := named.url;
         IF named.host ~ :other_sites AND given !~ '/plugins/gitiles/' THEN
-            PERFORM ingest.refuse_url('that site is not a Gitiles host');
+            PERFORM ingest.refuse_url('that site is not a Git host');
         END IF;
         INSERT INTO ingest.repositories (url, host, name)
         SELECT given, named.host, named.name

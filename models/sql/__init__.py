@@ -27,6 +27,7 @@ _KEEP_PRIVATE = "\nREVOKE ALL ON ALL FUNCTIONS IN SCHEMA ingest FROM PUBLIC;\n"
 _OTHER_SITES = "'^(www[.])?({})$|{}$'".format(
     "|".join(map(re.escape, sites.ALL)), re.escape(sites.REVIEW_SUFFIX)
 )
+_FORGES = "ARRAY['{}']".format("', '".join(sites.FORGES))
 
 
 @cache
@@ -35,7 +36,7 @@ def script() -> str:
     files = sorted(Path(__file__).parent.glob("*.sql"))
     text = "\n".join(path.read_text("utf-8") for path in files)
     text = text.replace(" :keep_to_indexes", _KEEP_TO_INDEXES).replace(":other_sites", _OTHER_SITES)
-    return text + _KEEP_PRIVATE
+    return text.replace(":forges", _FORGES) + _KEEP_PRIVATE
 
 
 def checksum() -> str:

@@ -7,11 +7,11 @@ import pytest
 
 from tests.support.gitiles import Gitiles, faults
 from worker import errors, formats, limits
-from worker.sources.gitiles.api import Remote
+from worker.sources.gitiles.api import GitilesRemote
 
 
 def head_of(client, url) -> str:
-    return formats.commit(Remote(client, url).commit("HEAD").read()).sha
+    return formats.commit(GitilesRemote(client, url).commit("HEAD").read()).sha
 
 
 def name_of(host) -> str:
@@ -23,7 +23,7 @@ def pause_of(host, redis_server) -> float:
 
 
 def test_requests_name_the_product_and_ask_for_plain_gzip(connect, host, url, history):
-    body = Remote(connect(), url).commit("HEAD")
+    body = GitilesRemote(connect(), url).commit("HEAD")
     (request,) = host.requests
     assert request.headers["User-Agent"] == f"gitiles-ingest/{version('gitiles-ingest')}"
     assert request.headers["Accept-Encoding"] == "gzip"
@@ -32,7 +32,7 @@ def test_requests_name_the_product_and_ask_for_plain_gzip(connect, host, url, hi
 
 
 def test_one_connection_serves_answers_errors_and_redirects(connect, host, url, history):
-    remote = Remote(connect(), url)
+    remote = GitilesRemote(connect(), url)
     remote.commit("HEAD")
     with pytest.raises(errors.NotFoundError):
         remote.commit("no-such-branch")

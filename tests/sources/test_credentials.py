@@ -8,7 +8,7 @@ from tests.support.gitiles import Gitiles, faults
 from worker import errors, formats
 from worker.settings import Settings
 from worker.sources import credentials
-from worker.sources.gitiles.api import Remote
+from worker.sources.gitiles.api import GitilesRemote
 
 COOKIE = "git-ada.example.org=1//0e-Secret_Value"
 ROW = f"git.example.org\tFALSE\t/\tTRUE\t2147483647\to\t{COOKIE}\n"
@@ -24,7 +24,7 @@ def found(url="https://git.example.org/a/project") -> dict[str, str]:
 
 
 def head_of(client, url) -> str:
-    return formats.commit(Remote(client, url).commit("HEAD").read()).sha
+    return formats.commit(GitilesRemote(client, url).commit("HEAD").read()).sha
 
 
 def secrets_in(request) -> set[str]:
@@ -68,8 +68,8 @@ def test_credentials_go_with_the_a_prefix(admitted, host, history, context, path
 
 
 def test_a_private_index_and_a_redirect_within_the_host_keep_them(admitted, host, url, history):
-    assert list(formats.index(Remote(admitted, host.url).index().read())) == ["project"]
-    parent = Remote(admitted, url).commit("HEAD~1")
+    assert list(formats.index(GitilesRemote(admitted, host.url).index().read())) == ["project"]
+    parent = GitilesRemote(admitted, url).commit("HEAD~1")
     assert formats.commit(parent.read()).sha == history.commits()[1]
 
 
@@ -103,7 +103,7 @@ def test_one_passing_404_with_no_reason_does_not_drop_the_prefix(connect, host, 
 
 def test_an_unknown_commit_on_a_private_host_costs_one_request(admitted, host, url):
     with pytest.raises(errors.NotFoundError, match="no such revision"):
-        Remote(admitted, url).commit("1" * 40)
+        GitilesRemote(admitted, url).commit("1" * 40)
     assert len(host.requests) == 1
 
 

@@ -14,7 +14,7 @@ import pytest
 
 from tests.support.gitiles import Gitiles, faults
 from worker import errors, formats
-from worker.sources.gitiles.api import Remote
+from worker.sources.gitiles.api import GitilesRemote
 from worker.sources.network import check_network_settings
 
 LOGIN = b"Basic " + base64.b64encode(b"ada:Proxy@Secret")
@@ -99,7 +99,7 @@ def trusted(home, certificates, monkeypatch):
 
 
 def head_of(client, url) -> str:
-    return formats.commit(Remote(client, url).commit("HEAD").read()).sha
+    return formats.commit(GitilesRemote(client, url).commit("HEAD").read()).sha
 
 
 @pytest.mark.parametrize(

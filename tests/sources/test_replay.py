@@ -11,7 +11,7 @@ import pytest
 from tests.support.gitiles import faults
 from tests.support.shared import needs_shared, recordings
 from worker import errors, formats, limits
-from worker.sources.gitiles.api import Remote
+from worker.sources.gitiles.api import GitilesRemote
 
 pytestmark = needs_shared
 
@@ -54,11 +54,14 @@ def client(connect, host):
 
 
 def ask(client, host, recording):
-    """Through the method of Remote that should make this request; None if there is none."""
+    """Through the method of GitilesRemote that should make this request; None if there is none."""
     path, query = meaning_of(recording["request"])
     query = dict(query)
     repository, _, view = path.partition("/+")
-    remote, format_ = Remote(client, host.url + repository.rstrip("/")), query.pop("format", None)
+    remote, format_ = (
+        GitilesRemote(client, host.url + repository.rstrip("/")),
+        query.pop("format", None),
+    )
     if format_ == "TEXT" and not query and (match := re.fullmatch(r"/(\w{40})\^!/", view)):
         return remote.patch(match[1])
     if view.startswith("/") and not query and format_ in ("JSON", "TEXT"):
@@ -118,10 +121,10 @@ def test_pages_are_asked_for_and_read_as_recorded(client, host):
 def test_refs_the_index_and_patches_are_asked_for_and_read_as_recorded(client, host):
     everything = document(recordings()["refs/all"])
     heads = formats.refs(
-        Remote(client, f"{host.url}/awkward").refs("refs/heads").read(), "refs/heads"
+        GitilesRemote(client, f"{host.url}/awkward").refs("refs/heads").read(), "refs/heads"
     )
     assert heads == {n: ref["value"] for n, ref in everything.items() if "refs/heads/" in n}
-    index = formats.index(Remote(client, host.url).index().read())
+    index = formats.index(GitilesRemote(client, host.url).index().read())
     assert sorted(index) == sorted(document(recordings()["host-index/json"]))
     recording = recordings()["patch/root"]
     files = base64.b64decode(recording["body"]).count(b"diff --git ")

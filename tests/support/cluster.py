@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -259,6 +260,7 @@ class Cluster:
             for table in tables:
                 connection.execute(f"DELETE FROM {table}")
             connection.execute("UPDATE ingest.feed_counter SET cursor = 0, commits = 0")
+        shutil.rmtree(self.settings.data_folder / "clones", ignore_errors=True)
 
     def failures(self) -> list[str]:
         return self.column("SELECT error FROM ingest.jobs WHERE state = 'failed' ORDER BY id")

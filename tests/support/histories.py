@@ -25,7 +25,7 @@ def _bytes(text: Text) -> bytes:
     return text.encode() if isinstance(text, str) else text
 
 
-def _git(path: str | os.PathLike, *args: str, stdin: bytes = b"") -> bytes:
+def git_bytes(path: str | os.PathLike, *args: str, stdin: bytes = b"") -> bytes:
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     command = ["git", "-C", os.fspath(path), *args]
@@ -51,7 +51,7 @@ class Repo:
         return str(self.path)
 
     def git(self, *args: str, stdin: bytes = b"") -> str:
-        return _git(self, *args, stdin=stdin).decode(errors="replace").strip()
+        return git_bytes(self, *args, stdin=stdin).decode(errors="replace").strip()
 
     def commit(
         self,
@@ -346,12 +346,12 @@ class Facts:
 
 def git_facts(path: str | os.PathLike, *revisions: str) -> Facts:
     """What Git says of the history of `revisions`: by default, of all branches and tags."""
-    shas = _git(path, "rev-list", *(revisions or ("--branches", "--tags")), "--")
+    shas = git_bytes(path, "rev-list", *(revisions or ("--branches", "--tags")), "--")
     return Facts(_commit_facts(path, shas), _change_facts(path, shas), _ref_facts(path))
 
 
 def _commit_facts(path: str | os.PathLike, shas: bytes) -> dict[str, CommitFacts]:
-    output, commits = io.BytesIO(_git(path, "cat-file", "--batch", stdin=shas)), {}
+    output, commits = io.BytesIO(git_bytes(path, "cat-file", "--batch", stdin=shas)), {}
     while line := output.readline():
         sha, _, size = line.split()
         header = output.read(int(size) + 1).partition(b"\n\n")[0].decode("latin-1")
@@ -371,17 +371,17 @@ def _time_facts(role: str, header: str) -> tuple[int | None, int | None]:
 
 def _change_facts(path: str | os.PathLike, shas: bytes) -> set[tuple[str, str, str]]:
     command = ("diff-tree", "--stdin", "-r", "--root", "--raw", "--no-renames", "-z")
-    fields, changes, sha = iter(_git(path, *command, stdin=shas).split(b"\0")), set(), ""
+    fields, changes, sha = iter(git_bytes(path, *command, stdin=shas).split(b"\0")), set(), ""
     for field in fields:
         if field.startswith(b":"):
-            status, name = chr(field[-1]), _shown(next(fields))
+            status, name = chr(field[-1]), shown_path(next(fields))
             changes |= {(sha, letter, name) for letter in status.replace("T", "DA")}
         else:
             sha = field.decode()
     return changes
 
 
-def _shown(path: bytes) -> str:
+def shown_path(path: bytes) -> str:
     try:
         return path.decode()
     except UnicodeDecodeError:
@@ -390,9 +390,10 @@ def _shown(path: bytes) -> str:
 
 def _ref_facts(path: str | os.PathLike) -> dict[str, str]:
     pattern = "--format=%(objectname)^{} %(refname)"
-    listing = _git(path, "for-each-ref", pattern, "refs/heads", "refs/tags")
+    listing = git_bytes(path, "for-each-ref", pattern, "refs/heads", "refs/tags")
     check = "--batch-check=%(objecttype) %(objectname) %(rest)"
     rows = (
-        row.decode().split(" ") for row in _git(path, "cat-file", check, stdin=listing).splitlines()
+        row.decode().split(" ")
+        for row in git_bytes(path, "cat-file", check, stdin=listing).splitlines()
     )
     return {name: sha for kind, sha, name in rows if kind == "commit"}

@@ -4,10 +4,13 @@ import hashlib
 import json
 import lzma
 import re
+from collections import Counter
 from datetime import datetime
+from pathlib import Path
 
-from tests.support.histories import CommitFacts, Facts, git_facts
+from tests.support.histories import CommitFacts, Facts, git_bytes, git_facts, shown_path
 from tests.support.shared import SHARED
+from worker.sources.git.cache import Cache
 
 _FIRST_ID = re.compile("[0-9a-f]{40}")
 _HELD = "sha IN (SELECT sha FROM git.repository_commits WHERE repository = %s)"
@@ -55,6 +58,59 @@ def assert_mirrors(cluster, url: str, repo, *also: str) -> None:
     """All of the repository is stored, and besides that only the history of `also`."""
     assert stored_facts(cluster, url) == git_facts(repo, "--branches", "--tags", *also)
     assert all(cluster.column("SELECT history_complete FROM git.refs WHERE repository = %s", url))
+
+
+def all_rows(cluster) -> set[tuple]:
+    """Every column of the commits, their files and the refs, each row after its commit's ID."""
+    views = ("commits", "file_changes", "merge_changes", "trailers", "refs")
+    query = "SELECT sha, (to_jsonb(v) - 'ingested_at')::text FROM git.{} v"
+    return {row for view in views for row in cluster.rows(query.format(view))}
+
+
+def differing_commits(ours: set[tuple], theirs: set[tuple]) -> set[str]:
+    assert ours
+    return {sha for sha, _ in ours ^ theirs}
+
+
+def stored_counts(cluster) -> dict[tuple[str, str], tuple]:
+    """Lines added and deleted, by commit and path, with merges against their first parents."""
+    query = """
+    SELECT sha, path, sum(lines_added), sum(lines_deleted) FROM (
+        SELECT sha, path, lines_added, lines_deleted FROM git.file_changes
+        UNION ALL SELECT sha, path, lines_added, lines_deleted FROM git.merge_changes) f
+    GROUP BY 1, 2
+    """
+    return {(sha, path): tuple(lines) for sha, path, *lines in cluster.rows(query)}
+
+
+def git_counts(repo, *revisions: str) -> dict[tuple[str, str], tuple]:
+    """The same, by `git log --numstat`."""
+    options = ("--numstat", "-z", "-M", "--diff-merges=first-parent", "--format=%H")
+    output = git_bytes(repo, "log", *options, *(revisions or ("--branches", "--tags")), "--")
+    words, added, deleted, binary = iter(output.split(b"\0")[:-1]), Counter(), Counter(), []
+    for word in words:
+        if b"\t" not in word:
+            sha = word.decode()
+            continue
+        plus, minus, path = word.lstrip(b"\n").split(b"\t", 2)
+        key = sha, shown_path(path or (next(words), next(words))[1])
+        if plus == b"-":
+            binary.append(key)
+        else:
+            added[key] += int(plus)
+            deleted[key] += int(minus)
+    return dict.fromkeys(binary, (None, None)) | {key: (added[key], deleted[key]) for key in added}
+
+
+def clone_folder(cluster, url: str) -> Path:
+    return Cache(cluster.settings).folder(url)
+
+
+def cloned_commits(cluster, url: str) -> set[str]:
+    listing = git_bytes(
+        clone_folder(cluster, url), "cat-file", "--batch-all-objects", "--batch-check"
+    )
+    return set(re.findall(r"(\w+) commit", listing.decode()))
 
 
 def iree_facts() -> dict:

@@ -93,9 +93,9 @@ def test_a_list_may_name_files(tmp_path: Path) -> None:
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("oops", "not a Gitiles URL"),
+        ("oops", "not a URL"),
         ("2024 was a good year", "7 digits"),
-        ("[a](" * 15_000, "not a Gitiles URL"),
+        ("[a](" * 15_000, "not a URL"),
         ("1,23E+45", "spreadsheet"),
         (f"{A} {B}", "more than one"),
         (f"20240101,{A}", "more than one"),

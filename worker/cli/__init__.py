@@ -84,7 +84,7 @@ def load(name: str) -> click.Command:
 )
 @click.version_option(package_name="gitiles-ingest", message="%(package)s %(version)s")
 def cli() -> None:
-    """Git history from Gitiles hosts into Postgres, without a clone.
+    """Git history from Gitiles and other Git hosts into Postgres.
 
     With no GITILES_INGEST_DATABASE_URL, commands start a Postgres and a Redis of their own.
 

@@ -79,6 +79,13 @@ def _findings(report: Report, rate: float) -> Iterator[tuple[str, str]]:
         return
     yield "Branches", f"{report.branches:,}"
     yield "Tags", f"{report.tags:,}"
+    if report.via == "git":
+        why = "Gitiles refuses logs" if report.logs is False else "no Gitiles answers"
+        yield "Source", f"Git's own protocol, since {why}"
+        yield (
+            "A clone needs",
+            "commits and trees" if report.filters else "every file's versions too",
+        )
     if report.times is None:
         return
     slow = "refused, so each commit costs a request; credentials may lift that"
@@ -91,6 +98,9 @@ def _findings(report: Report, rate: float) -> Iterator[tuple[str, str]]:
     for page in report.pages:
         yield "A page takes", f"{page.seconds:.2f} s for {count(page.commits, 'commit')}"
     yield "Times", _TIMES[report.times]
+    if report.serves_git is not None:
+        quicker = "served, so --via git is much quicker with --patches, or for many refs"
+        yield "Git's protocol", quicker if report.serves_git else "refused"
     if cost := report.ref_cost:
         most = f" (at most about {cost.at_most:,})" * (cost.at_most > cost.likely)
         time = f": {span(cost.likely / rate)} at {rate:g} a second" if rate else ""

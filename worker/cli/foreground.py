@@ -141,6 +141,7 @@ class Meter:
             done, left, noun = now.patches, now.awaited_patches, "patches"
         text = f"{done:,} of {done + left:,} {noun}" if left else f"{done:,} {noun} so far"
         text = text if done + left else _NOTHING_YET
+        text += f", {now.received / 1e6:,.1f} MB received by Git" * bool(now.received)
         text += f", {now.failed:,} failed" * bool(now.failed)
         if text != self._text:
             self._text, self._changed = text, began

@@ -13,6 +13,7 @@ from worker.cli import options
 from worker.cli.output import say
 from worker.errors import NotStoredError, UsageError
 from worker.ledger.job import Options
+from worker.records import Via
 from worker.runtime.embedded import Servers
 from worker.settings import Settings
 from worker.targets import (
@@ -37,13 +38,14 @@ _BAD_LINES_SHOWN = 100
 def ingest(timeout: float | None, **given: Any) -> int:
     """Store commits, ranges or whole repositories, and wait for them.
 
-    A TARGET is a Gitiles URL of a commit, a range, a ref's log or a repository; an ID with --repo;
-    or a saved Gitiles JSON document, or a folder of them.
+    A TARGET is the URL of a commit, a range, a ref's log or a repository, on Gitiles or any other
+    Git host; an ID with --repo; or a saved Gitiles JSON document, or a folder of them.
 
     \b
     Examples:
       gitiles-ingest ingest https://go.googlesource.com/example
       gitiles-ingest ingest https://go.googlesource.com/go/+log/go1.22.0..go1.22.1
+      gitiles-ingest ingest https://github.com/iree-org/iree --patches
       gitiles-ingest ingest --repo https://go.googlesource.com/go --from-file ids.txt
     """
     wanted = read_targets(**given)
@@ -96,6 +98,7 @@ def read_targets(
     patches: bool,
     deps: bool,
     exclude: tuple[str, ...],
+    via: Via | None,
 ) -> Asked:
     """A wrong argument refuses the whole call. A wrong line of a list costs only itself."""
     if not (texts or lists or repo):
@@ -117,7 +120,7 @@ def read_targets(
         for text in texts
         for t in parse_named(text, options.url_of, repo=repo, all_repos=all_repos)
     ]
-    asked = Asked(targets, Options(refs, since, patches, deps, exclude))
+    asked = Asked(targets, Options(refs, since, patches, deps, exclude, via))
     for stream in lists:
         _read_list(asked, stream, repo, all_repos)
     if asked.bad_lines > _BAD_LINES_SHOWN:

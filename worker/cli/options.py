@@ -97,11 +97,14 @@ def require_index(exclude: tuple[str, ...], all_repos: bool) -> None:
 def crawling(command: Command) -> Command:
     for option in (
         click.option(
-            "--deps", is_flag=True, help="Also open the dependencies that these commits roll."
+            "--via",
+            type=click.Choice(["gitiles", "git"], case_sensitive=False),
+            help="Read the host in this way from now on. Without it, Gitiles comes first.",
         ),
         click.option(
-            "--patches", is_flag=True, help="Also get line counts, at one request a commit."
+            "--deps", is_flag=True, help="Also open the dependencies that these commits roll."
         ),
+        click.option("--patches", is_flag=True, help="Also get line counts and merges' changes."),
         click.option(
             "--since",
             type=moment,

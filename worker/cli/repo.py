@@ -21,6 +21,7 @@ from worker.query.reading import reading
 from worker.query.repositories import Watch
 from worker.questions import resolve
 from worker.runtime import services
+from worker.sources.git.cache import Cache
 from worker.targets import canonical_repository
 from worker.text import command_line, count
 
@@ -97,6 +98,7 @@ def remove(url: str, yes: bool) -> int:
             return 1
         try:
             deleted = removing.remove(running.database, url, _progress(plan.commits))
+            Cache(running.settings).drop(url)
         except KeyboardInterrupt:
             say(f"Interrupted. To go on, run: {command_line('repo', 'remove', url, '--yes')}")
             raise
@@ -130,6 +132,7 @@ def rename(old: str, new: str, yes: bool) -> int:
             if not (yes or _is_confirmed("Make them one?", "changed")):
                 return 1
         merged = renaming.rename(running.database, old, new, merge=yes or bool(losses))
+        Cache(running.settings).drop(old)
         wake_workers(running.settings, running.database)
     print_lines(f"{old} is now {'one with ' * merged}{new}")
     return 0

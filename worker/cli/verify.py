@@ -10,13 +10,14 @@ from worker.cli import options
 from worker.cli.output import print_lines
 from worker.control import verification
 from worker.control.verification import Findings
-from worker.db import repositories
+from worker.db import repositories, sources
 from worker.errors import HostBusyError, PermanentError, ServiceError
 from worker.jobs.crawl.listings import Coverage
 from worker.jobs.crawl.refs import known
 from worker.runtime import services
-from worker.settings import PREFIX, Settings
+from worker.settings import PREFIX
 from worker.sources import ratelimit
+from worker.sources.choice import Choice
 from worker.sources.client import Client
 from worker.targets import canonical_repository
 from worker.targets.names import with_url
@@ -43,8 +44,10 @@ def verify(url: str, refs: tuple[str, ...], ids: bool) -> int:
             if (id_ := repositories.find(tx, url)) is None:
                 crawl = command_line("ingest", url)
                 raise PermanentError(f"Nothing of {url} is stored. Crawl it with: {crawl}")
-            names = list(known(tx, id_))
-        listed = _ask_host(running.settings, url, covered, names)
+            names, (via, is_forced) = list(known(tx, id_)), sources.choice(tx, id_)
+        limiter = ratelimit.RateLimiter(ratelimit.connect(running.settings), running.settings)
+        choice = Choice(Client(running.settings, limiter), url, via, is_forced=is_forced)
+        listed = _ask_host(choice, limiter, url, covered, names)
         with running.database.transaction() as tx:
             found = verification.compare(tx, id_, listed, covered)
     if ids:
@@ -55,11 +58,14 @@ def verify(url: str, refs: tuple[str, ...], ids: bool) -> int:
 
 
 def _ask_host(
-    settings: Settings, url: str, covered: Coverage, known: Sequence[str]
+    choice: Choice,
+    limiter: ratelimit.RateLimiter,
+    url: str,
+    covered: Coverage,
+    known: Sequence[str],
 ) -> dict[str, str | None]:
-    limiter = ratelimit.RateLimiter(ratelimit.connect(settings), settings)
     try:
-        return verification.host_refs(Client(settings, limiter), limiter, url, covered, known)
+        return verification.host_refs(choice, limiter, url, covered, known)
     except HostBusyError as error:
         raise PermanentError(f"{error} Verify again once `status` shows no pause.") from None
     except RedisError:

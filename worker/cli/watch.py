@@ -17,6 +17,7 @@ from worker.ledger import leases
 from worker.ledger.cancelling import Work
 from worker.ledger.job import Options
 from worker.query import jobs
+from worker.records import Via
 from worker.runtime import services
 from worker.targets import IndexTarget, RepositoryTarget, project_name
 from worker.targets.names import parse_named
@@ -50,6 +51,7 @@ def add(
     patches: bool,
     deps: bool,
     exclude: tuple[str, ...],
+    via: Via | None,
 ) -> None:
     """Crawl a repository now, and then on a schedule. Adding it again replaces its settings.
 
@@ -62,7 +64,7 @@ def add(
         raise UsageError("Give either --every or --cron, not both.")
     url, all_repos = _watched(url, all_repos)
     options.require_index(exclude, all_repos)
-    wanted = Options(refs, since, patches, deps, exclude)
+    wanted = Options(refs, since, patches, deps, exclude, via)
     schedule = every or _DEFAULT_INTERVAL if cron is None else cron
     with services.connect() as running, running.database.transaction() as tx:
         watches.add(tx, url, wanted, all_repos=all_repos, schedule=schedule)

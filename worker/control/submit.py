@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from uuid import UUID
 
-from worker.db import exclusions, repositories
+from worker.db import exclusions, repositories, sources
 from worker.db.connection import Transaction
 from worker.jobs.kind import KINDS
 from worker.ledger import changes
@@ -23,6 +23,7 @@ def submit(
     urls = {getattr(target, "repository", None) or "" for target in distinct} - {""}
     repository_ids, host = repositories.ensure(tx, urls), cache(host_of)
     exclusions.forget(tx, [t.repository for t in distinct if isinstance(t, RepositoryTarget)])
+    sources.force(tx, repository_ids.values(), options.via)
     for_repositories = options.for_repositories()
 
     def new_job(target: Target, kind: str, priority: Priority) -> NewJob:

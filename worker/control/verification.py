@@ -9,8 +9,7 @@ from worker.db.connection import Transaction
 from worker.errors import HostBusyError
 from worker.jobs.crawl import listings, refs
 from worker.jobs.crawl.listings import Coverage
-from worker.sources.client import Client
-from worker.sources.gitiles.api import Remote
+from worker.sources.choice import Choice
 from worker.sources.ratelimit import RateLimiter
 from worker.targets import host_of
 
@@ -32,7 +31,7 @@ class Findings:
 
 
 def host_refs(
-    client: Client, limiter: RateLimiter, url: str, covered: Coverage, known: Sequence[str]
+    choice: Choice, limiter: RateLimiter, url: str, covered: Coverage, known: Sequence[str]
 ) -> dict[str, str | None]:
     """Takes its turn at the host as a worker does."""
     deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
@@ -41,7 +40,8 @@ def host_refs(
     # A live ref can be missing from one answer.
     while looks < (2 if any(name in covered and name not in listed for name in known) else 1):
         try:
-            listed |= listings.read(listings.fetch(Remote(client, url), covered, is_first=False))
+            fetched = choice.run(lambda remote: listings.fetch(remote, covered, is_first=False))
+            listed |= listings.read(fetched)
             looks += 1
         except HostBusyError:
             wait = limiter.wait_for(host_of(url))

@@ -8,7 +8,7 @@ from cronsim import CronSim, CronSimError
 from psycopg.errors import LockNotAvailable
 
 from worker.control.submit import submit
-from worker.db import exclusions
+from worker.db import exclusions, repositories, sources
 from worker.db.connection import Transaction, as_json
 from worker.errors import UsageError
 from worker.ledger import changes
@@ -103,6 +103,9 @@ def add(
     if cron is not None:
         _next_by_cron(cron, datetime.now(UTC))
     every = None if cron else schedule
+    if options.via and not all_repos:
+        sources.force(tx, repositories.ensure(tx, [url]).values(), options.via)
+        options = options.for_repositories()
     tx.run(_ADD, url=url, all_repos=all_repos, options=as_json(options), every=every, cron=cron)
     changes.notify_scheduler(tx)
 

@@ -17,20 +17,22 @@ _COMMITS = """
 ingest.commits (
     id, files_known, times_exact, sha, tree, parents, subject, message,
     author_name, author_email, authored_at, author_utc_offset,
-    committer_name, committer_email, committed_at, committer_utc_offset)
+    committer_name, committer_email, committed_at, committer_utc_offset, patch)
 """
 _FILES = """
 ingest.file_changes (
     commit_id, position, path_id, change, old_mode, new_mode, similarity, old_id, new_id,
-    source_path)
+    source_path, lines_added, lines_deleted)
 """
 
 # A row is its number of fields, and then each field's length and bytes.
 _HEADER, _TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
 _NULL = b"\xff" * 4
+_NO_COUNTS = _NULL * 2
 _length = struct.Struct(">i").pack
 _smallint = struct.Struct(">ih").pack
 _integer = struct.Struct(">ii").pack
+_two_integers = struct.Struct(">4i").pack
 _bigint = struct.Struct(">iq").pack
 _commit_start = struct.Struct(">hiqi?i?i40si40s").pack
 _file_start = struct.Struct(">hiqiiiq").pack
@@ -49,19 +51,20 @@ def copy_commits(tx: Transaction, commits: Mapping[int, Commit]) -> None:
 
 
 def copy_files(tx: Transaction, runs: Iterable[FileRun], path_ids: Mapping[str, int]) -> None:
-    rows = []
+    rows: list[bytes] = []
     for id_, start, files in runs:
         for position, file in enumerate(files, start):
             path_id, old, new = path_ids[file.path], file.old_id, file.new_id
             if file.change == "modify" and old and new and file.old_mode and file.new_mode:
                 # Most rows, in one call. A length of -1 is a NULL.
                 row = _modified_file(
-                    10, 8, id_, 4, position, 8, path_id, 6, b"modify",
+                    12, 8, id_, 4, position, 8, path_id, 6, b"modify",
                     4, file.old_mode, 4, file.new_mode, -1, 20, old, 20, new, -1,
                 )  # fmt: skip
             else:
-                row = _file_start(10, 8, id_, 4, position, 8, path_id) + _file_rest(file)
-            rows.append(row)
+                row = _file_start(12, 8, id_, 4, position, 8, path_id) + _file_rest(file)
+            added, deleted = file.lines_added, file.lines_deleted
+            rows += row, _NO_COUNTS if added is None else _two_integers(4, added, 4, deleted)
     _copy(tx, _FILES, rows)
 
 
@@ -77,13 +80,14 @@ def _commit(id_: int, commit: Commit) -> bytes:
     count = len(commit.parents)
     return b"".join(
         (
-            _commit_start(16, 8, id_, 1, has_files, 1, commit.times_exact, 40, sha, 40, tree),
+            _commit_start(17, 8, id_, 1, has_files, 1, commit.times_exact, 40, sha, 40, tree),
             _array_start(20 + 44 * count, 1, 0, _TEXT_OID, count, 1),
             *[_SHA_LENGTH + parent.encode() for parent in commit.parents],
             _text(commit.parsed.subject),
             _text(commit.message),
             _person(commit.author),
             _person(commit.committer),
+            _text("stored") if commit.counted else _NULL,
         )
     )
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from psycopg.errors import SerializationFailure, UniqueViolation
 
-from worker.db import commit_rows, messages, paths
+from worker.db import commit_rows, messages, patches, paths
 from worker.db.connection import SPLIT_SHAS, Database, Transaction, as_array, as_json, id_array
 from worker.db.feed import News
 from worker.records import Commit, Person
@@ -37,7 +37,8 @@ SELECT unnest(%(ids)s::bigint[]), unnest(%(positions)s::int[]), unnest({SPLIT_SH
 _EXISTING = """
 SELECT sha, id, ingest.has_files(c),
        times_exact::int + (times_exact AND coalesce(committer_utc_offset, author_utc_offset)
-                                           IS NOT NULL)::int
+                                           IS NOT NULL)::int,
+       patch IS NOT DISTINCT FROM 'stored'
 FROM ingest.commits c WHERE sha = ANY (%(shas)s::text[])
 """
 _LOCK = _EXISTING + "ORDER BY sha FOR NO KEY UPDATE"
@@ -51,6 +52,8 @@ FROM json_to_recordset(%(commits)s) AS new (id bigint, {_PEOPLE}) WHERE c.id = n
 """
 
 _SET_FILES_KNOWN = "UPDATE ingest.commits SET files_known = true WHERE id = ANY (%(ids)s)"
+
+_DELETE_FILES = "DELETE FROM ingest.file_changes WHERE commit_id = ANY (%(ids)s::bigint[])"
 
 _LINK_NEW = """
 INSERT INTO ingest.repository_commits (commit_id, repository_id)
@@ -87,6 +90,7 @@ def upsert(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, 
     if new:
         _insert_merge_parents(tx, new)
         _copy_files(tx, new)
+        patches.record_counted(tx, new, are_new=True)
         messages.copy(tx, {id_: commit.parsed for id_, commit in new.items()})
     news.commits.update(new)
     if again := [c for c in commits if c.sha not in ids or c is not first[c.sha]]:
@@ -150,32 +154,38 @@ def _insert_merge_parents(tx: Transaction, commits: Mapping[int, Commit]) -> Non
 def _complete(tx: Transaction, commits: Sequence[Commit], news: News) -> dict[str, int]:
     rows = tx.rows(_EXISTING, shas=as_array({commit.sha for commit in commits}))
     ids = {sha: id_ for sha, id_, *_ in rows}
-    files, times = _improvements(commits, rows)
-    if fuller := {commit.sha for commit in (*files.values(), *times.values())}:
+    if fuller := {commit.sha for some in _improvements(commits, rows) for commit in some.values()}:
         # Look again under the lock, since another writer may have completed them meanwhile.
-        files, times = _improvements(commits, tx.rows(_LOCK, shas=as_array(fuller)))
+        files, times, counts = _improvements(commits, tx.rows(_LOCK, shas=as_array(fuller)))
         tx.run(_SET_TIMES, commits=as_json([_times(c) | {"id": id_} for id_, c in times.items()]))
         tx.run(_SET_FILES_KNOWN, ids=list(files))
-        _copy_files(tx, files)
+        if counts:  # Git counts the lines of the renames that it finds, which may not be JGit's
+            tx.run(_DELETE_FILES, ids=id_array(counts))
+            patches.record_counted(tx, counts, are_new=False)
+        _copy_files(tx, files | counts)
         messages.index_reverts(tx, {id_: commit.parsed for id_, commit in files.items()})
-        news.changed.update(files, times)
+        news.changed.update(
+            files, times, (id_ for id_, c in counts.items() if c.files or c.merge_changes)
+        )
     return ids
 
 
 def _improvements(
-    commits: Sequence[Commit], rows: list[tuple[str, int, bool, int]]
-) -> tuple[dict[int, Commit], dict[int, Commit]]:
-    """By row ID, the records that have files, and better times, than their rows."""
+    commits: Sequence[Commit], rows: list[tuple[str, int, bool, int, bool]]
+) -> tuple[dict[int, Commit], dict[int, Commit], dict[int, Commit]]:
+    """By row ID, the records with files, better times, and line counts that their rows lack."""
     stored = {sha: rest for sha, *rest in rows}
-    files, times = {}, {}
+    files, times, counts = {}, {}, {}
     for commit in sorted(commits, key=_precision):
         if commit.sha in stored:
-            id_, has_files, precision = stored[commit.sha]
+            id_, has_files, precision, is_counted = stored[commit.sha]
             if commit.files is not None and not has_files:
                 files[id_] = commit
             if _precision(commit) > precision:
                 times[id_] = commit
-    return files, times
+            if commit.counted and not is_counted:
+                counts[id_] = commit
+    return files, times, counts
 
 
 def _precision(commit: Commit) -> int:

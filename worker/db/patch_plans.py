@@ -58,6 +58,7 @@ WITH recorded AS (
     INSERT INTO ingest.planned_commits (repository_id, sha, settled)
     SELECT %(repository)s, sha, (
         SELECT patch IS NOT NULL OR times_exact AND extract(epoch FROM committed_at) < %(since)s
+            OR %(kind)s::text IS NULL AND ingest.has_files(c)
             OR (SELECT bool_or(parent_id = %(job)s) FROM ingest.jobs
                 WHERE ingest.is_open(state) AND {_HERE} AND kind = %(kind)s AND revision = c.sha)
         FROM ingest.commits c WHERE c.sha = new.sha) IS TRUE
@@ -94,8 +95,11 @@ class PatchPlan:
             self._new, self._own["tips"] = _NEW_BELOW, as_array(tips)
         return Scope(f"{self._new} UNION ALL {_REFUSED}", self._own)
 
-    def record(self, kind: str, since: int | None, *, started: bool) -> None:
-        """Once the job has added its children, which are of this kind; `started` if it has any."""
+    def record(self, kind: str | None, since: int | None, *, started: bool) -> None:
+        """Once the job has added its children; `started` if it has any.
+
+        They are of this kind, one for each commit. With None, they cover all that lack a patch.
+        """
         query = _RECORD.format(self._new)
         self._tx.run(query, **self._own, kind=kind, since=since, started=started)
 

@@ -1,13 +1,13 @@
 """Writes what only a patch shows: line counts, and a merge's changes."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import astuple
 
-from worker.db.connection import Transaction, as_json
+from worker.db.connection import Transaction, as_array, as_json, id_array
 from worker.db.feed import News
-from worker.records import PatchedFile
+from worker.records import Commit, PatchedFile
 
 _MERGE_COLUMNS = {
     "commit_id": "int8",
@@ -37,6 +37,12 @@ _MARK = """
 UPDATE ingest.commits SET patch = 'stored'
 WHERE sha = %(sha)s AND patch IS DISTINCT FROM 'stored'
 RETURNING id, cardinality(parents) > 1
+"""
+
+_MARK_ALL = "UPDATE ingest.commits SET patch = 'stored' WHERE id = ANY (%(ids)s::bigint[])"
+_LACKING = """
+SELECT sha FROM unnest(%(shas)s::text[]) wanted (sha)
+WHERE (SELECT patch IS DISTINCT FROM 'stored' FROM ingest.commits WHERE sha = wanted.sha)
 """
 
 _FILES = """
@@ -73,6 +79,11 @@ def known_paths(tx: Transaction, sha: str) -> int:
     return int(tx.value(_PATHS, sha=sha) or 0)
 
 
+def lacking(tx: Transaction, shas: Collection[str]) -> list[str]:
+    """Those of these stored commits that have no line counts."""
+    return tx.column(_LACKING, shas=as_array(shas))
+
+
 def count_paths(files: Sequence[PatchedFile]) -> int:
     """A rename counts twice, so that it makes no difference whether a host detects it."""
     return sum(1 + (file.change == "rename") for file in files)
@@ -81,12 +92,19 @@ def count_paths(files: Sequence[PatchedFile]) -> int:
 def record(tx: Transaction, sha: str, files: Sequence[PatchedFile], news: News) -> None:
     for id_, is_merge in tx.rows(_MARK, sha=sha):
         if is_merge:
-            rows = ((id_, position, *astuple(file)) for position, file in enumerate(files))
-            tx.copy("merge_changes", _MERGE_COLUMNS, rows)
+            _copy_merge_changes(tx, {id_: files})
         else:
             _set_counts(tx, id_, files)
         if files:
             news.changed.add(id_)
+
+
+def record_counted(tx: Transaction, commits: Mapping[int, Commit], *, are_new: bool) -> None:
+    """For commits that have come with their counts, which are written with their files."""
+    if commits and not are_new:
+        tx.run(_MARK_ALL, ids=id_array(commits))
+    if merges := {id_: c.merge_changes for id_, c in commits.items() if c.merge_changes}:
+        _copy_merge_changes(tx, merges)
 
 
 def record_refusal(tx: Transaction, sha: str, delay: float | None) -> None:
@@ -100,6 +118,15 @@ def count_refused(tx: Transaction, repository_id: int | None) -> int:
 
 def repositories_with_due_patches(tx: Transaction) -> set[int]:
     return set(tx.column(_WITH_DUE))
+
+
+def _copy_merge_changes(tx: Transaction, merges: Mapping[int, Sequence[PatchedFile]]) -> None:
+    rows = (
+        (id_, position, *astuple(file))
+        for id_, files in merges.items()
+        for position, file in enumerate(files)
+    )
+    tx.copy("merge_changes", _MERGE_COLUMNS, rows)
 
 
 def _set_counts(tx: Transaction, id_: int, files: Sequence[PatchedFile]) -> None:

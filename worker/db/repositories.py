@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from worker.db import sources
 from worker.db.connection import Transaction, as_json
 from worker.targets import host_of, project_name
 
@@ -30,7 +31,10 @@ _RETIRED = (
     f"SELECT id FROM ingest.repositories WHERE starts_with(url, %(url)s || '{BEING_REMOVED}')"
 )
 _MOVE = """
-UPDATE ingest.repositories SET url = %(url)s, host = %(host)s, name = %(name)s WHERE id = %(id)s
+UPDATE ingest.repositories SET url = %(url)s, host = %(host)s, name = %(name)s,
+    via = CASE WHEN via_forced AND host = %(host)s THEN via END,
+    via_forced = via_forced AND host = %(host)s, has_gitiles = true, cached_on = NULL
+WHERE id = %(id)s
 """
 
 
@@ -47,6 +51,11 @@ def ensure(tx: Transaction, urls: Collection[str]) -> dict[str, int]:
 def find(tx: Transaction, url: str) -> int | None:
     id_: int | None = tx.value(_FIND, url=url)
     return id_
+
+
+def files_at_once(tx: Transaction, repository_id: int) -> int:
+    """How many files to ask its source for in one job."""
+    return 250 if sources.is_by_git(tx, repository_id) else 1
 
 
 def lock(tx: Transaction, urls: Collection[str]) -> dict[str, int]:

@@ -2,10 +2,11 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 
 from worker.errors import GarbledError, WrongDocumentError
 from worker.formats.bodies import empty, from_base64
-from worker.formats.messages import parse_message
+from worker.formats.messages import parse_messages
 from worker.formats.times import storable
 from worker.formats.values import decode_text
 from worker.records import Commit, Person
@@ -22,25 +23,26 @@ _WIDEST_OFFSET = 18 * 60  # Java's
 
 def raw_commit(body: bytes) -> Commit:
     """A cut in the message shows only in the hash, so compare `sha` with the ID asked for."""
-    data = from_base64(body)
+    return read_objects([from_base64(body)])[0]
+
+
+def read_objects(objects: Sequence[bytes]) -> list[Commit]:
+    """With no files. Their messages are parsed together, which is quicker."""
+    fields = [_fields(data) for data in objects]
+    said = parse_messages([message for *_, message in fields])
+    return [Commit(*own, parsed, None, True) for own, parsed in zip(fields, said, strict=True)]
+
+
+def _fields(data: bytes) -> tuple[str, str, list[str], Person | None, Person | None, str]:
     headers, message = _split(data)
     tree, parents, end = _ids(headers)
     declared = _ENCODING.search(headers)
     charset = declared[1].decode() if declared else None
     people = _PEOPLE.match(headers, end)
     author, committer = people.groups() if people else (None, None)
+    sha = hashlib.sha1(b"commit %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
     text = decode_text(message, charset)
-    return Commit(
-        sha=hashlib.sha1(b"commit %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest(),
-        tree=tree,
-        parents=parents,
-        author=_person(author, charset),
-        committer=_person(committer, charset),
-        message=text,
-        parsed=parse_message(text),
-        files=None,
-        times_exact=True,
-    )
+    return sha, tree, parents, _person(author, charset), _person(committer, charset), text
 
 
 def _split(data: bytes) -> tuple[bytes, bytes]:

@@ -11,6 +11,7 @@ from worker.jobs.dependencies.sources import PinSourceKind
 from worker.jobs.document import DocumentKind
 from worker.jobs.index import IndexKind
 from worker.jobs.kind import KINDS
+from worker.jobs.line_counts import LineCountsKind
 from worker.jobs.log_pages import LogPageKind
 from worker.jobs.mailmap import MailmapKind
 from worker.jobs.names import RevisionKind
@@ -26,6 +27,7 @@ for kind in (
     DependencyKind,
     DocumentKind,
     IndexKind,
+    LineCountsKind,
     MailmapKind,
     LogPageKind,
     PatchKind,

@@ -30,10 +30,11 @@ from worker.jobs.kind import Fetched, Fetching, Kind, Parsed, State
 from worker.jobs.question import Need
 from worker.ledger.job import MISSES, Job
 from worker.records import PatchedFile
-from worker.sources.gitiles.api import Remote
+from worker.sources.remote import Remote
 from worker.text import brief
 
 _STEP_SECONDS = 1  # after which a step stores what it has
+_PREFETCHED = 1000
 _STEP_BYTES = 4 * limits.MIB
 _IN_BASE64 = -(-limits.FILE_BYTES // 3) * 4
 _BINARY_WITHIN = 8000  # a NUL among so many first bytes makes a file binary, as in Git
@@ -93,6 +94,10 @@ class ContentKind(Kind[ContentState, FetchedContent, ParsedContent]):
         if not state.wanted:
             job.finish()
             return None
+        if not job.attempts:
+            ahead = state.wanted[:_PREFETCHED]
+            blobs = [one.blob for one in ahead if isinstance(one, File) and one.blob]
+            fetching.remote.prefetch(blobs, (one.commit for one in ahead if isinstance(one, Patch)))
         deadline = time.monotonic() + _STEP_SECONDS
         answers = [_ask(state.wanted[0], fetching)]
         # After an error they go singly, so that it is clear which one is to blame.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from worker import formats
-from worker.db import exclusions, repositories
+from worker.db import exclusions, repositories, sources
 from worker.db.connection import Transaction, as_json
 from worker.errors import TargetError
 from worker.formats.listings import IndexEntry
@@ -65,6 +65,7 @@ class IndexKind(Kind[State, Fetched, ParsedIndex]):
         urls = exclusions.admitted(batch.tx, job.url, parsed.names, job.options.exclude)
         options = job.options.for_repositories()
         ids = repositories.ensure(batch.tx, urls)
+        sources.force(batch.tx, ids.values(), job.options.via)
         tips = {ids[url]: parsed.tips[url] for url in ids.keys() & parsed.tips}
         for id_ in sorted(set(ids.values()) - requests.count_as_crawled(batch.tx, tips, options)):
             crawl = job.child("crawl", repository_id=id_, parent_id=None, options=options)

@@ -16,7 +16,7 @@ from worker.ledger import changes
 from worker.ledger.job import Job, NewJob, Priority
 from worker.records import Commit
 from worker.settings import Settings
-from worker.sources.gitiles.api import Remote
+from worker.sources.remote import Remote
 
 
 # These three are stored by their fields' names, so a new field needs a default.

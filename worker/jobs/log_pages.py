@@ -49,7 +49,9 @@ class LogPageKind(Kind[LogPageState, FetchedLog, Parsed]):
         if left_to_others(job, fetching):
             return None
         revision = job.progress.start if job.progress.direct else None
-        body = log_requests.ask(job, fetching, files=True, revision=revision)
+        body = log_requests.ask(
+            job, fetching, files=True, revision=revision, wanted=job.wanted or ()
+        )
         return zones.with_evidence(job, fetching, body)
 
     def parse(self, job: LogPage, fetched: FetchedLog) -> Parsed:

@@ -4,6 +4,7 @@ Gitiles builds a whole page before it sends a byte, so a proxy's time limit show
 large requests only. A small request tells that from an outage.
 """
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 from worker.db.connection import Transaction
@@ -59,7 +60,14 @@ def most(tx: Transaction, settings: Settings, host: str, *, files: bool) -> int:
     return min(settings.page_size * (1 if files else 10), remembered or LONGEST, LONGEST)
 
 
-def ask(job: Job[R], fetching: Fetching, *, files: bool, revision: str | None = None) -> Body:
+def ask(
+    job: Job[R],
+    fetching: Fetching,
+    *,
+    files: bool,
+    revision: str | None = None,
+    wanted: Sequence[str] = (),
+) -> Body:
     """May ask for less than the request says. Raises TooSlowError if even that was too much."""
     request = job.progress
     if request.broke:
@@ -71,7 +79,12 @@ def ask(job: Job[R], fetching: Fetching, *, files: bool, revision: str | None = 
     assert revision is not None
     try:
         body = fetching.remote.log(
-            revision, request.size, base=request.base, start=request.start, files=files
+            revision,
+            request.size,
+            base=request.base,
+            start=request.start,
+            files=files,
+            wanted=wanted,
         )
     except HostError as error:
         raise revisions.blame(fetching.remote, error) from None

@@ -16,7 +16,7 @@ from worker.jobs.kind import Fetched, Fetching, Kind, Parsed, State
 from worker.ledger import changes
 from worker.ledger.job import Job, Priority
 from worker.sources.answers import UNKNOWN_REPOSITORY
-from worker.sources.gitiles.api import Remote
+from worker.sources.remote import Remote
 from worker.targets import is_id
 from worker.versions import short_name
 

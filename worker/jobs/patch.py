@@ -1,7 +1,10 @@
-"""Patches: one job decides which commits need one, and one for each commit fetches it."""
+"""Patches: one job decides which commits need one, and one for each commit fetches it.
+
+By Git's protocol, new commits come with their counts, and stored ones get theirs by the page.
+"""
 
 from worker import formats
-from worker.db import patches
+from worker.db import patches, sources
 from worker.db.connection import Transaction
 from worker.db.lookup import Scope
 from worker.db.patch_plans import PatchPlan
@@ -15,7 +18,7 @@ from worker.errors import (
     RedirectLoopError,
     TooSlowError,
 )
-from worker.jobs import revisions
+from worker.jobs import line_counts, revisions
 from worker.jobs.batch import Batch
 from worker.jobs.crawl import refs
 from worker.jobs.kind import KINDS, Fetched, Fetching, Kind, Parsed, State, followed
@@ -23,7 +26,7 @@ from worker.ledger import changes
 from worker.ledger.job import ATTEMPTS, OPEN, Job, NewJob, Priority
 from worker.records import PatchedFile
 from worker.targets import is_id
-from worker.text import brief
+from worker.text import brief, span
 
 # OFFSET 0 keeps a probe for each commit, where a join would read them all.
 _LACKING = f"""
@@ -34,10 +37,11 @@ WHERE (c.patch IS NULL OR c.patch = 'refused' AND (%(again)s OR (patch_due_at > 
   AND c.has_files
   AND (extract(epoch FROM c.committed_at) < %(since)s) IS NOT TRUE
   AND (SELECT true FROM ingest.jobs
-       WHERE {OPEN} AND repository_id = %(repository)s AND kind = 'patch' AND revision = c.sha
+       WHERE {OPEN} AND repository_id = %(repository)s AND kind = %(kind)s AND revision = c.sha
          AND (%(submission)s::uuid IS NULL OR submission = %(submission)s) LIMIT 1) IS NULL
 """
 _ATTEMPTS = 3
+_LONG_SECONDS = 60
 _FIRST_DELAY = 300  # after a refusal, in units of the first retry's delay; it grows to a week
 _UNATTENDED_ATTEMPTS = ATTEMPTS - 1  # about four minutes
 _MAY_PASS = GarbledError | HostError | NotFoundError | RedirectLoopError | TooSlowError
@@ -68,14 +72,15 @@ class PatchPlanKind(Kind[PlanState, Fetched, Parsed]):
             PatchPlan(tx, job.repository_id, job.id).finish()
             return job.finish()
         target = followed(tx, job)
+        kind = None if sources.is_by_git(tx, job.repository_id) else PatchKind.name
         if not KINDS[target.kind].refreshes_repository:
-            _add_lacking(tx, job, KINDS[target.kind].scope(tx, target))
+            _add_lacking(batch, job, KINDS[target.kind].scope(tx, target), kind)
             return job.finish()
         plan, options = PatchPlan(tx, job.repository_id, job.id), job.options
         asked, tips = (job.revision, options.refs, options.since), refs.tips(tx, target)
         scope = plan.open(asked, tips, alone=job.submission is not None)
-        job.progress.started = _add_lacking(tx, job, scope) > 0
-        plan.record(PatchKind.name, options.since, started=job.progress.started)
+        job.progress.started = _add_lacking(batch, job, scope, kind) > 0
+        plan.record(kind, options.since, started=job.progress.started)
         return job.wait("store") if job.progress.started else job.finish()
 
     def restart(self, tx: Transaction, job: Job[PlanState]) -> None:
@@ -130,8 +135,10 @@ class PatchKind(Kind[PatchState, Fetched, ParsedPatch]):
         return True
 
 
-def _add_lacking(tx: Transaction, job: Job[PlanState], scope: Scope) -> int:
+def _add_lacking(batch: Batch, job: Job[PlanState], scope: Scope, kind: str | None) -> int:
+    """A job of that kind for each commit; with None, pages."""
     parameters = scope.parameters | {
+        "kind": kind,
         "repository": job.repository_id,
         "submission": job.submission,
         "since": job.options.since,
@@ -139,4 +146,15 @@ def _add_lacking(tx: Transaction, job: Job[PlanState], scope: Scope) -> int:
         "again": is_id(job.revision) or job.submission is not None,
     }
     lacking = Scope(_LACKING.format(scope.query), parameters)
-    return changes.add_for_each(tx, job.child(PatchKind.name), lacking)
+    if kind is None:
+        return line_counts.add(batch.tx, job, lacking, batch.settings.page_size)
+    number, rate = (
+        changes.add_for_each(batch.tx, job.child(kind), lacking),
+        batch.settings.rate_for(job.host),
+    )
+    if rate and number / rate > _LONG_SECONDS and not job.via_forced:
+        job.note = (
+            f"Gitiles gives line counts at a request a commit: {span(number / rate)} for these "
+            f"{number:,}. If {job.host} serves Git too, --via git is much quicker."
+        )
+    return number

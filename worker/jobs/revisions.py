@@ -19,7 +19,7 @@ from worker.jobs.kind import Fetched
 from worker.ledger.job import Job
 from worker.records import Commit
 from worker.sources.answers import NOT_A_COMMIT
-from worker.sources.gitiles.api import Remote
+from worker.sources.remote import Remote
 from worker.targets import is_id
 
 CORRUPT_AFTER = 3  # spaced answers of 500

@@ -16,7 +16,7 @@ from worker.jobs.log_requests import LogRequest
 from worker.ledger import changes
 from worker.ledger.job import Job
 from worker.records import Node, Walk
-from worker.sources.gitiles.api import Remote
+from worker.sources.remote import Remote
 
 log = structlog.get_logger()
 
@@ -77,7 +77,7 @@ def recover(job: Job[W], error: IngestError) -> bool:
     if isinstance(error, DeniedError):
         walk.log_refused, walk.step = True, "single"
         job.note = (
-            f"{job.host} refuses +log, so commits are fetched one by one, which is slow. "
+            f"{job.host} refuses +log and Git, so commits come one by one, which is slow. "
             "Credentials in ~/.gitcookies or ~/.netrc may lift that."
         )
         log.warning(job.note)

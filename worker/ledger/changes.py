@@ -30,6 +30,11 @@ _HOLD = f"""
 SELECT id FROM ingest.jobs WHERE {_THESE} AND worker_id = %(worker)s AND claim = %(claim)s
 ORDER BY id FOR UPDATE
 """
+# `save` writes over it.
+_REPORT = """
+UPDATE ingest.jobs SET progress = progress || jsonb_build_object('received', %(bytes)s::bigint)
+WHERE id = %(id)s AND worker_id = %(worker)s AND claim = %(claim)s
+"""
 _PARENTS = "SELECT id FROM unnest(%(ids)s::bigint[]) id WHERE ingest.has_open_children(id)"
 _SAVE = "SELECT * FROM ingest.save_jobs(%(jobs)s)"
 _END = "SELECT ingest.end_jobs(%(ids)s, %(state)s, %(error)s)"
@@ -89,6 +94,12 @@ def hold(tx: Transaction, jobs: Sequence[Job[Any]]) -> None:
     """Locks jobs of one claim. Jobs come first in the order of locks."""
     ids = id_array([job.id for job in jobs])
     if len(tx.rows(_HOLD, ids=ids, worker=jobs[0].worker_id, claim=jobs[0].claim)) < len(jobs):
+        raise LeaseLostError
+
+
+def report_received(tx: Transaction, job: Job[Any], size: int) -> None:
+    """Shows how far a held job's long fetch has come."""
+    if not tx.run(_REPORT, id=job.id, worker=job.worker_id, claim=job.claim, bytes=size):
         raise LeaseLostError
 
 

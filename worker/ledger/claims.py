@@ -1,12 +1,12 @@
 """Taking jobs from the ledger."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
 from worker import limits
-from worker.db.connection import Transaction, id_array
+from worker.db.connection import Transaction, as_array, id_array
 from worker.ledger.job import JOB_COLUMNS, LIVE, Job, Priority, Stage, as_jobs
 
 BATCH_JOBS = 200
@@ -29,6 +29,11 @@ SELECT DISTINCT host FROM hosts WHERE host IS NOT NULL AND (
     SELECT count(*) < {STAGED_JOBS} AND coalesce(sum(size), 0) < {STAGED_BYTES} FROM live, LATERAL (
         SELECT size FROM ingest.jobs WHERE state = 'queued' AND stage <> 'fetch' AND era = live.era
         ORDER BY stage, priority, id LIMIT {STAGED_JOBS}) staged)
+"""
+_NOT_ELSEWHERE = """
+repository_id <> ALL (%(of_workers)s::int[]) AND (
+    repository_id = ANY (%(of_commands)s::int[]) AND submission = ANY (%(commands)s::uuid[])
+) IS NOT TRUE
 """
 _AWAITED = "SELECT ingest.awaited_jobs(%(submission)s)"
 # Held until the claim commits, so that two workers cannot both take a host's last free slot.
@@ -102,11 +107,24 @@ class Share:
     """The jobs that a worker may fetch for: by default, everyone's."""
 
     condition: str = "true"
-    value: object = None
+    values: Mapping[str, object] = field(default_factory=dict)
     ordered: bool = True  # an index has these jobs in the order of their turns
 
     def hosts(self, tx: Transaction) -> list[str]:
-        return tx.column(_HOSTS.format(self.condition), share=self.value)
+        return tx.column(_HOSTS.format(self.condition), **self.values)
+
+    def without(self, elsewhere: Sequence[tuple[int, UUID | None]]) -> "Share":
+        """The jobs that are not left to the machine that has their repository's clone."""
+        if not elsewhere:
+            return self
+        values = {
+            "of_workers": id_array([id_ for id_, command in elsewhere if command is None]),
+            "of_commands": id_array([id_ for id_, command in elsewhere if command]),
+            "commands": as_array([str(command) for _, command in elsewhere if command]),
+        }
+        return Share(
+            f"{self.condition} AND {_NOT_ELSEWHERE}", {**self.values, **values}, self.ordered
+        )
 
 
 def shares(tx: Transaction, submission: UUID | None) -> Iterator[Share]:
@@ -114,9 +132,9 @@ def shares(tx: Transaction, submission: UUID | None) -> Iterator[Share]:
     if submission is None:
         yield Share()
         return
-    yield Share("submission = %(share)s", submission)
+    yield Share("submission = %(share)s", {"share": submission})
     if awaited := tx.column(_AWAITED, submission=submission):
-        yield Share("id = ANY (%(share)s::bigint[])", id_array(awaited), ordered=False)
+        yield Share("id = ANY (%(share)s::bigint[])", {"share": id_array(awaited)}, ordered=False)
 
 
 class FairOrder:
@@ -178,5 +196,5 @@ def stages_with_work(tx: Transaction) -> list[Stage]:
 def _take(
     tx: Transaction, query: str, claim: Claim, share: Share, **more: object
 ) -> list[Job[Any]]:
-    given = {"worker": claim.worker, "claim": claim.number, "share": share.value}
+    given = {"worker": claim.worker, "claim": claim.number, **share.values}
     return as_jobs(tx.records(query.format(share.condition), **given, **more))

@@ -8,6 +8,7 @@ from msgspec import Struct, convert, field
 from msgspec.structs import replace
 
 from worker.errors import IngestError, NotFoundError
+from worker.records import Via
 from worker.text import brief
 
 Stage = Literal["fetch", "parse", "store"]
@@ -33,7 +34,9 @@ JOB_COLUMNS = """
     j.stage, j.state, j.priority, j.background, j.attempts, j.retries, j.worker_id, j.claim, j.size,
     j.root_id, j.parent_id, j.follows, j.submission, j.commits, j.added, j.adopted, j.note,
     j.error, j.era, j.size > 0 AS had_body,
-    (SELECT url FROM ingest.repositories r WHERE r.id = j.repository_id) AS repository
+    (SELECT url FROM ingest.repositories r WHERE r.id = j.repository_id) AS repository,
+    (SELECT via FROM ingest.repositories r WHERE r.id = j.repository_id) AS via,
+    (SELECT via_forced FROM ingest.repositories r WHERE r.id = j.repository_id) AS via_forced
 """
 
 
@@ -53,10 +56,11 @@ class Options(Struct, frozen=True, omit_defaults=True):
     patches: bool = False
     deps: bool = False
     exclude: tuple[str, ...] = ()  # of an index's repositories
+    via: Via | None = None  # which is then kept with the repository
 
     def for_repositories(self) -> "Options":
-        """Without those that only limit an index."""
-        return replace(self, exclude=())
+        """Without those that only an index has to pass on."""
+        return replace(self, exclude=(), via=None)
 
     def for_commits(self) -> "Options":
         """Without those that only limit crawls."""
@@ -98,6 +102,8 @@ class Job(NewJob, Generic[Progress], kw_only=True):
     id: int
     progress: Progress
     repository: str | None = None
+    via: Via | None = None
+    via_forced: bool | None = None
     worker_id: UUID | None = None
     claim: int | None = None
     attempts: int = 0

@@ -28,8 +28,9 @@ set_config('idle_in_transaction_session_timeout', ceil(%(ttl)s * 1000 / 3)::int:
 """
 
 _RENEW = f"""
-INSERT INTO ingest.processes (id, name, roles, expires_at)
-VALUES (%(id)s, %(name)s, %(roles)s, clock_timestamp() + make_interval(secs => %(ttl)s))
+INSERT INTO ingest.processes (id, name, roles, machine, submission, expires_at)
+VALUES (%(id)s, %(name)s, %(roles)s, %(machine)s, %(submission)s,
+        clock_timestamp() + make_interval(secs => %(ttl)s))
 ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at RETURNING {_END_IF_FROZEN}
 """
 
@@ -76,8 +77,17 @@ FOR UPDATE OF j SKIP LOCKED
 """
 
 
-def renew(tx: Transaction, process: UUID, name: str, roles: Sequence[str], seconds: float) -> None:
-    tx.run(_RENEW, id=process, name=name, roles=list(roles), ttl=seconds)
+def renew(
+    tx: Transaction,
+    process: UUID,
+    name: str,
+    roles: Sequence[str],
+    seconds: float,
+    machine: str | None = None,
+    submission: UUID | None = None,
+) -> None:
+    facts = {"roles": list(roles), "machine": machine, "submission": submission}
+    tx.run(_RENEW, id=process, name=name, ttl=seconds, **facts)
 
 
 def extend(tx: Transaction, process: UUID, seconds: float) -> None:
@@ -129,6 +139,7 @@ class Lease:
         *,
         lock_seconds: float = 0,
         watched: bool = False,
+        submission: UUID | None = None,
     ) -> None:
         self._id = uuid.uuid4()
         # Its sessions carry its ID, so that they can be ended if it freezes.
@@ -137,7 +148,7 @@ class Lease:
         )
         self._spare = Database(settings, name=str(self._id), pipeline=True)
         self._watched = watched
-        self._roles = roles
+        self._roles, self._machine, self._submission = roles, settings.machine, submission
         self._seconds = settings.lease_seconds
         self._renewed = -float("inf")
         self._ended = 0
@@ -189,5 +200,5 @@ class Lease:
         began, name = time.monotonic(), f"{socket.gethostname()}:{os.getpid()}"
         with self.database.statements() as tx:
             hand_back(tx, Claim(self._id, self._ended))
-            renew(tx, self._id, name, self._roles, self._seconds)
+            renew(tx, self._id, name, self._roles, self._seconds, self._machine, self._submission)
         self._renewed = began

@@ -7,18 +7,21 @@ from typing import Any
 import msgspec
 from structlog.contextvars import bound_contextvars
 
+from worker.db import sources
 from worker.db.connection import Database
 from worker.errors import RepositoryLostError
 from worker.formats.answers import Body
 from worker.jobs import access, endings
-from worker.jobs.kind import KINDS, Fetching
+from worker.jobs.kind import KINDS, Fetched, Fetching
 from worker.ledger import changes, staging
 from worker.ledger.job import Job
 from worker.ledger.staging import RunInline
 from worker.pipeline import retries
 from worker.settings import Settings
+from worker.sources.choice import Choice
 from worker.sources.client import Client
-from worker.sources.gitiles.api import Remote
+from worker.sources.git.api import Work
+from worker.sources.remote import Remote
 
 CLAIM_SECONDS = 0.3  # of one claim's requests, unless the first alone takes longer
 _TRUSTED_SECONDS = 0.5  # for which a job is taken to be still this worker's
@@ -30,6 +33,7 @@ def fetch(
     client: Client,
     jobs: Sequence[Job[Any]],
     run_inline: RunInline,
+    clone_work: Callable[[Job[Any]], Work],
 ) -> None:
     """Once time is up, or a job does not get on, the rest go back untried."""
     with database.statements() as tx:
@@ -41,11 +45,17 @@ def fetch(
         if going:
             client.before_request = _unless_cancelled(database, job)
             answers = msgspec.msgpack.decode(kept[job.id], type=dict[str, Body]) if job.size else {}
-            fetching = Fetching(settings, database, Remote(client, job.url, answers))
+            work, is_forced = clone_work(job), bool(job.via_forced)
+            choice = Choice(client, job.url, job.via, is_forced=is_forced, work=work, kept=answers)
             try:
-                bodies |= _fetch_one(job, fetching)
+                bodies |= _fetch_one(job, choice, settings, database)
             except RepositoryLostError as error:
                 lost = job, error
+            if job.repository and choice.via != job.via:
+                with database.statements() as tx:
+                    sources.learn(tx, job.url, choice.via, choice.has_gitiles)
+                for companion in jobs:
+                    companion.via = choice.via
             going = got_on(job) and time.monotonic() < deadline
     if not lost and run_inline(bodies):
         return
@@ -56,18 +66,22 @@ def fetch(
             access.fail_as_one(tx, *lost)
 
 
-def _fetch_one(job: Job[Any], fetching: Fetching) -> dict[int, bytes]:
+def _fetch_one(
+    job: Job[Any], choice: Choice, settings: Settings, database: Database
+) -> dict[int, bytes]:
+    def step(remote: Remote) -> Fetched | None:
+        fetching = Fetching(settings, database, remote)
+        with access.checked_on_refusal(job, fetching):
+            fetched: Fetched | None = KINDS[job.kind].fetch(job, fetching)
+        return fetched
+
     job.size = 0
-    with (
-        bound_contextvars(**retries.job_context(job)),
-        retries.guard(job, fetching.settings),
-        access.checked_on_refusal(job, fetching),
-    ):
-        if fetched := KINDS[job.kind].fetch(job, fetching):
+    with bound_contextvars(**retries.job_context(job)), retries.guard(job, settings):
+        if fetched := choice.run(step):
             return {job.id: job.hand_to("parse", msgspec.msgpack.encode(fetched))}
     # A host that rations its time refuses the small request after a large one.
     goes_on = job.stage == "fetch" and job.state in ("queued", "delayed")
-    if goes_on and (answers := fetching.remote.worth_keeping()):
+    if goes_on and (answers := choice.gitiles.worth_keeping()):
         body = msgspec.msgpack.encode(answers)
         job.size = len(body)
         return {job.id: body}

@@ -3,6 +3,7 @@
 import copy
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
@@ -11,6 +12,7 @@ import structlog
 from structlog.contextvars import bound_contextvars
 
 from worker import limits
+from worker.db import sources
 from worker.db.connection import OUTAGES
 from worker.errors import CrashError, IngestError
 from worker.jobs.kind import KINDS, typed
@@ -19,12 +21,14 @@ from worker.ledger.claims import Claim
 from worker.ledger.job import Job, Stage
 from worker.ledger.leases import Lease
 from worker.pipeline import retries
+from worker.pipeline.cloning import CloneWork
 from worker.pipeline.fetch import CLAIM_SECONDS, fetch, got_on
 from worker.pipeline.parse import parse, records
 from worker.pipeline.store import store, store_records
 from worker.pipeline.watchdog import Step
 from worker.settings import Settings
 from worker.sources.client import Client
+from worker.sources.git import program
 from worker.sources.ratelimit import SHORT_WAIT
 from worker.text import brief
 
@@ -51,7 +55,9 @@ class Runner:
         submission: UUID | None = None,
         stages: Collection[Stage] = (),
         step: Step | None = None,
+        git: Callable[[], Path] = program.installed,
     ) -> None:
+        self._git = git
         self.stopping = False
         self._settings = settings
         self._lease = lease
@@ -118,12 +124,15 @@ class Runner:
             return stored
 
         if stage == "fetch":
-            fetch(self._settings, self._database, self._client, jobs, run_inline)
+            fetch(self._settings, self._database, self._client, jobs, run_inline, self._clone_work)
         elif stage == "parse":
             parse(self._settings, self._database, jobs, run_inline)
         else:
             store(self._settings, self._database, jobs)
         return stored
+
+    def _clone_work(self, job: Job[Any]) -> CloneWork:
+        return CloneWork(self._settings, self._database, job, self._git, self._step.keep_alive)
 
     def _run_inline(
         self, stage: Stage, jobs: Sequence[Job[Any]], answers: Mapping[int, bytes]
@@ -157,7 +166,9 @@ class Runner:
             if stage != "fetch":
                 batched = [name for name, kind in KINDS.items() if kind.batched]
                 return claims.claim_batch(tx, claim, stage, batched)
-            found = ((share, share.hosts(tx)) for share in claims.shares(tx, self._submission))
+            elsewhere = sources.cloned_elsewhere(tx, self._settings.machine)
+            shares = (share.without(elsewhere) for share in claims.shares(tx, self._submission))
+            found = ((share, share.hosts(tx)) for share in shares)
             share, hosts = next((pair for pair in found if pair[1]), (claims.Share(), []))
         for host in self._order.sort(hosts):
             if self._limiter.wait_for(host) <= SHORT_WAIT:
@@ -165,6 +176,9 @@ class Runner:
                     if job := self._order.claim(tx, claim, share, host, self._settings.in_flight):
                         most = self._companions.get(host, 0) * KINDS[job.kind].one_commit
                         return [job, *claims.claim_companions(tx, claim, share, job, most)]
+        if elsewhere:  # the message may have been meant for that machine
+            time.sleep(_NAP_SECONDS)
+            self._wake("fetch")
         return []
 
     def _stages_with_work(self) -> list[Stage]:

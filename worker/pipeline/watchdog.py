@@ -18,12 +18,14 @@ import psutil
 import psycopg
 import structlog
 
+from worker.db import sources
 from worker.db.connection import OUTAGES, Database
 from worker.errors import BusyError, OverdueError
 from worker.ledger import changes, claims, leases
 from worker.ledger.claims import Claim
 from worker.pipeline import retries
 from worker.settings import PREFIX, Settings
+from worker.sources.git.cache import Cache
 
 log = structlog.get_logger()
 
@@ -61,6 +63,10 @@ class Step(ctypes.Structure):
         finally:
             self.counted_from = time.monotonic()
 
+    def keep_alive(self) -> None:
+        """For work that shows by itself that it is not stuck."""
+        self.counted_from = max(self.counted_from, time.monotonic())
+
     @property
     def claim(self) -> Claim:
         return Claim(UUID(bytes=bytes(self.worker)), self.number)
@@ -78,6 +84,7 @@ class Watchdog:
         )
         self._period = min(settings.lease_seconds / leases.RENEWALS, settings.step_seconds, 1)
         self._lost: dict[int, tuple[Claim, float]] = {}  # by process: what lost a job, and when
+        self._sweep_due = 0.0
         self._in_use = threading.Lock()
 
     def start(self) -> None:
@@ -94,6 +101,9 @@ class Watchdog:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         while True:
             time.sleep(self._period)
+            if time.monotonic() > self._sweep_due:
+                with self._in_use, suppress(*OUTAGES, psycopg.Error, OSError):
+                    self._drop_removed_clones()
             for step in map(Step.from_buffer_copy, self.steps):
                 if 0 < step.began < time.monotonic() - self._period:
                     # After a failure it looks again soon, and a dead process's lease lapses.
@@ -102,6 +112,18 @@ class Watchdog:
                         suppress(*OUTAGES, psycopg.Error, psutil.Error, changes.LeaseLostError),
                     ):
                         self._look_at(step)
+
+    def _drop_removed_clones(self) -> None:
+        """`repo remove` can only reach the cache of the machine that it runs on."""
+        self._sweep_due, cache = (
+            time.monotonic() + self._settings.lease_seconds,
+            Cache(self._settings),
+        )
+        if urls := cache.urls():
+            with self._database.statements() as tx:
+                gone = sources.gone(tx, urls)
+            for url in gone:
+                cache.drop(url, unless_used=True)
 
     def _look_at(self, step: Step) -> None:
         process, claim, now = psutil.Process(step.pid), step.claim, time.monotonic()

@@ -51,6 +51,10 @@ SELECT note FROM ingest.jobs WHERE submission = %(mark)s AND note IS NOT NULL
 GROUP BY note ORDER BY min(id) LIMIT {SHOWN + 1}
 """
 
+_RECEIVED = """
+SELECT coalesce(sum((progress ->> 'received')::bigint), 0)::bigint FROM ingest.jobs
+WHERE submission = %(mark)s AND state = 'running'
+"""
 _LAST_ERROR = f"""
 SELECT error FROM ingest.jobs WHERE submission = %(mark)s AND {OPEN} AND error IS NOT NULL LIMIT 1
 """
@@ -71,6 +75,7 @@ class Outcome:
     patches: int = 0
     awaited_patches: int = 0
     open_jobs: int = 0
+    received: int = 0  # bytes, by the fetches of Git packs that are under way
 
 
 def is_open(tx: Transaction, mark: UUID) -> bool:
@@ -94,14 +99,17 @@ def outcome(tx: Transaction, mark: UUID) -> Outcome:
         notes=tx.column(_NOTES, mark=mark),
         last_error=tx.value(_LAST_ERROR, mark=mark),
         cancelled=tx.column(_CANCELLED, mark=mark),
+        received=tx.value(_RECEIVED, mark=mark),
     )
     for kind, is_done, is_open, jobs, commits, added, adopted in tx.rows(_TOTALS, mark=mark):
         counts = KINDS[kind].counts
         found.open_jobs += jobs * is_open
         found.new += added
         found.adopted += adopted
+        if counts == "patches":  # a job is for one commit, or says for how many
+            found.patches += (commits or jobs) * is_done
+            found.awaited_patches += (commits or jobs) * is_open
+            continue
         found.known += (commits - added) * (is_done or counts == "walked")
         found.awaited += (commits - added) * (is_open and counts == "commits")
-        found.patches += jobs * (is_done and counts == "patches")
-        found.awaited_patches += jobs * (is_open and counts == "patches")
     return found

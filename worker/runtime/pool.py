@@ -23,6 +23,7 @@ from worker.ledger.leases import Lease
 from worker.pipeline.queues import Queues
 from worker.pipeline.runner import Runner
 from worker.pipeline.watchdog import Step
+from worker.runtime.embedded.install import git_program
 from worker.settings import Settings
 from worker.sources import ratelimit
 from worker.sources.client import Client
@@ -53,7 +54,7 @@ class PoolProcess:
         self._client = Client(settings, ratelimit.RateLimiter(queues.redis, settings))
 
     def start(self, step: Step) -> None:
-        self._lease = Lease(self._settings, self._stages, watched=True)
+        self._lease = Lease(self._settings, self._stages, watched=True, submission=self._submission)
         self._runner = Runner(
             self._settings,
             self._lease,
@@ -62,6 +63,7 @@ class PoolProcess:
             self._submission,
             self._stages,
             step,
+            git_program,
         )
         self._lease.start()
 

@@ -66,7 +66,7 @@ def error_for(response: httpx2.Response, host: str) -> IngestError:
         return GatewayError(f"{answered}. Try again when the host is well.")
     if status > 500 or status in (408, 409):
         return PassingError(f"{answered}. Try again when the host is well.")
-    return PermanentError(f"{answered}. Check that the URL opens in a browser, and is Gitiles.")
+    return PermanentError(f"{answered}. Check that the URL opens in a browser.")
 
 
 def _not_found(reason: str) -> str:
@@ -76,7 +76,7 @@ def _not_found(reason: str) -> str:
         return "the revision is not a commit. Give a commit's ID."
     if reason == NO_SUCH_OBJECT:
         return "the repository has no such revision. Check the ID, and that it was pushed."
-    return "no such revision or repository. Check the URL, and that the host is Gitiles."
+    return "no such revision or repository. Check the URL."
 
 
 def _http_date(text: str) -> float | None:

@@ -78,6 +78,10 @@ def deadline(seconds: float, host: str) -> Iterator[None]:
         signal.signal(signal.SIGALRM, previous)
 
 
+def restart_deadline(seconds: float) -> None:
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
 @contextmanager
 def translated(host: str) -> Iterator[None]:
     try:

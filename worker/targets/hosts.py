@@ -1,4 +1,4 @@
-"""The scheme, host and port of a URL, and the sites that people mistake for Gitiles."""
+"""The scheme, host and port of a URL, and the sites that people mistake for Git hosts."""
 
 import ipaddress
 import re
@@ -15,16 +15,15 @@ _LOOPBACK = re.compile(r"localhost|127(?:\.[0-9]+){3}|\[::1\]")
 _SHORT_LINK = "a short link. Open it, and give the Gitiles URL that it leads to."
 _REVIEW_LINK = "a short link to a code review. Give the Gitiles link shown on its page."
 _BUG = "a bug, not a commit. Give the Gitiles link of a commit that it names."
-_OTHER_FORGE = "not a Gitiles host. Give the URL of a Gitiles mirror of the repository."
+_CODE_SEARCH = "a code search, not a Git host. Give the URL of the repository that it shows."
 _OTHER_SITES = {
     **dict.fromkeys(sites.SHORT_LINKS, _SHORT_LINK),
     **dict.fromkeys(sites.REVIEW_LINKS, _REVIEW_LINK),
     **dict.fromkeys(sites.BUG_TRACKERS, _BUG),
-    **dict.fromkeys(sites.OTHER_FORGES, _OTHER_FORGE),
+    **dict.fromkeys(sites.CODE_SEARCH, _CODE_SEARCH),
 }
 _REVIEW_LINK_PATH = re.compile(r"(?:go\.dev|golang\.org)/cl/|(?:cl|ag|aosp)/[0-9]+$")
 _BUG_PATH = re.compile(r"(?:go\.dev|golang\.org)/issues?(?:/|$)|b/[0-9]+$")
-_OTHER_SITES_PATH = re.compile(r"/-/|/commits?/[0-9a-fA-F]{7,40}$")
 _REVIEW_PATH = re.compile(
     r"(?:/[^/]+)?/c/.+/\+/[0-9]{1,9}(?:/|$)|(?:/r|/gerrit)?/[cr]/[0-9]+(?:/|$)"
 )
@@ -44,23 +43,25 @@ def origin_of(scheme: str, authority: str) -> str:
     if not parts or (parts[2] and not 0 < int(parts[2]) < 65536):
         raise Refusal("its host or port is not valid. Check the address.")
     host = _host(parts[1])
+    if host.removeprefix("www.") in sites.FORGES:
+        host = host.removeprefix("www.")
     scheme = scheme.lower() or ("http" if _LOOPBACK.fullmatch(host) else "https")
     port = f":{int(parts[2])}" if parts[2] else ""
     return f"{scheme}://{host_of(f'{scheme}://{host}{port}')}"
 
 
-def require_gitiles(origin: str, path: str, fragment: str) -> None:
+def require_git_host(origin: str, path: str, fragment: str) -> None:
     if is_on_gerrit(path):
         return
     host = origin.partition("://")[2].removeprefix("www.")
+    if host in sites.FORGES:
+        return
     if cause := _OTHER_SITES.get(host):
         raise Refusal(cause)
     if _REVIEW_LINK_PATH.match(host + path):
         raise Refusal(_REVIEW_LINK)
     if _BUG_PATH.match(host + path):
         raise Refusal(_BUG)
-    if _OTHER_SITES_PATH.search(path.partition("/+")[0]):
-        raise Refusal(_OTHER_FORGE)
     if (
         host.endswith(sites.REVIEW_SUFFIX)
         or _REVIEW_PATH.match(path)

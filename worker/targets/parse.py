@@ -52,7 +52,7 @@ def remote_target(text: str, repo: str | None, all_repos: bool, files_too: bool 
     if _BROKEN_SCHEME.match(text):
         raise Refusal("the start of the URL is mistyped. Write it as https://HOST/REPO.")
     raise Refusal(
-        f"not a Gitiles URL, a commit ID or {'a file that exists' if files_too else 'a ref'}. "
+        f"not a URL, a commit ID or {'a file that exists' if files_too else 'a ref'}. "
         "Give a URL such as https://HOST/REPO/+/ID, or with --repo an ID "
         "or a ref's full name, such as refs/heads/main."
     )

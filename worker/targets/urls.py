@@ -1,4 +1,4 @@
-"""From a Gitiles URL to the target that it names."""
+"""From a URL to the target that it names."""
 
 import re
 from functools import lru_cache
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from worker import limits
-from worker.targets import hosts, repositories, revisions
+from worker.targets import hosts, pages, repositories, revisions
 from worker.targets.kinds import CommitTarget, HistoryTarget, IndexTarget, RepositoryTarget, Target
 from worker.targets.pasted import Refusal, require_plain, unwrap
 
@@ -63,12 +63,12 @@ def url_target(text: str, all_repos: bool = False) -> Target:
 
 def canonical_repository(text: str) -> str:
     """The one name of the repository that a URL is in. Raises TargetError if there is none."""
-    return _canonical(text, gitiles_only=True)
+    return _canonical(text, is_asked=True)
 
 
 def repository_label(text: str) -> str:
     """The same for a saved document, whose repository is never asked and may be anywhere."""
-    return _canonical(text, gitiles_only=False)
+    return _canonical(text, is_asked=False)
 
 
 def plain_commit(text: str) -> CommitTarget | None:
@@ -95,16 +95,16 @@ def _plain_repository(text: str) -> str | None:
 
 
 @lru_cache(maxsize=256)
-def _canonical(text: str, gitiles_only: bool) -> str:
+def _canonical(text: str, is_asked: bool) -> str:
     try:
         require_short(text)
-        url = _split(unwrap(text), gitiles_only)
+        url = _split(unwrap(text), is_asked)
         return _repository(url.origin, url.path)
     except Refusal as refusal:
         raise refusal.about(text) from None
 
 
-def _split(text: str, gitiles_only: bool = True) -> _Url:
+def _split(text: str, is_asked: bool = True) -> _Url:
     scheme, rest = _split_scheme(text)
     rest, _, fragment = rest.partition("#")
     authority, _, path = rest.partition("?")[0].partition("/")
@@ -113,8 +113,9 @@ def _split(text: str, gitiles_only: bool = True) -> _Url:
     if " " in text:
         raise Refusal("it holds a space. Give one URL, with any space in it written as %20.")
     path = repositories.clean_path(_MANGLED_PLUS.sub("/+", _decoded(path), count=1))
-    if gitiles_only:
-        hosts.require_gitiles(origin, path, fragment)
+    if is_asked:
+        hosts.require_git_host(origin, path, fragment)
+        path = pages.as_on_gitiles(repositories.host_of(origin), path)
     if view := _VIEW.search(path):
         url = _Url(origin, path[: view.start()], view[1], path[view.end() :])
     elif pin := _PINNED.search(path):
@@ -131,7 +132,7 @@ def _split_scheme(text: str) -> tuple[str, str]:
     if scheme and scheme[1].lower() in ("http", "https"):
         return scheme[1], text[scheme.end() :]
     if scheme or _SSH.match(text) or not _BARE_HOST.match(text):
-        raise Refusal("not an HTTP URL. Give the address of the Gitiles pages, https://HOST/REPO.")
+        raise Refusal("not an HTTP URL. Give the repository's web address, https://HOST/REPO.")
     return "", text
 
 
@@ -144,7 +145,9 @@ def _decoded(path: str) -> str:
 
 @lru_cache(maxsize=256)
 def _repository(origin: str, path: str) -> str:
-    path = repositories.without_dot_git(repositories.without_authentication(path))
+    if not pages.is_forge(origin + path):  # where `a` is someone's name
+        path = repositories.without_authentication(path)
+    path = repositories.without_dot_git(path)
     if not repositories.project_path(path):
         raise Refusal("a host, not a repository. Add the repository's path, or use --all-repos.")
     return repositories.join(origin, path)

@@ -118,7 +118,7 @@ def _of_freshness(freshness: Freshness) -> Iterator[Metric]:
 def _of_hosts(hosts: list[Host]) -> Iterator[Metric]:
     yield _counter(
         "requests",
-        'Requests to Gitiles hosts, by HTTP status or "error" for no answer.',
+        'Requests to hosts, by HTTP status or "error" for no answer.',
         ["host", "status"],
         {(h.name, status): number for h in hosts for status, number in h.requests.items()},
     )

@@ -279,7 +279,7 @@ def test_a_first_404_withholds_no_tag_whatever_came_before(pipeline, host, repo,
     host.inject(Status(404), lambda r: "/+/refs/tags/" in r.path)
     pipeline.ingest(url)
     oracle.assert_mirrors(pipeline, url, repo)
-    assert sum(request.status == 404 for request in host.requests) == 2
+    assert sum(r.status == 404 and "/+" in r.path for r in host.requests) == 2
 
 
 @pytest.mark.parametrize("ref", ["main", MAIN, "v1", "refs/tags/v1"])

@@ -5,6 +5,7 @@ from tests.models.sql.asking import ask, refusal
 from tests.support.cluster import eventually
 from tests.support.gitiles import GitRepository, faults
 from tests.support.shared import SHARED, needs_shared
+from tests.targets.test_pages import PASTED
 from worker.control import submit
 from worker.errors import TargetError
 from worker.ledger import changes
@@ -68,11 +69,18 @@ def test_a_url_names_the_same_repository_as_on_the_command_line(draft):
         *("/r/a/plugins/gitiles/b", "/a/plugins/gitiles/a/b", "/r/plugins/gitiles", "/secret@b/c"),
         "/" + "b" * 1100,
     ]
-    others = [*sites.ALL, "www.github.com", "go-review.googlesource.com", "github.com.example"]
+    others = [
+        *sites.ALL,
+        *sites.FORGES,
+        "www.github.com",
+        "go-review.googlesource.com",
+        "github.com.example",
+    ]
     for text in (
         *(f"{origin}/repo" for origin in origins),
         *(f"https://example.org{path}" for path in paths),
         *(f"https://{site}/owner/repo" for site in others),
+        *PASTED,
     ):
         assert_read_as_by_the_commands(draft, text)
 

@@ -4,6 +4,7 @@ import select
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from threading import Event
 
 from .messages import Answer, Request
@@ -26,6 +27,8 @@ class Exchange:
         self.request.with_files, self.request.visited = answer.with_files, answer.visited
         self.end(answer.status)
         self.connection.socket.sendall(head(answer) + answer.body)
+        for chunk in chain(answer.stream, [b""]) if answer.stream else ():
+            self.connection.socket.sendall(b"%x\r\n%b\r\n" % (len(chunk), chunk))
 
     def end(self, status: int | None) -> None:
         """Comes before the last write, or a client could see its request still in flight."""

@@ -1,5 +1,6 @@
 """Ways for a host to misbehave, for `Gitiles.inject` and `Gitiles.before`."""
 
+import struct
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 
@@ -86,6 +87,24 @@ class Trickle(Fault):
         exchange.connection.socket.sendall(opening)
         while not exchange.client_leaves_within(self.interval):
             exchange.connection.socket.sendall(bytes([next(drops)]))
+
+
+@dataclass(frozen=True)
+class EndlessPack(Fault):
+    """A pack of one huge blob, at twenty pieces a second."""
+
+    PIECE = 60_000
+
+    def serve(self, exchange: Exchange) -> None:
+        exchange.request.status, exchange.connection.keep_alive = 200, False
+        send = exchange.connection.socket.sendall
+        send(head(Answer(headers={"Content-Length": str(10**12)})))
+        start = b"PACK\0\0\0\2\0\0\0\1\xb0\x80\x80\x80\x10\x78\x01"
+        stored = b"\0" + struct.pack("<HH", self.PIECE, 0xFFFF - self.PIECE) + bytes(self.PIECE)
+        for data in chain([start], repeat(stored)):
+            if exchange.client_leaves_within(0.05):
+                return
+            send(b"%04x\1%b" % (len(data) + 5, data))
 
 
 @dataclass(frozen=True)

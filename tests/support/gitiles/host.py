@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 from urllib.parse import quote
 
+from . import backend
 from .exchange import Exchange
 from .faults import Fault
 from .messages import Answer, Refusal, Request
@@ -114,6 +115,10 @@ class Gitiles(Options):
 
     def _answer(self, request: Request, hidden_ref: str | None) -> Answer:
         try:
+            if backend.is_for_git(request):
+                return backend.answer(request, self._sources, self)
+            if not self.serves_gitiles or request.path[1:].partition("/+")[0] in self.git_only:
+                raise Refusal(404)
             answer = route(request, self._sources, self, self.clone_base or self.url, hidden_ref)
         except Refusal as refusal:
             answer = refusal.answer if self.gives_reasons else replace(refusal.answer, headers={})

@@ -1,6 +1,6 @@
 """Requests and answers, apart from the sockets that carry them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from isal import isal_zlib
@@ -33,6 +33,7 @@ class Request:
     headers: Headers
     connection: int
     started: float
+    body: bytes = field(default=b"", repr=False)  # of a POST
     ended: float | None = None
     status: int | None = None
     with_files: Sequence[str] = field(default=(), repr=False)
@@ -55,6 +56,7 @@ class Answer:
     visited: int = 0
     listed: int = 0
     work: float = 0  # in units of the host's delay_per_commit
+    stream: Iterator[bytes] | None = None  # in place of the body
 
     def compressed(self) -> "Answer":
         if self.gzipped or not self.body:

@@ -18,6 +18,13 @@ class Options:
     ignores_prefix: bool = False  # of an index, as Gerrit's plugin does
     credentials: tuple[str, str] | None = None  # a header's name and value
     clone_base: str | None = None  # the start of each clone_url, if not the host's own URL
+    serves_gitiles: bool = True
+    git_only: tuple[str, ...] = ()  # the repositories that its Gitiles lacks
+    serves_git: bool = False  # its own protocol, for the repositories that are real ones
+    git_version: int = 2  # of that protocol; or 0
+    git_filters: bool = True
+    git_by_id: bool = True  # in version 0, objects that are no ref's tip
+    git_streams: bool = False  # a pack goes out as it is made, where no fault can act on it
 
     @property
     def authenticated_path(self) -> str:

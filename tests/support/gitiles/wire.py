@@ -15,6 +15,8 @@ from .messages import Answer, Headers, Request
 
 def head(answer: Answer) -> bytes:
     headers = {"Content-Type": answer.content_type, "Content-Length": len(answer.body)}
+    if answer.stream:
+        headers = {"Content-Type": answer.content_type, "Transfer-Encoding": "chunked"}
     if answer.gzipped:
         headers["Content-Encoding"] = "gzip"
     lines = [f"HTTP/1.1 {answer.status} {responses.get(answer.status, 'Unknown')}"]
@@ -32,12 +34,13 @@ class Connection:
     def read(self) -> Request | None:
         """The next request, or None once the client leaves or stops speaking HTTP."""
         words = self._reader.readline().decode("latin-1").split()
-        if len(words) != 3 or words[0] != "GET":
+        if len(words) != 3 or words[0] not in ("GET", "POST"):
             return None
         started, url, headers = time.monotonic(), urlsplit(words[1]), self._read_headers()
         self.keep_alive = headers.get("Connection", "").lower() != "close"
         query = dict(parse_qsl(url.query, keep_blank_values=True))
-        return Request(words[1], unquote(url.path), query, headers, self.port, started)
+        body = self._reader.read(int(headers.get("Content-Length", 0)))
+        return Request(words[1], unquote(url.path), query, headers, self.port, started, body)
 
     def _read_headers(self) -> Headers:
         headers = Headers()

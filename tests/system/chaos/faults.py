@@ -1,6 +1,7 @@
 """A cluster with a process for each stage, and the things that go wrong with it."""
 
 import random
+import shutil
 import signal
 import threading
 import time
@@ -66,6 +67,7 @@ class Saboteur:
             "kill Redis": self._kill_redis,
             "restart Postgres": partial(self._stop_postgres, signal.SIGINT),
             "kill Postgres": partial(self._stop_postgres, signal.SIGKILL),
+            "delete the clones": self._delete_clones,
             "deliver messages twice": self._repeat_messages,
             **{f"answer with {name}": partial(self._answer, f) for name, f in _ANSWERS.items()},
         }
@@ -140,14 +142,19 @@ class Saboteur:
             return bool(connection.execute("SELECT true").fetchone())
         return False
 
+    def _delete_clones(self) -> None:
+        self._busy("fetch")
+        shutil.rmtree(self._cluster.settings.data_folder / "clones", ignore_errors=True)
+
     def _repeat_messages(self) -> None:
         with create_app(self._cluster.settings) as app:
             for stage in STAGES * 10:
                 app.send_task(f"gitiles_ingest.{stage}", queue=stage, task_id=f"the-same-{stage}")
 
     def _answer(self, fault: Fault) -> None:
-        """Once to a log request and once to any, since most requests are for one commit."""
+        """Once each to a log, a fetch by Git and any request, since most are for one commit."""
         self._host.inject(fault, lambda request: "/+log/" in request.path)
+        self._host.inject(fault, lambda request: b"want " in request.body)
         self._host.inject(fault)
 
 

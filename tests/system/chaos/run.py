@@ -48,7 +48,7 @@ class Chaos:
         self._postgres, self._host, self._workload = postgres, host, workload
         with postgres.cluster() as clean:
             clean.start_pipeline(concurrency=4)
-            clean.ingest(workload.crawled, *workload.ids)
+            clean.ingest(workload.crawled, *workload.ids, *workload.clones)
             assert checks.left_over(clean) == []
             self._clean, self._files = checks.snapshot(clean), checks.file_counts(clean)
 

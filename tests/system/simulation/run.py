@@ -11,6 +11,7 @@ from tests.system.simulation import (
     hosts,  # noqa: F401
     mailmaps,
     questions,
+    sources,  # noqa: F401
     undoing,
 )
 from tests.system.simulation.checks import Checks
@@ -45,7 +46,8 @@ class Run:
             self.checks.after_step()
             if not world.is_busy():
                 return
-            if not sum(world.workers[0].run(stage) for stage in world.ready_stages()):
+            stages = world.ready_stages()  # another machine may have the clone
+            if not sum(any(worker.run(stage) for worker in world.workers) for stage in stages):
                 world.jump(300)
                 world.tick()
         raise AssertionError(f"stuck: {world.rows(_OPEN)}")

@@ -23,7 +23,7 @@ from worker.db.connection import OUTAGES, Database
 from worker.errors import CrashError
 from worker.ledger.changes import LeaseLostError
 from worker.ledger.leases import Lease
-from worker.pipeline import fetch, retries, runner
+from worker.pipeline import cloning, fetch, retries, runner
 from worker.pipeline.scheduler import Scheduler
 from worker.sources import ratelimit
 from worker.sources.client import Client
@@ -62,10 +62,11 @@ class Worker:
 
     def __init__(self, world, submission=None):
         settings = replace(world.settings, host_tokens={}) if submission else world.settings
+        settings = replace(settings, home=next(world.next_homes))
         self.submission = submission
         self.dead = self.frozen = False
         self.between_transactions = lambda: None
-        self.lease = Lease(settings, ["fetch", "parse", "store"])
+        self.lease = Lease(settings, ["fetch", "parse", "store"], submission=submission)
         self.client = Client(settings, world.limiter)
         inline = next(world.inline_stages)
         self._runner = runner.Runner(
@@ -119,6 +120,8 @@ class World:
         self.scheduler = Scheduler(replace(self.settings, lease_seconds=0.001), run_watches=True)
         stack.callback(self.scheduler.lease.database.close)
         self.inline_stages = cycle([(), ("parse", "store")])  # of each new worker
+        self.homes = [cluster.home / "one", cluster.home / "two"]  # of two machines
+        self.next_homes = cycle([self.homes[0], *self.homes])
         self.workers = [Worker(self) for _ in range(3)]
         stack.callback(lambda: [worker.close() for worker in self.workers])
         self.sources: dict[Pusher, Replicated] = {}
@@ -126,6 +129,7 @@ class World:
         self.next_fault: Callable | None = None  # the same, on either host
         for host in (self.public, self.private):
             host.before = partial(self._misbehave, host)
+            host.serves_git = True
             host.gives_reasons = self.chance.random() < 0.7
         self.pushers = dict(self._repositories(seed))
         self._jump = self.sql.execute(_JUMP).fetchone()[0]
@@ -163,6 +167,7 @@ class World:
         for module, name, stand_in in (
             (runner, "time", clock),
             (fetch, "time", clock),
+            (cloning, "time", SimpleNamespace(monotonic=lambda: 0)),
             (retries, "random", SimpleNamespace(uniform=max)),
             (retries, "blame", note_the_unforeseen),
         ):

@@ -9,7 +9,7 @@ from worker import formats
 from worker.errors import DeniedError, NotFoundError
 from worker.formats.answers import Body
 from worker.jobs.crawl.state import FetchedRefs
-from worker.sources.gitiles.api import Remote
+from worker.sources.remote import Remote
 
 HEADS, TAGS, CHANGES = "refs/heads", "refs/tags", "refs/changes"
 _WILDCARD = re.compile(r"[*?\[]")
@@ -78,10 +78,10 @@ def read(fetched: FetchedRefs) -> dict[str, str | None]:
 
 
 def read_head(fetched: FetchedRefs) -> str | None:
-    return next((formats.raw_commit(raw.read()).sha for raw in fetched.raws), None)
+    return next((formats.head(raw.read()) for raw in fetched.raws), None)
 
 
 def _head(remote: Remote) -> list[Body]:
     with suppress(NotFoundError, DeniedError):  # an empty repository, or a hidden branch
-        return [remote.raw_commit("HEAD")]
+        return [remote.head()]
     return []

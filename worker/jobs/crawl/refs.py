@@ -173,6 +173,11 @@ def open_tips(tx: Transaction, job: Crawl) -> set[str]:
     return {sha for sha in (*tips.values(), job.progress.tip) if sha}
 
 
+def pending_tips(tx: Transaction, repository_id: int) -> set[str]:
+    """Those that the repository's crawl has yet to publish."""
+    return {sha for _, sha in tx.rows(_PENDING, repository=repository_id) if sha}
+
+
 def publish_walked(tx: Transaction, job: Crawl) -> None:
     """In mid-crawl, while no page is awaited: the refs whose own history is stored."""
     if ready := dict(tx.rows(_TAKE_WALKED, repository=job.repository_id)):

@@ -24,7 +24,7 @@ from worker.ledger import changes
 from worker.ledger.job import NewJob
 from worker.records import Walk
 from worker.sources.answers import NOT_A_COMMIT
-from worker.sources.gitiles.api import Remote
+from worker.sources.remote import Remote
 from worker.targets import HistoryTarget, RepositoryTarget
 from worker.text import count
 

@@ -21,9 +21,11 @@ from worker.query.check.tips import Tips
 from worker.records import Commit
 from worker.settings import Settings
 from worker.sources import credentials
+from worker.sources.choice import Choice
 from worker.sources.client import Client
-from worker.sources.gitiles.api import Remote
+from worker.sources.gitiles.api import GitilesRemote
 from worker.sources.local_limiter import BudgetSpentError, LocalLimiter
+from worker.sources.remote import Remote
 from worker.targets import authenticated_url, child_repository
 
 MOST_REQUESTS = 12
@@ -63,7 +65,7 @@ class _Probes:
         self._longer = True  # whether it has more commits than those
 
     def first_in_index(self, url: str) -> str:
-        names = list(below(url, formats.index(self._read(Remote(self._client, url).index))))
+        names = list(below(url, formats.index(self._read(GitilesRemote(self._client, url).index))))
         self._report.repositories = len(names)
         if not names:
             raise NotFoundError("The index is empty. Check the URL, and the credentials.")
@@ -72,12 +74,21 @@ class _Probes:
         return child_repository(url, min(ordinary or names))
 
     def run(self, url: str) -> None:
-        report, remote = self._report, Remote(self._client, url)
+        report, choice = self._report, Choice(self._client, url, None)
         report.repository = url
+        choice.run(lambda remote: self._run(remote, choice))
+
+    def _run(self, remote: Remote, choice: Choice) -> None:
+        report = self._report
         branches = self._refs(remote, "refs/heads")
         report.branches = len(branches)
         tags = self._refs(remote, "refs/tags")
         report.tags = len(tags)
+        if choice.via == "git":
+            report.via, report.serves_git = "git", True
+            report.logs = False if choice.has_gitiles else None
+            report.filters = choice.git.connection.server.filters
+            return
         refs = branches | tags
         if not (name := next((name for name, sha in refs.items() if sha), None)):
             return
@@ -96,6 +107,8 @@ class _Probes:
         if report.pages and report.pages[0].commits == _SMALL_PAGE:
             with self._noting(f"A page of {_LARGE_PAGE:,} commits"):
                 self._page(remote, head.sha, _LARGE_PAGE)
+        with self._noting("Git's own protocol"):
+            report.serves_git = choice.refusal_of_git is None
 
     def _refs(self, remote: Remote, prefix: str) -> dict[str, str | None]:
         return formats.refs(self._read(lambda: remote.refs(prefix)), prefix)
@@ -144,7 +157,7 @@ class _Probes:
         if self._report.logs:
             with self._noting("The log of a tag"):
                 for line in tips.samples(_SAMPLED_LINES):
-                    if self._limiter.sent < MOST_REQUESTS - 1:  # the last is for the large page
+                    if self._limiter.sent < MOST_REQUESTS - 2:  # for the large page, and Git
                         with suppress(NotFoundError):  # a tag of something other than a commit
                             tips.learn(line, self._listing(remote, line[0][0], _LARGE_PAGE))
             self._report.ref_cost = tips.cost()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from worker.records import Via
+
 
 @dataclass(frozen=True)
 class Page:
@@ -28,6 +30,9 @@ class Report:
     repository: str | None = None  # the one that was tried
     failure: str | None = None  # why nothing can be ingested
     answers: bool = False
+    via: Via = "gitiles"  # the source that a crawl would choose
+    serves_git: bool | None = None
+    filters: bool = False  # by Git, commits can come without their files' contents
     branches: int | None = None
     tags: int | None = None
     default_branch: str | None = None

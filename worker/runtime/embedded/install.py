@@ -1,4 +1,4 @@
-"""Where the server programs are, and installing them there once."""
+"""Where the servers' programs and Git are, and installing them there once."""
 
 import os
 import re
@@ -6,6 +6,8 @@ import shutil
 import stat
 import subprocess
 import sys
+from contextlib import suppress
+from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
 
@@ -14,6 +16,7 @@ import platformdirs
 from worker.errors import ServiceError
 from worker.runtime.embedded import locks
 from worker.runtime.embedded.folders import APPLICATION, make_folders, refuse_planted
+from worker.sources.git import program
 
 # A data folder opens only with the major version that made it.
 POSTGRES_MAJOR = 18
@@ -25,17 +28,43 @@ _LONGEST_CACHE = 200
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=/t/)[^/\s]+|\?[^\s)]+")
 
 
+@dataclass(frozen=True)
+class _Packages:
+    title: str
+    folder: str
+    specs: tuple[str, ...]
+    programs: tuple[str, ...]
+    instead: str
+
+
 def programs() -> Path:
     """The folder that holds postgres, psql, redis-server and the rest, installed if need be."""
-    prefix = _cache() / f"postgres{POSTGRES_MAJOR}-redis{REDIS_MAJOR}-{os.uname().machine}"
+    folder, needed = (
+        f"postgres{POSTGRES_MAJOR}-redis{REDIS_MAJOR}",
+        ("postgres", "initdb", "redis-server"),
+    )
+    return _installed(_Packages("Postgres and Redis", folder, SPECS, needed, OWN_SERVERS))
+
+
+def git_program() -> Path:
+    """The system's, unless that is missing or too old."""
+    with suppress(ServiceError):
+        return program.installed()
+    oldest = "{}.{}".format(*program.OLDEST)
+    instead = f"install Git {oldest} or later"
+    return _installed(_Packages("Git", "git", (f"git >={oldest}",), ("git",), instead)) / "git"
+
+
+def _installed(packages: _Packages) -> Path:
+    prefix = _cache() / f"{packages.folder}-{os.uname().machine}"
     try:
         refuse_planted(prefix)
-        if not _is_whole(prefix):
-            _install_once(prefix)
+        if not _is_whole(prefix, packages):
+            _install_once(prefix, packages)
     except OSError as error:
         raise ServiceError(
-            f"Cannot install Postgres and Redis in {prefix.parent}: {error}. "
-            f"Set XDG_CACHE_HOME to a folder that you can write, or {OWN_SERVERS}."
+            f"Cannot install {packages.title} in {prefix.parent}: {error}. "
+            f"Set XDG_CACHE_HOME to a folder that you can write, or {packages.instead}."
         ) from error
     return prefix / "bin"
 
@@ -56,32 +85,39 @@ def _suits_root(cache: Path) -> bool:
     return all(status.st_uid == 0 and status.st_mode & stat.S_IXOTH for status in found)
 
 
-def _is_whole(prefix: Path) -> bool:
-    needed = ("installed", "bin/postgres", "bin/initdb", "bin/redis-server")
+def _is_whole(prefix: Path, packages: _Packages) -> bool:
+    needed = ("installed", *(f"bin/{name}" for name in packages.programs))
     return all((prefix / name).exists() for name in needed)
 
 
-def _install_once(prefix: Path) -> None:
+def _install_once(prefix: Path, packages: _Packages) -> None:
     make_folders(prefix.parent, 0o755 if os.geteuid() == 0 else 0o700)
     with locks.acquire(prefix.parent / "install.lock") as lock:
-        if _is_whole(prefix):
+        if _is_whole(prefix, packages):
             return
-        print(f"Installing Postgres and Redis in {prefix.parent} (once)...", file=sys.stderr)
+        print(f"Installing {packages.title} in {prefix.parent} (once)...", file=sys.stderr)
         # Programs have their path written into them, so they cannot be built aside and moved.
         # The marker, written last, tells a whole install from one that was killed.
         scratch = prefix.parent / "downloads"
         for leftover in (prefix, scratch):
             shutil.rmtree(leftover, ignore_errors=True)
         try:
-            _download(prefix, scratch, lock)
+            _download(prefix, scratch, lock, packages)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
         (prefix / "installed").touch()
 
 
-def _download(prefix: Path, scratch: Path, lock: FileIO) -> None:
+def _download(prefix: Path, scratch: Path, lock: FileIO, packages: _Packages) -> None:
     result = subprocess.run(
-        [sys.executable, "-P", Path(__file__).with_name("download.py"), prefix, scratch, *SPECS],
+        [
+            sys.executable,
+            "-P",
+            Path(__file__).with_name("download.py"),
+            prefix,
+            scratch,
+            *packages.specs,
+        ],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
@@ -93,7 +129,7 @@ def _download(prefix: Path, scratch: Path, lock: FileIO) -> None:
     if result.returncode != 0:
         lines = result.stderr.strip().splitlines() or [f"exit status {result.returncode}"]
         raise ServiceError(
-            f"Cannot download Postgres and Redis: {_URL_SECRETS.sub('', lines[-1])[:400]}. "
+            f"Cannot download {packages.title}: {_URL_SECRETS.sub('', lines[-1])[:400]}. "
             "Check the network, name a mirror of conda-forge in GITILES_INGEST_CONDA_MIRROR, "
-            f"or {OWN_SERVERS}."
+            f"or {packages.instead}."
         )
