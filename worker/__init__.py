@@ -22,6 +22,8 @@ from worker.errors import (
 # Every command imports this package, so the database's libraries load only on first use.
 if TYPE_CHECKING:
     from worker.client import (
+        Affected,
+        Bisection,
         Carried,
         Commit,
         Connection,
@@ -32,10 +34,13 @@ if TYPE_CHECKING:
         LogEntry,
         RefStatus,
         RefStatuses,
+        Suspects,
     )
 
 __all__ = [
+    "Affected",
     "AmbiguousError",
+    "Bisection",
     "Carried",
     "Commit",
     "Connection",
@@ -50,6 +55,7 @@ __all__ = [
     "RefStatus",
     "RefStatuses",
     "ServiceError",
+    "Suspects",
     "UsageError",
     "connect",
     "enqueue",

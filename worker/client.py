@@ -27,12 +27,26 @@ from worker.query.commits import Commit
 from worker.query.feed import FeedEntry
 from worker.query.job_status import JobStatus
 from worker.query.reading import reading
-from worker.questions import ask, carried, commit, contains, log, resolve, search
+from worker.questions import (
+    affected,
+    ask,
+    bisect,
+    carried,
+    commit,
+    contains,
+    log,
+    resolve,
+    search,
+    suspects,
+)
+from worker.questions.affected import Affected
 from worker.questions.ask import Answer, Question
+from worker.questions.bisect import Bisection
 from worker.questions.carried import Carried
 from worker.questions.contains import Containment, RefStatus
 from worker.questions.log import Log, LogEntry
 from worker.questions.search import Hit
+from worker.questions.suspects import Suspects
 from worker.runtime import services
 from worker.targets import Target
 from worker.targets.names import UrlOf, parse_named
@@ -119,6 +133,51 @@ class Connection:
     ) -> Carried:
         """The rolls in `repository` that brought a dependency's commit in, or took it out."""
         return self._ask(carried.Question(repository, revision, dependency), fetch)
+
+    def suspects(
+        self,
+        repository: str,
+        old: str,
+        new: str,
+        failure: str = "",
+        *,
+        deps: bool = True,
+        paths: str | Iterable[str] = (),
+        limit: int | None = 10,
+        fetch: bool = False,
+    ) -> Suspects:
+        """The commits of old..new and of its rolls, with the likeliest cause of a failure first."""
+        question = suspects.Question(repository, old, new, failure, _strings(paths), deps, limit)
+        return self._ask(question, fetch)
+
+    def bisect(
+        self,
+        repository: str,
+        old: str,
+        new: str,
+        *,
+        good: str | Iterable[str] = (),
+        bad: str | Iterable[str] = (),
+        skip: str | Iterable[str] = (),
+        deps: bool = True,
+        fetch: bool = False,
+    ) -> Bisection:
+        """The next build to test between the good `old` and the bad `new`, or the culprit."""
+        marks = _strings(good), _strings(bad), _strings(skip)
+        return self._ask(bisect.Question(repository, old, new, *marks, deps), fetch)
+
+    def affected(
+        self,
+        repository: str,
+        revision: str,
+        *,
+        introduced: str | Iterable[str] = (),
+        refs: str | Iterable[str] = (),
+        fetch: bool = False,
+    ) -> Affected:
+        """The commit that brought in the flaw that a fix mends, and the refs that still have it."""
+        question = affected.Question(repository, revision, _strings(introduced), _strings(refs))
+        return self._ask(question, fetch)
 
     def search(self, words: str, repository: str | None = None) -> Iterator[Hit]:
         """The commits whose messages have these words, newest first."""

@@ -55,7 +55,7 @@ BEGIN
         old_revision := ingest.revision_of(move.old_pin);
         new_revision := ingest.revision_of(move.new_pin);
         CONTINUE WHEN old_revision = nullif(new_revision, '') OR paths IS NOT NULL AND NOT EXISTS (
-            SELECT FROM unnest(paths) wanted
+            SELECT FROM unnest(paths) given, ltrim(given, '/') wanted
             WHERE wanted || '/' ^@ (path || '/') OR path ^@ (wanted || '/'));
         SELECT * INTO followed, theirs, refusal FROM ingest.followed(here, url, '-infinity');
         CONTINUE WHEN theirs = ANY (above) OR followed IS NULL

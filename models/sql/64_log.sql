@@ -5,7 +5,9 @@ CREATE OR REPLACE FUNCTION ingest.touching(ids bigint[], prefix text, paths text
 RETURNS int[] LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
-    folders CONSTANT text[] := ARRAY(SELECT unnest(paths) || '/');
+    folders CONSTANT text[] := ARRAY(SELECT p || '/' FROM unnest(paths) p WHERE NOT p ^@ '/');
+    -- With a leading slash, a whole file's name. A glob may give thousands, so they are looked up.
+    files CONSTANT jsonb := jsonb_object(paths, paths);
 BEGIN
     RETURN ARRAY(
         SELECT l.place FROM unnest(ids) WITH ORDINALITY l (id, place)
@@ -13,7 +15,9 @@ BEGIN
             SELECT FROM ingest.file_changes f,
                 LATERAL (SELECT p.path FROM ingest.paths p WHERE p.id = f.path_id OFFSET 0) p
             WHERE f.commit_id = l.id AND (prefix || p.path || '/' ^@ ANY (folders)
-                                          OR prefix || f.source_path || '/' ^@ ANY (folders))
+                                          OR prefix || f.source_path || '/' ^@ ANY (folders)
+                                          OR files ?| ARRAY['/' || prefix || p.path,
+                                                            '/' || prefix || f.source_path])
             OFFSET 0
         ) OR (SELECT NOT ingest.has_files(c) FROM ingest.commits c WHERE c.id = l.id)
         LIMIT most);

@@ -6,10 +6,12 @@ from contextlib import suppress
 import msgspec
 
 from tests.formats.samples import A
+from tests.formats.test_failures import FAILURES
 from tests.support.fuzzing import NUMBER, Target
 from worker import formats, limits
 from worker.errors import IngestError
-from worker.formats import mailmap
+from worker.formats import failures, mailmap
+from worker.formats.messages.causes import causes
 from worker.formats.values import blob_id, decode_text
 
 # § stands for the count in a repeated line.
@@ -102,7 +104,13 @@ def check_message(content: bytes) -> None:
     assert all(len(sha) == 40 for _, sha in parsed.links)
     assert all(len(name.encode()) < 2000 for _, name in parsed.names)  # a B-tree holds them
     assert all(0 <= number < 2**63 for _, number in parsed.positions)
-    _storable(parsed)
+    _storable([parsed, causes(decode_text(content))])
+
+
+def check_failure(content: bytes) -> None:
+    text = content.decode(errors="surrogateescape")
+    assert all(0 < place.weight <= 1 for place in failures.failure(text).places)
+    _storable(failures.cleaned(text))
 
 
 def _target(check, samples: list[str], tokens: list[str], limit: int) -> Target:
@@ -127,6 +135,12 @@ TARGETS = {
             "\ndiff --git a/a b/a\nnew mode 1",
         ],
         limits.PATCH_BYTES * 3 // 4,  # the limit is on its base64
+    ),
+    "failure": _target(
+        check_failure,
+        [text for text, _ in FAILURES.values()],
+        [*"/\\(<:#'", "a.cc:§ ", "#§ 0x1 in ", " at a.", "\x1b[", 'File "', "aB§"],
+        limits.FAILURE_CHARACTERS,
     ),
     # The middle of a longer one is not read.
     "message": _target(check_message, MESSAGES, MESSAGE_TOKENS, 2 * limits.MESSAGE_CHARACTERS),

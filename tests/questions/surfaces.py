@@ -1,7 +1,8 @@
 """Every question on every surface, each answer reduced to what all of them must agree on."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
 from urllib.parse import urlencode, urljoin
 
 import worker
@@ -130,6 +131,80 @@ class Carried:
         return [(roll["sha"], roll["added"]) for roll in rolls]
 
 
+@dataclass(frozen=True)
+class Suspects:
+    """The answer is the short IDs in order."""
+
+    repo: str
+    old: str
+    new: str
+    failure: str
+
+    def command(self):
+        arguments = ["suspects", f"{self.old}..{self.new}", "--repo", self.repo, "--failure=-"]
+        return arguments, self._ids
+
+    def api(self):
+        return "suspects", vars(self), self._ids
+
+    def python(self, db, fetch):
+        return self._ids(asdict(db.suspects(*vars(self).values(), fetch=fetch)))
+
+    def page(self):
+        return None
+
+    @staticmethod
+    def _ids(found):
+        return [suspect["sha"][:10] for suspect in found["suspects"]]
+
+
+@dataclass(frozen=True)
+class Bisect:
+    """The answer is the ID of the build to test."""
+
+    repo: str
+    old: str
+    new: str
+    good: str
+
+    def command(self):
+        arguments = ["bisect", f"{self.old}..{self.new}", "--repo", self.repo, "--good", self.good]
+        return arguments, lambda found: found["test"]["id"]
+
+    def api(self):
+        return "bisect", vars(self), lambda found: found["test"]["id"]
+
+    def python(self, db, fetch):
+        return db.bisect(self.repo, self.old, self.new, good=self.good, fetch=fetch).test.id
+
+    def page(self):
+        return None
+
+
+@dataclass(frozen=True)
+class Affected:
+    """The answer is each ref's status, by its short name."""
+
+    repo: str
+    revision: str
+
+    def command(self):
+        return ["affected", self.revision, "--repo", self.repo], self._statuses
+
+    def api(self):
+        return "affected", vars(self), self._statuses
+
+    def python(self, db, fetch):
+        return self._statuses(asdict(db.affected(self.repo, self.revision, fetch=fetch)))
+
+    def page(self):
+        return None
+
+    @staticmethod
+    def _statuses(found):
+        return Contains._statuses(found["refs"])
+
+
 class Surfaces:
     """Each method gives one surface's answer, or None if that cannot ask the question."""
 
@@ -154,7 +229,8 @@ class Surfaces:
 
     def command(self, question, fetch):
         arguments, read = question.command()
-        result = self._cluster.run(*arguments, "--json", *["--offline"] * (not fetch), status=None)
+        arguments += ["--json", *["--offline"] * (not fetch)]
+        result = self._cluster.run(*arguments, status=None, input=getattr(question, "failure", ""))
         assert result.returncode == 0 or not fetch, result.stderr
         return read(json.loads(result.stdout)) if result.stdout else NOT_STORED
 
@@ -162,7 +238,10 @@ class Surfaces:
         if not question.api():
             return None
         route, query, read = question.api()
-        while (answer := self._server.api(route, **query, fetch=int(fetch))).status == 202:
+        ask = partial(self._server.api, route, **query, fetch=int(fetch))
+        if isinstance(question, Suspects):
+            ask = partial(self._server.post, f"/api/v1/{route}?fetch={fetch:d}", json.dumps(query))
+        while (answer := ask()).status == 202:
             self._wait_for(answer.json["jobs"][0])
         assert answer.status in (200, 404), answer.text
         return read(answer.json) if answer.status == 200 else NOT_STORED

@@ -2,7 +2,18 @@
 
 import pytest
 
-from tests.questions.surfaces import BACKWARDS, NOT_STORED, Carried, Contains, Log, Show, Surfaces
+from tests.questions.surfaces import (
+    BACKWARDS,
+    NOT_STORED,
+    Affected,
+    Bisect,
+    Carried,
+    Contains,
+    Log,
+    Show,
+    Surfaces,
+    Suspects,
+)
 
 on_each_surface = pytest.mark.parametrize("surface", Surfaces.NAMES)
 
@@ -31,6 +42,20 @@ def test_each_question_is_fetched_from_nothing_and_follows_a_push(surfaces, proj
     back = top.commit({"lib": lib.at(first)})
     assert surfaces.fetched(surface, carried) == [(roll, True), (back, False)]
     assert surfaces.stored(show) == back
+
+
+def test_who_broke_it_and_who_is_affected_is_one_answer_everywhere(surfaces, project):
+    top, lib = project(), project()
+    texts = ("sound_call();\n", "flawed_call();\n", "mended_call();\n")
+    first, flaw, fix = (lib.commit(files={"a.c": text}) for text in texts)
+    lib.repo.tag("v1", flaw)
+    old, roll = (top.commit({"lib": lib.at(sha)}) for sha in (first, fix))
+    suspects = Suspects(top.url, old, roll, "a.c: error: 'mended_call' is undeclared")
+    bisect, affected = Bisect(top.url, old, roll, flaw), Affected(lib.url, fix)
+    assert [surfaces.stored(each) for each in (suspects, bisect, affected)] == [NOT_STORED] * 3
+    assert surfaces.fetched("api", suspects) == [fix[:10], flaw[:10]]
+    assert surfaces.stored(bisect) == f"{roll[:10]}+{fix[:10]}"
+    assert surfaces.fetched("api", affected) == {"main": "fixed", "v1": "affected"}
 
 
 @on_each_surface

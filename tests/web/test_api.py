@@ -80,7 +80,7 @@ def test_the_document_describes_every_route_of_the_api(site):
     answer = site.server.api("openapi.json")
     document = answer.json
     routes = ["commits/{id}", "log", "contains", "jobs/{id}", "repositories", "search", "feed"]
-    routes += ["carried"]
+    routes += ["carried", "suspects", "bisect", "affected"]
     assert set(document["paths"]) == {"/enqueue", *(f"/api/v1/{route}" for route in routes)}
     references = set(re.findall(r'"#/components/schemas/([^"]+)"', answer.text))
     assert references == set(document["components"]["schemas"])

@@ -20,7 +20,7 @@ from worker.ledger.job import Options
 from worker.query import job_status
 from worker.query.reading import reading
 from worker.questions import ask, resolve
-from worker.questions.ask import Answer, Question
+from worker.questions.ask import Answer, Asked, Question
 from worker.runtime import services
 from worker.targets import DocumentTarget
 from worker.text import span
@@ -43,9 +43,7 @@ class Asking:
         gap: Callable[[Answer], str | None] = lambda _: None,
     ) -> None:
         """Prints the answer. The exit status is 1 if that is not confirmed, or has a `gap`."""
-        with services.connect(create=bool(question.repository)) as running:
-            run = None if self.offline else partial(self._fetch, running)
-            asked = ask.ask(running.database, question, run)
+        asked = self.get(question)
         if self.form == "json":
             print_json(json(asked.answer))
         else:
@@ -56,6 +54,11 @@ class Asking:
             say(note)
         if problem := asked.problem or gap(asked.answer):
             raise PermanentError(problem)
+
+    def get(self, question: Question[Answer]) -> Asked[Answer]:
+        with services.connect(create=bool(question.repository)) as running:
+            run = None if self.offline else partial(self._fetch, running)
+            return ask.ask(running.database, question, run)
 
     def commit(self, text: str, repo: str | None) -> tuple[str | None, str]:
         """The repository and revision of a COMMIT argument. A saved document is stored first."""
@@ -119,6 +122,21 @@ def question(*forms: str) -> Callable[[Callable[..., None]], click.Command]:
     return decorate
 
 
+def a_range(command: Command) -> Command:
+    """Gives the command `text` and `repo`."""
+    help_ = "The repository of OLD..NEW, by its URL or name."
+    command = click.option("--repo", metavar="URL", help=help_)(command)
+    return click.argument("text", metavar="RANGE")(command)
+
+
+paths = click.option(
+    "--path",
+    "paths",
+    multiple=True,
+    metavar="PATH",
+    help="Only commits that touch this folder, file, file's name or glob; repeatable.",
+)
+no_deps = click.option("--no-deps", is_flag=True, help="Do not look inside rolls.")
 _offline = click.option("--offline", is_flag=True, help="Ask no host: answer from what is stored.")
 
 

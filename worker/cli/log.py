@@ -13,16 +13,9 @@ from worker.render.log import Grouping
 
 
 @asking.question("markdown")
-@click.argument("text", metavar="RANGE")
-@click.option("--repo", metavar="URL", help="The repository of OLD..NEW, by its URL or name.")
+@asking.a_range
 @click.option("--deps", is_flag=True, help="Also list the commits of dependencies that it rolls.")
-@click.option(
-    "--path",
-    "paths",
-    multiple=True,
-    metavar="DIR",
-    help="Only commits that touch this folder or file; repeatable.",
-)
+@asking.paths
 @click.option("--net", is_flag=True, help="Leave out what was reverted, or had already shipped.")
 @click.option(
     "--group-by",
@@ -63,4 +56,4 @@ def log(
 def _notes(form: str, answer: Log) -> list[str]:
     if answer.backwards:
         return [render.swapped(answer)]
-    return [f"{render.summary(answer)}."] * (form == "text")
+    return [f"{render.summary(answer)}."] * (form == "text") + render.near(answer.near_paths)

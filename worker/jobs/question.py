@@ -95,7 +95,10 @@ class QuestionKind(Kind[QuestionState, Fetched, Parsed]):
                 state.pending = _add(tx, job, new)
                 state.optional = list(compress(state.pending, (need.optional for need in new)))
                 return job.wait("store", blocked_by=state.pending[-1])
-        return job.fail(state.problem) if state.problem else job.finish()
+        if state.problem:
+            return job.fail(state.problem)
+        state.fields = {}  # they may hold a whole pasted log
+        return job.finish()
 
     def describe(self, repository: str | None, revision: str, target: str | None) -> str:
         return f"`{revision}` in {repository or target}"

@@ -10,6 +10,7 @@ from worker.jobs.dependencies.rolls import RollsKind, RollsState
 from worker.jobs.question import Need
 from worker.jobs.range import RangeKind, RangeState
 from worker.questions import ask, resolve
+from worker.questions.paths import Paths
 from worker.questions.resolve import Revision
 from worker.text import command_line
 
@@ -102,6 +103,7 @@ class Log:
     as_of: str | None = None  # when the host last confirmed the refs at its ends
     backwards: bool = False  # it is empty because the newer end was given first
     more: bool = False  # entries follow the question's `limit`
+    near_paths: list[str] = field(default_factory=list)  # for a path that matches nothing
 
 
 class Question(ask.Question[Log], frozen=True):
@@ -118,88 +120,116 @@ class Question(ask.Question[Log], frozen=True):
     def missing(self, tx: Transaction) -> Iterator[list[Need]]:
         old, new = self._revisions(tx)
         yield old.needs + new.needs
-        span = self._span(tx, old, new)
+        span = self.span(tx)
         if (walked := span.walked(tx)) is None:
             yield [span.fetch()]
         elif walked.size:
             if not walked.has_way_back:  # NEW..OLD shows what had already shipped
                 yield [span.swapped().fetch(optional=not self.net)]
-            if self.deps and not tx.value(_ARE_OPENED, **vars(span)):
-                yield [span.open_dependencies()]
+            for paths in self._to_open(tx, span) if self.deps else ():
+                if not tx.value(_ARE_OPENED, **span.ids, paths=paths):
+                    yield [span.open_dependencies(paths)]
 
     def answer(self, tx: Transaction) -> Log:
-        old, new = self._revisions(tx)
-        span = self._span(tx, old, new)
-        if (walked := span.walked(tx)) is None:
-            raise span.refusal("Some of the range's commits are not stored.")
-        if self.net and walked.size and not walked.has_way_back:
-            raise span.swapped().refusal("The net change depends on what only the older end has.")
+        span = self.span(tx)
+        walked = span.require(tx, both_ways=self.net)
         # Going back, a parent would only seem to take its dependencies' commits out.
         deps = self.deps and walked.size > 0
+        typed = self._paths(tx, span)
+        wanted = typed.filter()
+        where = span.ids | {"paths": wanted.paths}
         given = {"skip": self.skip, "limit": self.limit and self.limit + 1, "walks": walked.walks}
-        rows = [LogEntry(*row) for row in tx.rows(_ENTRIES, **vars(span), **given, deps=deps)]
+        rows = [LogEntry(*row) for row in tx.rows(_ENTRIES, **where, **given, deps=deps)]
+        is_empty = not self.skip and not any(row.sha for row in rows)
         return Log(
             repository=span.url,
-            old=old.name,
-            new=new.name,
+            old=span.ends[0].name,
+            new=span.ends[1].name,
             old_sha=span.old,
             new_sha=span.new,
-            paths=span.paths or [],
+            paths=wanted.shown,
             net=self.net,
             entries=[row for row in rows[: self.limit] if not self.net or row.net is not False],
-            dependencies=[Dependency(*row) for row in tx.rows(_MOVED, **vars(span))]
-            if deps
-            else [],
-            as_of=resolve.as_of(old, new),
+            dependencies=[Dependency(*row) for row in tx.rows(_MOVED, **where)] if deps else [],
+            as_of=resolve.as_of(*span.ends),
             backwards=not walked.size and span.old != span.new,
             more=self.limit is not None and len(rows) > self.limit,
+            near_paths=typed.near(wanted.shown if is_empty else wanted.unmatched),
         )
 
     def can_open_more(self, tx: Transaction) -> bool:
         """Whether a fetch could add to its dependencies."""
-        return not tx.value(_ARE_OPENED, **vars(self._span(tx, *self._revisions(tx))))
+        span = self.span(tx)
+        return not all(tx.value(_ARE_OPENED, **span.ids, paths=p) for p in self._to_open(tx, span))
 
     @property
     def messages_of(self) -> str | None:
         return None if self.deps else self.repository
 
+    def span(self, tx: Transaction) -> "Span":
+        old, new = self._revisions(tx)
+        old.require(), new.require()
+        id_, url = resolve.stored_repository(tx, self.repository or "")
+        ends = tx.rows(_ENDS, id=id_, old=old.name, new=new.name)[0]
+        return Span(id_, url, ends[0], ends[1], (old, new))
+
     def _revisions(self, tx: Transaction) -> tuple[Revision, Revision]:
         old = resolve.revision(tx, self.repository, self.old, bound=True)
         return old, resolve.revision(tx, self.repository, self.new)
 
-    def _span(self, tx: Transaction, old: Revision, new: Revision) -> "_Span":
-        old.require(), new.require()
-        id_, url = resolve.stored_repository(tx, self.repository or "")
-        ends = tx.rows(_ENDS, id=id_, old=old.name, new=new.name)[0]
-        return _Span(id_, url, ends[0], ends[1], resolve.paths(new.path, *self.paths) or None)
+    def _paths(self, tx: Transaction, span: "Span") -> Paths:
+        typed = (span.ends[1].path, *self.paths)
+        return Paths(tx, typed, span.id, span.old, span.new, deps=self.deps)
+
+    def _to_open(self, tx: Transaction, span: "Span") -> Iterator[list[str] | None]:
+        """The paths whose dependencies count. Only once the pins are read is it known that a path
+        does not start at the top, and may be in any of them."""
+        paths = self._paths(tx, span)
+        exact = paths.exact()
+        yield [exact.get(path, path) for path in paths.typed] or None
+        if len(exact) < len(paths.typed):
+            yield None
 
 
 @dataclass(frozen=True)
-class _Span:
+class Span:
     """A range of a stored repository, by the IDs of its ends."""
 
     id: int
     url: str
     old: str
     new: str
-    paths: list[str] | None
+    ends: tuple[Revision, Revision]
+
+    @property
+    def ids(self) -> dict[str, object]:
+        return {"id": self.id, "old": self.old, "new": self.new}
 
     def walked(self, tx: Transaction) -> ranges.Walked | None:
         return ranges.walked(tx, self.id, self.old, self.new)
 
-    def refusal(self, cause: str) -> NotStoredError:
-        return NotStoredError(
-            f"{cause} To fetch that: {command_line('ingest', self.fetch().target)}"
-        )
+    def require(self, tx: Transaction, *, both_ways: bool) -> ranges.Walked:
+        if (walked := self.walked(tx)) is None:
+            raise self._refusal("Some of the range's commits are not stored.")
+        if both_ways and walked.size and not walked.has_way_back:
+            raise self.swapped()._refusal("The net change depends on what only the older end has.")
+        return walked
 
-    def swapped(self) -> "_Span":
-        return _Span(self.id, self.url, self.new, self.old, self.paths)
+    def swapped(self) -> "Span":
+        return Span(self.id, self.url, self.new, self.old, self.ends[::-1])
 
     def fetch(self, *, optional: bool = False) -> Need:
         fields = {"stage": "store", "progress": RangeState(old=self.old, tip=self.new)}
         return Need(RangeKind.name, self.url, f"{self.old}..{self.new}", fields, optional=optional)
 
-    def open_dependencies(self) -> Need:
-        state = RollsState(spans=[(self.old, self.new)], paths=self.paths)
-        fields = {"stage": "store", "progress": state}
-        return Need(RollsKind.name, self.url, f"{self.old}..{self.new}", fields)
+    def open_dependencies(self, paths: list[str] | None) -> Need:
+        fields = {
+            "stage": "store",
+            "progress": RollsState(spans=[(self.old, self.new)], paths=paths),
+        }
+        return Need(RollsKind.name, self.url, f"{self.old}..{self.new}", fields, str(paths))
+
+    def _refusal(self, cause: str) -> NotStoredError:
+        return NotStoredError(
+            f"{cause} To fetch that: {command_line('ingest', self.fetch().target)}"
+        )

@@ -1,6 +1,5 @@
 """From what people type to a repository, a commit, a range and a path. Every surface uses this."""
 
-import posixpath
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -126,12 +125,6 @@ def as_of(*revisions: Revision) -> str | None:
     """When the host last confirmed the branches among them, or else the tags."""
     times = [one.as_of for one in revisions if one.is_branch] or [one.as_of for one in revisions]
     return refs.as_text(min(filter(None, times), default=None))
-
-
-def paths(*given: str) -> list[str]:
-    """As `./net/` or `//net` may be typed. The top folder filters nothing."""
-    cleaned = [posixpath.normpath(path.strip("/") or ".") for path in given if path]
-    return [] if "." in cleaned else list(dict.fromkeys(cleaned))
 
 
 def commit_in(

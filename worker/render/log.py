@@ -53,6 +53,10 @@ def swapped(log: Log) -> str:
     return f"The range is backwards: {log.new} is the older end. Swapped, it is: {command}"
 
 
+def near(paths: list[str]) -> list[str]:
+    return [f"A path matches nothing. The range does change: {', '.join(paths)}"] * bool(paths)
+
+
 def gap(dependencies: list[Dependency]) -> str | None:
     if failed := [dependency.path for dependency in dependencies if dependency.failed]:
         which = "its" if failed == ["."] else f"{len(failed):,} of its"
@@ -134,18 +138,18 @@ def _text_line(entry: LogEntry) -> str:
 def as_markdown(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
     address = f"{log.repository}/+log/{log.old_sha}..{log.new_sha}"
     warning = f" **{words}**" if (words := gap(log.dependencies)) else ""
-    yield f"{_link(f'{log.old}..{log.new}', address)}: {markdown(summary(log))}.{warning}"
+    yield f"{link(f'{log.old}..{log.new}', address)}: {markdown(summary(log))}.{warning}"
     if log.backwards:
         yield from ("", markdown(swapped(log)))
     for key, entries in groups(log, grouping):
         if grouping:
             url = bug_url(log.repository, key) if key and grouping == "bug" else None
-            yield from ("", f"### {_link(key or _UNGROUPED[grouping], url)}")
+            yield from ("", f"### {link(key or _UNGROUPED[grouping], url)}")
         yield ""
         for dependency, section in _sections(log, entries):
             if dependency:
                 address = f"{section[0].repository}/+log/{dependency.old_sha}..{dependency.new_sha}"
-                pins = _link(_pins(dependency), address)
+                pins = link(_pins(dependency), address)
                 path = _STARTS_A_BLOCK.sub(r"\g<0>\\", markdown(dependency.path).lstrip(" "))
                 yield f"- {path} {pins}{_rolls(dependency)}"
             parent = _parent_url(log, dependency)
@@ -162,23 +166,23 @@ def _parent_url(log: Log, dependency: Dependency | None) -> str:
 
 
 def _markdown_line(entry: LogEntry, parent: str) -> str:
-    line = f"- {_commit_link(entry.repository, entry.sha or '')} {markdown(entry.subject or '')}"
+    line = f"- {commit_link(entry.repository, entry.sha or '')} {markdown(entry.subject or '')}"
     if entry.author_name:
         line += f" ({markdown(entry.author_name)})"
     if entry.rolled_by:
-        line += f", in the roll {_commit_link(parent, entry.rolled_by)}"
+        line += f", in the roll {commit_link(parent, entry.rolled_by)}"
     if entry.removed:
         line += " **removed**"
     if entry.reverted_by:
-        line += f" **reverted by {_commit_link(entry.repository, entry.reverted_by)}**"
+        line += f" **reverted by {commit_link(entry.repository, entry.reverted_by)}**"
     return line
 
 
-def _commit_link(repository: str | None, sha: str) -> str:
+def commit_link(repository: str | None, sha: str) -> str:
     return f"[`{sha[:SHORT_ID]}`]({quote(f'{repository}/+/{sha}', safe=':/+%[]')})"
 
 
-def _link(text: str, url: str | None) -> str:
+def link(text: str, url: str | None) -> str:
     return f"[{markdown(text)}]({quote(url, safe=':/+%[]')})" if url else markdown(text)
 
 

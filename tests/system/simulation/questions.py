@@ -5,7 +5,7 @@ import uuid
 from tests.system.simulation.actions import action, pick_repository
 from tests.system.simulation.world import Worker
 from worker.query.reading import reading
-from worker.questions import ask, commit, contains, log
+from worker.questions import affected, ask, bisect, commit, contains, log, suspects
 
 
 def fetch_for(world, question, *, in_a_shell=False):
@@ -28,7 +28,14 @@ def ask_a_question(run):
     old, new = (chance.choice([*_refs(pusher), "HEAD", "mistyped"]) for _ in range(2))
     old, new = old.removeprefix("refs/heads/"), new + chance.choice(["", "", "~1"])
     question = chance.choice(
-        [commit.Question(url, new), log.Question(url, old, new), contains.Question(url, new)]
+        [
+            commit.Question(url, new),
+            log.Question(url, old, new),
+            contains.Question(url, new),
+            suspects.Question(url, old, new, "files/0/1.txt:1: error: no_such_name"),
+            bisect.Question(url, old, new),
+            affected.Question(url, new),
+        ]
     )
     is_public = url.startswith(f"{world.public.url}/")
     fetch_for(world, question, in_a_shell=is_public and chance.random() < 0.3)

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from bisect import bisect
+from bisect import bisect_right
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -16,11 +16,14 @@ from worker.query import feed, job_status, repositories
 from worker.query.commits import Commit
 from worker.query.feed import FeedPage
 from worker.query.job_status import JobStatus
-from worker.questions import carried, commit, contains, log, search
+from worker.questions import affected, bisect, carried, commit, contains, log, search, suspects
+from worker.questions.affected import Affected
+from worker.questions.bisect import Bisection
 from worker.questions.carried import Carried
 from worker.questions.contains import RefStatus
 from worker.questions.log import LogEntry
 from worker.questions.search import Hit
+from worker.questions.suspects import Suspects
 from worker.versions import order
 from worker.web.api.asking import Asker, Fetch
 from worker.web.parameters import JobId, Repository, Revision
@@ -78,18 +81,22 @@ class Endpoint:
     answer: Callable[[Asker, Any], Awaitable[object]]
     asked: type[Struct]
     returns: Any
+    method: str
 
 
 ENDPOINTS: list[Endpoint] = []
 
 
-def _get(path: str) -> Callable[[Answerer], Answerer]:
+def _route(method: str, path: str) -> Callable[[Answerer], Answerer]:
     def register(answer: Answerer) -> Answerer:
         hints = get_type_hints(answer)
-        ENDPOINTS.append(Endpoint(path, answer, hints["asked"], hints["return"]))
+        ENDPOINTS.append(Endpoint(path, answer, hints["asked"], hints["return"], method))
         return answer
 
     return register
+
+
+_get, _post = partial(_route, "GET"), partial(_route, "POST")
 
 
 class _Commit(Struct):
@@ -147,7 +154,9 @@ async def get_ref_statuses(asker: Asker, asked: _Contains) -> RefItems:
     question = contains.Question(asked.repo, asked.revision, tuple(asked.ref))
     found = await asker.answer(question, fetch=asked.fetch)
     refs = found.only_change().refs
-    start = bisect(refs, order(asked.after), key=lambda row: order(row.ref)) if asked.after else 0
+    start = (
+        bisect_right(refs, order(asked.after), key=lambda row: order(row.ref)) if asked.after else 0
+    )
     part = asked.cut(refs[start:], lambda last: last.ref)
     return RefItems(part.items, part.next, found.as_of, found.covers)
 
@@ -163,6 +172,67 @@ class _Carried(Struct):
 async def get_rolls(asker: Asker, asked: _Carried) -> Carried:
     """The rolls that brought a dependency's commit in or took it out, as git.carried."""
     question = carried.Question(asked.repo, asked.revision, asked.dependency)
+    return await asker.answer(question, fetch=asked.fetch)
+
+
+Deps = Annotated[bool, Meta(description="Look inside its rolls.")]
+Marks = Annotated[list[Revision], Meta(description="The `id` of each build that was found so.")]
+
+
+class SuspectsRequest(Struct, forbid_unknown_fields=True):
+    repo: Repository
+    old: Revision
+    new: Revision
+    failure: Annotated[str, Meta(description="A stack, a build's or a test's output.")] = ""
+    deps: Deps = True
+    path: Annotated[list[str], Meta(description="Only commits that touch one of these.")] = []
+    limit: Limit = 10
+    fetch: Fetch = False
+
+
+@_post("/suspects")
+async def rank_suspects(asker: Asker, asked: SuspectsRequest) -> Suspects:
+    """The commits of old..new and of its rolls, with the likeliest cause of a failure first."""
+    limit = asked.limit or limits.API_PAGE_ITEMS
+    question = suspects.Question(
+        asked.repo, asked.old, asked.new, asked.failure, tuple(asked.path), asked.deps, limit
+    )
+    return await asker.answer(question, fetch=asked.fetch)
+
+
+class _Bisect(Struct):
+    repo: Repository
+    old: Revision
+    new: Revision
+    good: Marks = []
+    bad: Marks = []
+    skip: Marks = []
+    deps: Deps = True
+    fetch: Fetch = False
+
+
+@_get("/bisect")
+async def get_bisection(asker: Asker, asked: _Bisect) -> Bisection:
+    """The next build to test between the good `old` and the bad `new`, or the culprit."""
+    marks = tuple(asked.good), tuple(asked.bad), tuple(asked.skip)
+    question = bisect.Question(asked.repo, asked.old, asked.new, *marks, asked.deps)
+    return await asker.answer(question, fetch=asked.fetch)
+
+
+class _Affected(Struct):
+    repo: Repository
+    revision: Annotated[Revision, Meta(description="The fix.")]
+    introduced: Annotated[list[Revision], Meta(description="What brought the flaw in.")] = []
+    ref: Annotated[list[str], Meta(description="Only the refs that fit one of these globs.")] = []
+    fetch: Fetch = False
+
+
+@_get("/affected")
+async def get_affected_refs(asker: Asker, asked: _Affected) -> Affected:
+    """The commit that brought a flaw in, and the refs that have the flaw and lack its fix."""
+    question = affected.Question(
+        asked.repo, asked.revision, tuple(asked.introduced), tuple(asked.ref)
+    )
     return await asker.answer(question, fetch=asked.fetch)
 
 

@@ -33,16 +33,19 @@ class Refusal(Struct):
 
 
 def document() -> Json:
+    bodies = [endpoint.asked for endpoint in ENDPOINTS if endpoint.method == "POST"]
     types = [
         Refusal,
         EnqueueRequest,
         EnqueueResponse,
+        *bodies,
         *(endpoint.returns for endpoint in ENDPOINTS),
     ]
     schemas, components = msgspec.json.schema_components(
         types, ref_template="#/components/schemas/{name}"
     )
     refusal, asked, queued, *answers = schemas
+    posted = {shape: answers.pop(0) for shape in bodies}
 
     def responses(status: str, answer: Json, refusals: dict[str, str]) -> Json:
         others = {code: _body(refusal, cause) for code, cause in sorted(refusals.items())}
@@ -51,10 +54,19 @@ def document() -> Json:
     fetching = {"202": _body(queued, "What is missing is queued. Ask again once it is done.")}
     paths: Json = {
         PREFIX + endpoint.path: {
-            "get": {
+            endpoint.method.lower(): {
                 "operationId": endpoint.answer.__name__,
                 "summary": inspect.getdoc(endpoint.answer),
-                "parameters": _parameters(endpoint),
+                **(
+                    {
+                        "requestBody": {
+                            "required": True,
+                            **_body(posted[endpoint.asked], "The question."),
+                        }
+                    }
+                    if endpoint.asked in posted
+                    else {"parameters": _parameters(endpoint)}
+                ),
                 "responses": responses("200", answer, _REFUSALS | _UNANSWERED)
                 | (fetching if "fetch" in endpoint.asked.__struct_fields__ else {}),
             }
