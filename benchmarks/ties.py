@@ -1,59 +1,131 @@
-"""Prints what there is to judge about ties in the stored repositories. See the docs on stories.
+"""`contains` on real histories, held to their files: python -m benchmarks.ties CLONE...
 
-python -m benchmarks.ties [--sample 100]
-
-First come the commits whose subject starts with "Revert" and that are tied to no target, and then
-a sample of the ties by each kind of evidence. The same commits give the same sample.
+Each clone is served on loopback and crawled. Two sets of its default branch's commits are asked
+about. `--changes` are drawn at random, and asked for every ref with no content stored. The hard
+ones are asked for the default branch alone: all that history calls reverted there, and those among
+`--scan` others that the oracle finds undone. benchmarks/clone_oracle.py is the judge.
 """
+
+import random
+import statistics
+from collections import Counter
+from contextlib import closing, suppress
+from pathlib import Path
+from subprocess import CalledProcessError
 
 import click
 
+from benchmarks.clone_oracle import Clone
+from tests.support.gitiles import Gitiles, GitRepository
+from tests.support.postgres import running_postgres
+from worker.db.connection import Database
 from worker.query.reading import reading
-from worker.runtime import services
-from worker.text import printable
+from worker.questions import ask, contains
 
-COMMITS = """
-FROM ingest.repositories r JOIN ingest.repository_commits held ON held.repository_id = r.id
-JOIN ingest.commits c ON c.id = held.commit_id AND cardinality(c.parents) < 2
+AGREES = {"there": {"has"}, "gone": {"lacks", "reverted"}, "mixed": {"partial"}}
+UNDONE_SOMEWHERE = """
+SELECT DISTINCT s.root FROM ingest.repository_id(%s) here,
+    ingest.stories(here, ARRAY(
+        SELECT c.sha FROM ingest.commits c WHERE ingest.holds(here, c.id) AND c.id IN (
+            SELECT commit_id FROM ingest.commit_links WHERE kind = 'revert'
+            UNION SELECT commit_id FROM ingest.commit_names WHERE kind = 'revert'))) s
+WHERE NOT s.applies
 """
 
-REVERTS = f"""
-SELECT r.name, c.sha, c.subject, EXISTS (
-    SELECT FROM ingest.targets(r.id, c.id) t WHERE t.stored AND t.kind <> 'cherry-pick')
-{COMMITS} WHERE c.subject ~* '^revert(ed|ing|s)?\\M' ORDER BY 1, 3
-"""
 
-TIES = f"""
-WITH tie AS (
-    SELECT r.name, c.id, c.sha, c.subject, t.* {COMMITS},
-        ingest.may_be_tied(r.id, ARRAY[c.id]) tied, LATERAL (
-            SELECT target, kind, evidence FROM ingest.targets(r.id, c.id) WHERE stored
-            UNION ALL
-            SELECT sha, 'copy', evidence FROM ingest.copies(r.id, c.id) WHERE sha > c.sha
-        ) t WHERE tied = c.sha
-), drawn AS (
-    SELECT *, count(*) OVER (PARTITION BY evidence),
-           row_number() OVER (PARTITION BY evidence ORDER BY md5(sha || target)) FROM tie
-)
-SELECT d.evidence, d.count, d.name, left(d.sha, 10), d.kind, left(d.target, 10),
-       CASE WHEN ingest.share_a_path(d.id, t.id) THEN '' ELSE '(no path in common)' END,
-       d.subject, CASE WHEN t.subject = d.subject THEN '(the same)' ELSE t.subject END
-FROM drawn d JOIN ingest.commits t ON t.sha = d.target
-WHERE d.row_number <= %(sample)s ORDER BY d.evidence, d.row_number
-"""
+class Trial:
+    def __init__(self, cluster, database: Database, url: str, clone: Clone) -> None:
+        self.cluster, self.database, self.url, self.clone = cluster, database, url, clone
+        self.default = clone.git("symbolic-ref", "HEAD").strip()
+        self.tips = dict(cluster.rows("SELECT name, sha FROM git.refs"))
+        self.shas = clone.git("rev-list", "--no-merges", "--min-parents=1", "HEAD").split()
+        self.reverted: dict[str, bool] = {}  # on the default branch, and whether wrongly
+
+    def answer(self, sha: str, refs: tuple[str, ...]) -> list[contains.Change]:
+        with reading(self.database) as tx:
+            return contains.read(tx, self.url, sha, refs).changes
+
+    def ask(self, shas: list[str], refs: tuple[str, ...], tally: Counter) -> None:
+        before = {sha: self.answer(sha, refs) for sha in shas}
+        with self.database.transaction() as tx:
+            for sha in shas:
+                ask.queue(tx, contains.Question(self.url, sha, refs))
+        self.cluster.wait_until_idle(3600)
+        for sha in shas:
+            for proposed, change in zip(before[sha], self.answer(sha, refs), strict=True):
+                applying = [m.sha for m in change.story.members if m.role != "revert"]
+                with suppress(CalledProcessError, IndexError):  # the clone lacks it, or a file
+                    self._score(applying[0], proposed, change, tally)
+
+    def _score(self, sha: str, proposed, change, tally: Counter) -> None:
+        said = {
+            tip: self.clone.verdict(sha, tip) for tip in {self.tips[r.ref] for r in change.refs}
+        }
+        for earlier, ref in zip(proposed.refs, change.refs, strict=True):
+            verdict = said[self.tips[ref.ref]]
+            tally.update(answers=1, confirmed=ref.confirmed, decided=bool(verdict))
+            if verdict:
+                tally["history wrong"] += earlier.status not in AGREES[verdict]
+                if ref.status not in AGREES[verdict]:
+                    tally["wrong"] += 1
+                    print(
+                        f"  {sha[:10]} in {ref.ref}: {ref.status}, but the oracle finds {verdict}"
+                    )
+            if ref.ref == self.default and ref.status == "reverted":
+                share = self.clone.share_present(sha, self.tips[ref.ref]) or 0
+                self.reverted[sha] = verdict in ("there", "mixed") or share >= 0.9
+
+    def hard(self, scanned: list[str]) -> list[str]:
+        found = set(self.cluster.column(UNDONE_SOMEWHERE, self.url)).intersection(self.shas)
+        found = {sha for sha in found if self.answer(sha, ())[0].default.status == "reverted"}
+        for sha in scanned:
+            with suppress(CalledProcessError):
+                if self.clone.verdict(sha, self.tips[self.default]) in ("gone", "mixed"):
+                    found.add(sha)
+        return sorted(found)
+
+
+def report(what: str, tally: Counter) -> None:
+    decided = tally["decided"]
+    print(
+        f"{what}: {tally['answers']:,} answers, {tally['confirmed']:,} confirmed. Of {decided:,} "
+        f"that the oracle decides, {tally['wrong']} disagree "
+        f"({100 - 100 * tally['wrong'] / (decided or 1):.2f}% agree); "
+        f"by history alone, {tally['history wrong']}.",
+        flush=True,
+    )
 
 
 @click.command(help=__doc__)
-@click.option("--sample", default=100)
-def main(sample: int) -> None:
-    with services.connect() as running, reading(running.database) as tx:
-        reverts = tx.rows(REVERTS)
-        print(f"{sum(tied for *_, tied in reverts):,} of {len(reverts):,} reverts are tied.")
-        for name, sha, subject, tied in reverts:
-            if not tied:
-                print("untied", name, sha[:10], printable(subject), sep="\t")
-        for row in tx.rows(TIES, sample=sample):
-            print(*(printable(str(cell)) for cell in row), sep="\t")
+@click.argument("clones", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--changes", default=50)
+@click.option("--scan", default=2000)
+@click.option("--seed", default=1)
+def main(clones: list[Path], changes: int, scan: int, seed: int) -> None:
+    with Gitiles() as host, running_postgres(durable=False) as postgres:
+        for path in clones:
+            with postgres.cluster() as cluster, closing(Database(cluster.settings)) as database:
+                url = host.add(path.name, GitRepository(path))
+                cluster.start_pipeline()
+                cluster.enqueue(url)
+                cluster.wait_until_idle(3600)
+                cluster.rows("ANALYZE")
+                trial = Trial(cluster, database, url, Clone(path))
+                drawn = random.Random(seed).sample(trial.shas, len(trial.shas))
+                print(f"{path}: {len(trial.shas):,} changes, {len(trial.tips):,} refs", flush=True)
+                tally, requests = Counter(), []
+                for sha in drawn[:changes]:
+                    host.requests.clear()
+                    trial.ask([sha], (), tally)
+                    requests.append(len(host.requests))
+                    cluster.rows("TRUNCATE ingest.contents, ingest.verdicts")
+                report(f"{changes} at random", tally)
+                print(f"Requests: median {statistics.median(requests)}, most {max(requests)}.")
+                tally, hard = Counter(), trial.hard(drawn[changes : changes + scan])
+                trial.ask(hard, (trial.default,), tally)
+                report(f"{len(hard)} hard ones", tally)
+                wrong = [sha[:10] for sha, is_wrong in trial.reverted.items() if is_wrong]
+                print(f"Reverted on the default branch: {len(trial.reverted)}; wrongly: {wrong}")
 
 
 if __name__ == "__main__":

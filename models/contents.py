@@ -22,3 +22,21 @@ class Content(Base):
     body: Mapped[bytes | None]  # compressed with zstd
     problem: Mapped[str | None]
     fetched_at: Mapped[datetime] = mapped_column(server_default=func.now())
+
+
+class Verdict(Base):
+    """What the files of one commit say of a change. It holds while history's `basis` does."""
+
+    __tablename__ = "verdicts"
+    __table_args__ = (
+        CheckConstraint("status IN ('has', 'partial', 'reverted', 'lacks')", name="status"),
+    )
+
+    repository_id: Mapped[RepositoryKey]
+    change: Mapped[Bytewise] = mapped_column(primary_key=True)
+    tip: Mapped[Bytewise] = mapped_column(primary_key=True)
+    basis: Mapped[Bytewise | None]  # the commit that decides by history
+    confirmed: Mapped[bool | None]  # NULL where `log --net` has only ruled out a port
+    status: Mapped[str | None]  # NULL where history stands
+    sha: Mapped[Bytewise | None]
+    paths: Mapped[list[str]]  # that a partial change is missing from

@@ -54,6 +54,45 @@ BEGIN
                    INTERSECT SELECT v.path FROM ingest.versions(other) v);
 END $$;
 
+-- Whether a link between these two can be believed. A mistyped number, or a squash's list of its
+-- branch's messages, names a commit with neither a path nor a title in common.
+CREATE OR REPLACE FUNCTION ingest.may_be_linked(one bigint, other bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE COST 10000
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+BEGIN
+    RETURN NOT EXISTS (SELECT FROM ingest.file_changes f WHERE f.commit_id = one)
+        OR NOT EXISTS (SELECT FROM ingest.file_changes f WHERE f.commit_id = other)
+        OR ingest.share_a_path(one, other)
+        -- Only the start, since Gerrit cuts a title that it quotes.
+        OR (SELECT strpos(a.subject, left(ingest.bare_title(b.subject), 40)) > 0
+                OR strpos(b.subject, left(ingest.bare_title(a.subject), 40)) > 0
+            FROM ingest.commits a, ingest.commits b WHERE a.id = one AND b.id = other);
+END $$;
+
+-- The commits that a merge brought, and that its revert therefore undoes.
+CREATE OR REPLACE FUNCTION ingest.undone_with(repository int, merge text, revert bigint)
+RETURNS TABLE (id bigint, sha text) LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    brought CONSTANT bigint[] := (
+        SELECT (ingest.between(repository, c.parents[1], merge)).ids FROM ingest.commits c
+        WHERE c.sha = merge COLLATE "C" AND cardinality(c.parents) > 1);
+BEGIN
+    -- So many are a whole branch's, and would make one story of everything on it.
+    RETURN QUERY
+    SELECT c.id, c.sha::text COLLATE "default" FROM ingest.commits c
+    WHERE cardinality(brought) <= 200 AND c.id = ANY (brought) AND ingest.share_a_path(c.id, revert);
+END $$;
+
+-- The reverts that may have undone a commit of this time along with its merge.
+CREATE OR REPLACE FUNCTION ingest.merge_reverts(repository int, since timestamptz)
+RETURNS TABLE (commit_id bigint) LANGUAGE sql STABLE AS $$
+    SELECT n.commit_id FROM ingest.commit_names n,
+        LATERAL (SELECT c.committed_at FROM ingest.commits c WHERE c.id = n.commit_id OFFSET 0) c
+    WHERE n.name = 'reverts a merge' AND ingest.holds(repository, n.commit_id)
+      AND (c.committed_at < since - interval '30 days') IS NOT TRUE  -- clocks may be skewed
+$$;
+
 -- The commits whose changes are the exact inverse of this one's, found through one of its files.
 CREATE OR REPLACE FUNCTION ingest.inverses(revert bigint) RETURNS bigint[] LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
@@ -170,21 +209,29 @@ DECLARE
     absent_kinds text[] := '{}';
     names_one boolean := false;  -- that is not stored, in any form
     stood_in boolean := false;  -- a name has led to the commit that an absent ID meant
+    subject CONSTANT text := (SELECT c.subject FROM ingest.commits c WHERE c.id = targets.id);
 BEGIN
     evidence := 'message';
     stored := true;
     FOR link IN
-        SELECT l.kind, l.target_sha, EXISTS (
-                   SELECT FROM ingest.commits c
+        SELECT l.kind, l.target_sha, (
+                   SELECT c.id FROM ingest.commits c
                    WHERE c.sha = l.target_sha AND ingest.holds(repository, c.id)) AS held
         FROM ingest.commit_links l WHERE l.commit_id = targets.id ORDER BY l.position
     LOOP
         target := link.target_sha;
         kind := link.kind;
-        IF link.held THEN
+        IF link.held IS NOT NULL THEN
             by_id := by_id || target;
+            CONTINUE WHEN NOT ingest.may_be_linked(targets.id, link.held);
             stored_kinds := stored_kinds || kind;
             RETURN NEXT;
+            IF kind = 'revert' AND EXISTS (
+                SELECT FROM ingest.commit_names n
+                WHERE n.commit_id = targets.id AND n.name || '' = 'reverts a merge') THEN
+                RETURN QUERY SELECT u.sha, 'revert', 'message', true
+                             FROM ingest.undone_with(repository, link.target_sha, targets.id) u;
+            END IF;
         ELSE
             absent := absent || target;
             absent_kinds := absent_kinds || kind;
@@ -204,6 +251,8 @@ BEGIN
                     WHERE n.commit_id = c.id AND n.kind = 'own' OFFSET 0) n
                 WHERE c.sha = ANY (by_id) AND n.name = link.name);
             target := ingest.named(repository, own, link.name);
+            target := (SELECT c.sha FROM ingest.commits c
+                       WHERE c.sha = target COLLATE "C" AND ingest.may_be_linked(targets.id, c.id));
             names_one := names_one OR target IS NULL AND kind <> 'cherry-pick';
         ELSIF stored_kinds && '{revert,reland}'
            OR (SELECT cardinality(c.parents) > 1 FROM ingest.commits c WHERE c.id = targets.id) THEN
@@ -211,7 +260,7 @@ BEGIN
         ELSIF kind = 'revert' THEN
             evidence := 'files';
             target := ingest.nearest(repository, own, ingest.inverses(targets.id));
-            IF target IS NULL AND names_one THEN
+            IF target IS NULL AND (names_one OR link.name ~* '\mrevert(\^\d+)? "') THEN
                 evidence := 'subject';
                 target := ingest.nearest(repository, own, ARRAY(
                     SELECT t FROM ingest.titled(substr(link.name, 7)) t
@@ -230,12 +279,52 @@ BEGIN
         END IF;
     END LOOP;
 
+    IF stored_kinds = '{}' AND EXISTS (SELECT FROM ingest.quoting(subject)) THEN
+        RETURN QUERY SELECT again, 'reland', 'subject', true
+                     FROM ingest.landed_before(repository, targets.id) again WHERE again IS NOT NULL;
+    END IF;
+
     -- A pick of a pick lists both, so only the first absent original counts.
     RETURN QUERY
     SELECT a.sha, a.kind, 'message', false
     FROM unnest(absent, absent_kinds) WITH ORDINALITY a (sha, kind, place)
     WHERE CASE WHEN a.kind <> 'cherry-pick' THEN NOT stood_in
                ELSE a.kind <> ALL (stored_kinds) AND a.place = array_position(absent_kinds, a.kind) END;
+END $$;
+
+-- The commits with this title, unless they are so many that it is a habit, such as "Update DEPS".
+CREATE OR REPLACE FUNCTION ingest.namesakes(repository int, title text) RETURNS bigint[]
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    ids CONSTANT bigint[] :=
+        ARRAY(SELECT t FROM ingest.titled(title) t WHERE ingest.holds(repository, t) LIMIT 31);
+BEGIN
+    RETURN CASE WHEN cardinality(ids) <= 30 THEN ids ELSE '{}' END;
+END $$;
+
+-- The commit that this one lands again with no word of it: the last with its title and a path in
+-- common, if a `Revert "…"` of that title came between the two.
+CREATE OR REPLACE FUNCTION ingest.landed_before(repository int, id bigint) RETURNS text
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    own record;
+    earlier text;
+BEGIN
+    SELECT c.sha, c.subject INTO own FROM ingest.commits c WHERE c.id = landed_before.id;
+    earlier := ingest.nearest(repository, own.sha, ARRAY(
+        SELECT t FROM unnest(ingest.namesakes(repository, own.subject)) t
+        WHERE ingest.share_a_path(t, landed_before.id)));
+    RETURN (
+        SELECT earlier FROM ingest.quoting(own.subject) q,
+            LATERAL (SELECT * FROM ingest.commits c WHERE c.id = q.commit_id OFFSET 0) c
+        WHERE CASE WHEN earlier IS NULL OR c.sha = own.sha OR NOT ingest.holds(repository, c.id)
+                        OR NOT EXISTS (SELECT FROM ingest.revert_checksums r WHERE r.commit_id = c.id)
+                        OR (ingest.ancestry(c.sha, own.sha)).verdict IS NOT TRUE THEN false
+                   ELSE EXISTS (SELECT FROM ingest.targets(repository, c.id) t
+                                WHERE t.target = earlier AND t.kind = 'revert') END
+        LIMIT 1);
 END $$;
 
 CREATE OR REPLACE FUNCTION ingest.is_reverted(repository int, id bigint) RETURNS boolean
@@ -252,7 +341,8 @@ BEGIN
     LOOP
         -- || '' keeps to the referrer's own links, where the other index has every link to it.
         IF EXISTS (SELECT FROM ingest.commit_links l WHERE l.commit_id = referrer
-                   AND l.kind = 'revert' AND l.target_sha || '' = it.sha) THEN
+                   AND l.kind = 'revert' AND l.target_sha || '' = it.sha)
+           AND ingest.may_be_linked(referrer, is_reverted.id) THEN
             RETURN true;
         END IF;
         -- A `Reland "…"` would ask this same question again.
@@ -299,6 +389,7 @@ BEGIN
         ingest.lookalikes(repository, own.id, own.author_email, own.authored_at) l,
         LATERAL (SELECT * FROM ingest.commits c WHERE c.id = l.commit_id OFFSET 0) other
     WHERE own.id = copies.id AND cardinality(own.parents) < 2 AND cardinality(other.parents) < 2
+      AND NOT ingest.is_review_note(other.id)
       AND CASE WHEN l.evidence = 'author'
                THEN ingest.bare_title(own.subject) = ingest.bare_title(other.subject)
                     AND ingest.share_a_path(own.id, other.id)
@@ -316,9 +407,20 @@ END $$;
 CREATE OR REPLACE FUNCTION ingest.may_be_tied(repository int, ids bigint[]) RETURNS text[]
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    since timestamptz;
 BEGIN
+    IF EXISTS (SELECT FROM ingest.commit_names n WHERE n.name = 'reverts a merge') THEN
+        since := (SELECT min(c.committed_at) FROM ingest.commits c WHERE c.id = ANY (ids));
+    END IF;
     RETURN ARRAY(
-        SELECT c.sha FROM unnest(ids) member (id),
+        SELECT u.sha FROM ingest.merge_reverts(repository, since) r, LATERAL (
+                SELECT l.target_sha FROM ingest.commit_links l
+                WHERE l.commit_id = r.commit_id AND l.kind = 'revert' OFFSET 0) l,
+            ingest.undone_with(repository, l.target_sha, r.commit_id) u
+        WHERE u.id = ANY (ids)
+    ) || ARRAY(
+        SELECT c.sha::text COLLATE "default" FROM unnest(ids) member (id),
             LATERAL (SELECT * FROM ingest.commits c WHERE c.id = member.id OFFSET 0) c,
             LATERAL (SELECT FROM ingest.commit_links l WHERE l.commit_id = c.id
                      UNION ALL
@@ -338,16 +440,28 @@ SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     it record;
     others bigint[];
+    namesakes bigint[];
 BEGIN
     IF here ^@ 'title:' THEN
         others := ARRAY(SELECT * FROM ingest.quoting(substr(here, 7)));
+        namesakes := CASE WHEN others <> '{}' THEN ingest.namesakes(repository, substr(here, 7)) END;
     ELSIF here ^@ 'checksum:' THEN
         others := ARRAY(SELECT r.commit_id FROM ingest.revert_checksums r
                         WHERE r.checksum = -substr(here, 10)::bigint);
     ELSE
-        SELECT c.id, c.subject INTO it FROM ingest.commits c
+        SELECT c.id, c.subject, c.committed_at INTO it FROM ingest.commits c
         WHERE c.sha = here COLLATE "C" AND ingest.holds(repository, c.id);
-        others := ARRAY(SELECT * FROM ingest.referrers(it.id, here));
+        IF it.id IS NULL THEN
+            others := ARRAY(SELECT * FROM ingest.referrers(NULL, here));
+        ELSIF ingest.is_review_note(it.id) THEN
+            RETURN;
+        ELSE
+            others := ARRAY(SELECT * FROM ingest.referrers(it.id, here)) || ARRAY(
+                SELECT r.commit_id FROM ingest.merge_reverts(repository, it.committed_at) r
+                WHERE NOT EXISTS (SELECT FROM ingest.landing(repository, it.id) m
+                                  WHERE ingest.on_line(m.place))
+                  AND ingest.share_a_path(r.commit_id, it.id));
+        END IF;
         RETURN QUERY
         SELECT step.* FROM (
             SELECT t.target, t.kind, t.evidence, t.kind = 'cherry-pick' AND NOT t.stored
@@ -369,10 +483,12 @@ BEGIN
     -- A revert that names a stored commit by its ID is tied by neither its title nor its files.
     RETURN QUERY
     SELECT c.sha::text COLLATE "default", NULL, NULL, NULL, NULL FROM ingest.commits c
-    WHERE c.id = ANY (others) AND ingest.holds(repository, c.id) AND (here NOT LIKE '%:%' OR NOT EXISTS (
+    WHERE c.id = ANY (others || namesakes) AND ingest.holds(repository, c.id)
+      AND (here NOT LIKE '%:%' OR NOT EXISTS (
         SELECT FROM ingest.commit_links l,
             LATERAL (SELECT t.id FROM ingest.commits t WHERE t.sha = l.target_sha OFFSET 0) t
-        WHERE l.commit_id = c.id AND l.kind <> 'cherry-pick' AND ingest.holds(repository, t.id)));
+        WHERE l.commit_id = c.id AND l.kind <> 'cherry-pick' AND ingest.holds(repository, t.id)
+          AND ingest.may_be_linked(c.id, t.id)));
 END $$;
 
 -- Every tie that can be reached from these commits, and maybe a few that lie near. A `copy` has no

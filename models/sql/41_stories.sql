@@ -160,7 +160,15 @@ RETURNS TABLE (root text, sha text, id bigint, applies boolean, role text, of_sh
                evidence text, place int)
 LANGUAGE sql STABLE AS $$
     WITH member AS (SELECT * FROM ingest.stories(repository, ARRAY[start]))
-    SELECT * FROM member m
+    SELECT m.root, m.sha, m.id, m.applies,
+           -- A copy that comes on top of a revert lands the change again.
+           CASE WHEN m.role = 'cherry-pick' AND EXISTS (
+                    SELECT FROM member undo
+                    WHERE CASE WHEN undo.root = m.root AND NOT undo.applies AND undo.id IS NOT NULL
+                               THEN (ingest.ancestry(undo.sha, m.sha)).verdict END)
+                THEN 'reland' ELSE m.role END,
+           m.of_sha, m.evidence, m.place
+    FROM member m
     WHERE m.id IS NOT NULL AND m.root IN (SELECT own.root FROM member own WHERE own.sha = start)
     ORDER BY m.place
 $$;
@@ -300,61 +308,3 @@ BEGIN
     SELECT n.sha, n.set FROM unnest(shas, sets) n (sha, set)
     WHERE n.set <> nobody AND n.sha IN (SELECT unnest(tips)) IS TRUE;
 END $$;
-
--- Each ref's status in the story of `root`, which is one of those that `start` is in.
-CREATE OR REPLACE FUNCTION ingest.fix_status(repository int, start text, root text)
-RETURNS TABLE (ref text, status text, sha text, evidence text) LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp :keep_to_indexes
-SET enable_hashjoin = on  -- it joins the refs to a function's rows, which have no index
-AS $$
-DECLARE
-    members text[] COLLATE "C";
-    applies boolean[];
-    evidences text[];
-    tips text[];
-BEGIN
-    SELECT array_agg(m.sha ORDER BY m.place), array_agg(m.applies ORDER BY m.place),
-           array_agg(m.evidence ORDER BY m.place)
-    INTO members, applies, evidences
-    FROM ingest.stories_of(repository, start) m WHERE m.root = fix_status.root;
-    tips := members || ARRAY(SELECT f.sha FROM ingest.refs f WHERE f.repository_id = repository);
-    RETURN QUERY
-    WITH reach AS MATERIALIZED (
-        SELECT r.tip COLLATE "C", r.reached FROM ingest.members_reached(repository, tips, members) r
-    ), verdict AS MATERIALIZED (
-        SELECT alike.tips, ingest.decider(alike.reached, ARRAY(
-                   SELECT r.reached FROM reach r WHERE r.tip = ANY (members)
-                   ORDER BY array_position(members, r.tip)), applies) AS member
-        FROM (SELECT r.reached, array_agg(r.tip) AS tips FROM reach r GROUP BY r.reached) alike
-    )
-    SELECT f.name, CASE WHEN applies[v.member] THEN 'has' WHEN v.member IS NOT NULL THEN 'reverted'
-                        WHEN f.history_complete THEN 'lacks' ELSE 'unknown' END,
-           members[v.member], evidences[v.member]
-    -- A full join can only be hashed, where a left one might loop over every ref for each.
-    FROM (SELECT * FROM ingest.refs f WHERE f.repository_id = repository) f
-    FULL JOIN (SELECT unnest(v.tips) AS tip, v.member FROM verdict v) v ON v.tip = f.sha
-    WHERE coalesce(f.name, '') <> ''
-    ORDER BY f.name;
-END $$;
-
-CREATE OR REPLACE FUNCTION git.fix_status(repository text, revision text)
-RETURNS TABLE (ref text, status text, sha text, evidence text)
-LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
-DECLARE
-    here CONSTANT int := ingest.repository_id(repository);
-    start CONSTANT text := ingest.resolve(here, revision);
-    roots CONSTANT text[] :=
-        ARRAY(SELECT m.root FROM ingest.stories_of(here, start) m WHERE m.sha = start);
-BEGIN
-    IF cardinality(roots) > 1 THEN
-        RAISE too_many_rows USING
-            MESSAGE = format('commit %s is in the stories of several changes: %s',
-                             start, array_to_string(roots, ', ')),
-            HINT = 'Ask about one of those.';
-    END IF;
-    RETURN QUERY SELECT * FROM ingest.fix_status(here, start, roots[1]);
-END $$;
-
-COMMENT ON FUNCTION git.fix_status IS
-    'For each ref, whether it has a change, lacks it or has reverted it, picks included.';

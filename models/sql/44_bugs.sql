@@ -28,7 +28,8 @@ BEGIN
         RETURN regexp_replace(regexp_replace(key, ':[ #]', ':'),
                               '^(b|chromium|crbug):|^[\w-]+:(?=[0-9]{8})', '');
     END IF;
-    RETURN CASE WHEN key ~ '^(t|[a-z][a-z0-9]+-)[0-9]+$' THEN upper(key) ELSE key END;
+    RETURN CASE WHEN key ~ '^(t|[a-z][a-z0-9]+-|cve-[0-9]+-)[0-9]+$' THEN upper(key)
+                ELSE regexp_replace(key, '^ghsa-', 'GHSA-') END;
 END $$;
 
 COMMENT ON FUNCTION git.bug_key IS 'One spelling for a bug, however a message wrote it.';
@@ -41,6 +42,11 @@ SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
     FROM ingest.commit_bugs b, git.bug_key($1 COLLATE "default") key
     WHERE substring(b.bug, '([0-9]{1,11})(?:#c[a-z]*[0-9]+)?[^0-9]*$')
         = substring(key, '([0-9]{1,11})[^0-9]*$')
+      AND git.bug_key(b.bug) = key
+    UNION ALL  -- a GHSA ID may have no digit
+    SELECT (SELECT c.sha FROM ingest.commits c WHERE c.id = b.commit_id), b.bug, b.fixes
+    FROM ingest.commit_bugs b, git.bug_key($1 COLLATE "default") key
+    WHERE key !~ '[0-9]' AND substring(b.bug, '([0-9]{1,11})(?:#c[a-z]*[0-9]+)?[^0-9]*$') IS NULL
       AND git.bug_key(b.bug) = key
 $$;
 

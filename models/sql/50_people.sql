@@ -87,7 +87,8 @@ LATERAL (
     ) people,
     LATERAL (SELECT lower(coalesce(nullif(email, ''), name) COLLATE "C")) once (identity)
     ORDER BY role, identity, position
-) person;
+) person
+WHERE NOT EXISTS (SELECT FROM ingest.review_notes n WHERE n.commit_id = c.id OFFSET 0);
 
 COMMENT ON VIEW git.commit_people IS
     'Who wrote, committed, reviewed or co-wrote each commit, once for each role.';

@@ -84,6 +84,8 @@ BEGIN
           AND (repository IS NULL OR EXISTS (
                SELECT FROM ingest.repository_commits m
                WHERE m.commit_id = c.id AND m.repository_id = repository))
+          AND CASE WHEN strpos(c.message, E'\nPatch-') > 0 THEN NOT ingest.is_review_note(c.id)
+                   ELSE true END
         ORDER BY c.committed_at DESC, c.sha DESC LIMIT max_rows) hit;
     RETURN ids;
 END $$;
@@ -127,7 +129,7 @@ BEGIN
         candidates := ingest.search_candidates(loose, since, after_time, after_sha);
         ids := ARRAY(
             SELECT hit FROM unnest(candidates) hit
-            WHERE CASE WHEN NOT ingest.holds(repository, hit) THEN false
+            WHERE CASE WHEN NOT ingest.holds(repository, hit) OR ingest.is_review_note(hit) THEN false
                        WHEN loose = query THEN true
                        ELSE (SELECT ingest.search_vector(c.message) @@ query
                              FROM ingest.commits c WHERE c.id = hit) END

@@ -28,7 +28,12 @@ def _tools(host, folder: Path) -> dict[str, str]:
     picked = f"{message}\n(cherry picked from commit {fix})\n"
     pick = repo.commit(picked, files, parents=[base], branch="release", author=ROB)
     repo.tag("gopls/v0.15.2", pick)
-    return {"ca94c9663f": fix}
+    files = {"playground/socket/socket.go": "origin\nis\nchecked\nhere\n"}
+    repo.commit("Port it\n", files, parents=[base], branch="release-branch.go1.2")
+    ported = repo.commit(
+        "Require an origin\n", files, parents=[base], branch="release-branch.go1.3"
+    )
+    return {"ca94c9663f": fix, "3d0528640b": ported}
 
 
 def _mod(host, folder: Path) -> dict[str, str]:

@@ -24,6 +24,7 @@ FOUND = {
     "README.md": ["First in gopls/v0.15.2."],
     "docs/tutorial.md": ["1 commit.", "First in gopls/v0.15.2.", r"Rob Findley +2", "0 .* link"],
     "docs/howto/backup.md": ["Restored 0 commits"],
+    "docs/howto/contains.md": [r"go1\.2 +has +\w+ +files +confirmed", "golang/go#63883"],
     "docs/howto/deploy.md": ["Queued 1 target", "The schema is at revision"],
     "docs/howto/export.md": ["use --after 3", "count_star", "Exported to tuesday"],
     "docs/howto/feed.md": [r'"cursor": 3, "repository": "\S+/mod"'],

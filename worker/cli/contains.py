@@ -21,9 +21,9 @@ def contains(
     """Say which refs have a change, lack it or have reverted it.
 
     COMMIT is anything that `show` takes. Its picks, reverts and relands count, and any of them
-    gives the same answer. The repository's refs are brought up to date first, or crawled if they
-    never were. Past 50, neighbours with the same answer share a line, unless --ref or --all-refs
-    asks for them.
+    gives the same answer. Each ref's files are then read, and have the last word. The repository's
+    refs are brought up to date first, or crawled if they never were. Past 50, neighbours with the
+    same answer share a line, unless --ref or --all-refs asks for them.
 
     \b
     Examples:

@@ -139,6 +139,8 @@ class Meter:
         done, left, noun = now.new + now.known, now.awaited, "commits"
         if now.awaited_patches and not now.awaited:
             done, left, noun = now.patches, now.awaited_patches, "patches"
+        if (now.files or now.awaited_files) and not left:
+            done, left, noun = now.files, now.awaited_files, "files"
         text = f"{done:,} of {done + left:,} {noun}" if left else f"{done:,} {noun} so far"
         text = text if done + left else _NOTHING_YET
         text += f", {now.received / 1e6:,.1f} MB received by Git" * bool(now.received)

@@ -60,16 +60,31 @@ class File(Struct, frozen=True, tag="file", omit_defaults=True):
     def key(self) -> str:
         if self.blob:
             return f"blob {self.blob}"
-        # A path may be too long for an index.
-        return f"file {self.commit} {hashlib.sha1(self.path.encode()).hexdigest()}"
+        return f"file {self.commit} {_digest(self.path)}"
 
 
-Wanted = Patch | File
+class Entry(Struct, frozen=True, tag="entry"):
+    """Only the ID of a file or a folder in a commit."""
+
+    commit: str
+    path: str
+
+    @property
+    def key(self) -> str:
+        return f"entry {self.commit} {_digest(self.path)}"
+
+
+def _digest(path: str) -> str:
+    """A path may be too long for an index."""
+    return hashlib.sha1(path.encode()).hexdigest()
+
+
+Wanted = Patch | File | Entry
 W = TypeVar("W", bound=Wanted)
 
 
 class Content(Struct):
-    packed: bytes | None = None  # None exactly if there is a problem
+    packed: bytes | None = None  # None for an entry, and if there is a problem
     problem: Problem | None = None
     blob: str | None = None  # a file's ID, if that is known
 

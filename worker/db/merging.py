@@ -48,6 +48,7 @@ RULES = {
     "repository_tallies": Rule.APART,
     "sharing": Rule.DROP,
     "shortcuts": Rule.DROP,
+    "verdicts": Rule.UNITE,
     "walked": Rule.UNITE,
     "zone_witnesses": Rule.DROP,
 }

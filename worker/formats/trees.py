@@ -31,8 +31,10 @@ def entries(body: bytes) -> list[Entry]:
 
 
 def blob_of(body: bytes) -> str:
-    """The ID in a file's own document."""
+    """The ID in the document of a file, a folder or a gitlink."""
+    fields = json_fields(body)
     try:
-        return object_id(msgspec.json.decode(json_fields(body).get("id", b""), type=str), "its id")
+        text = msgspec.json.decode(fields.get("id", fields.get("revision", b"")), type=str)
+        return object_id(text, "its id")
     except ValueError as error:
         raise malformed("the file's document", error) from None

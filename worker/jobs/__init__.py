@@ -18,6 +18,7 @@ from worker.jobs.names import RevisionKind
 from worker.jobs.patch import PatchKind, PatchPlanKind
 from worker.jobs.question import QuestionKind
 from worker.jobs.range import RangeKind
+from worker.jobs.verdicts import VerdictsKind
 
 for kind in (
     CarriedKind,
@@ -38,5 +39,6 @@ for kind in (
     RevisionKind,
     TipKind,
     RollsKind,
+    VerdictsKind,
 ):
     KINDS[kind.name] = kind()

@@ -10,7 +10,7 @@ from msgspec import Struct
 from worker import limits
 from worker.db import contents, patches
 from worker.db.connection import Transaction
-from worker.db.contents import Content, File, Patch, Wanted
+from worker.db.contents import Content, Entry, File, Patch, Wanted
 from worker.errors import (
     ContentTooLargeError,
     GarbledError,
@@ -65,6 +65,8 @@ def needs(
 class ContentState(State):
     wanted: list[Wanted] = []  # what is left
     refused: bool = False  # the first of them
+    done: int = 0
+    served: list[str] = []  # commits that the host has shown it has
 
 
 class Answer(Struct):
@@ -85,7 +87,7 @@ class ParsedContent(Parsed):
 
 class ContentKind(Kind[ContentState, FetchedContent, ParsedContent]):
     name, state, fetched, parsed = "content", ContentState, FetchedContent, ParsedContent
-    lists_failures = False
+    lists_failures, counts = False, "files"
 
     def fetch(self, job: Job[ContentState], fetching: Fetching) -> FetchedContent | None:
         state = job.progress
@@ -99,14 +101,14 @@ class ContentKind(Kind[ContentState, FetchedContent, ParsedContent]):
             blobs = [one.blob for one in ahead if isinstance(one, File) and one.blob]
             fetching.remote.prefetch(blobs, (one.commit for one in ahead if isinstance(one, Patch)))
         deadline = time.monotonic() + _STEP_SECONDS
-        answers = [_ask(state.wanted[0], fetching)]
+        answers = [_ask(state.wanted[0], fetching, state.served)]
         # After an error they go singly, so that it is clear which one is to blame.
         for one in () if job.attempts else state.wanted[1:]:
             size = sum(len(answer.body.data) for answer in answers if answer.body)
             if time.monotonic() > deadline or size > _STEP_BYTES:
                 break
             try:
-                answers.append(_ask(one, fetching))
+                answers.append(_ask(one, fetching, state.served))
             except IngestError:  # it is first at the next step, and its error counts then
                 break
         return FetchedContent(answers=answers)
@@ -129,6 +131,7 @@ class ContentKind(Kind[ContentState, FetchedContent, ParsedContent]):
             patches.record(batch.tx, sha, files, batch.news)
         contents.write(batch.tx, job.repository_id, found)
         del state.wanted[: len(found)]
+        state.done += len(found)
         job.made_progress()
         return job.go_to("fetch") if state.wanted else job.finish()
 
@@ -139,7 +142,7 @@ class ContentKind(Kind[ContentState, FetchedContent, ParsedContent]):
         if not (is_final or (isinstance(error, _OF_ONE_REQUEST) and tries >= MISSES)):
             return False
         one = job.progress.wanted[0]
-        what = one.path if isinstance(one, File) else "the patch"
+        what = "the patch" if isinstance(one, Patch) else one.path
         job.progress.refused = True
         job.note = brief(f"The host did not give {what} of {one.commit[:10]}. {error}")
         job.go_to("store")
@@ -152,11 +155,13 @@ class ContentKind(Kind[ContentState, FetchedContent, ParsedContent]):
         return f"the content of {repository or target}/+/{revision}"
 
 
-def _ask(one: Wanted, fetching: Fetching) -> Answer:
+def _ask(one: Wanted, fetching: Fetching, served: list[str]) -> Answer:
     remote = fetching.remote
     try:
         if isinstance(one, File):
-            return _ask_for_file(one, remote)
+            return _ask_for_file(one, remote, served)
+        if isinstance(one, Entry):
+            return Answer(one, instead=_identify(one, remote, served))
         with fetching.database.statements() as tx:
             paths = patches.known_paths(tx, one.commit)
         return Answer(one, remote.patch(one.commit), paths=paths)
@@ -167,13 +172,25 @@ def _ask(one: Wanted, fetching: Fetching) -> Answer:
         raise revisions.blame(remote, error) from None
 
 
-def _ask_for_file(file: File, remote: Remote) -> Answer:
+def _identify(entry: Entry, remote: Remote, served: list[str]) -> Content:
+    try:
+        return Content(blob=remote.file_id(entry.commit, entry.path))
+    except NotFoundError:  # as for a symlink, which Gitiles gives only as text
+        answer = _ask_for_file(File(entry.commit, entry.path), remote, served)
+    if answer.body is None:
+        return Content(problem="absent")
+    return Content(blob=blob_id(from_base64(answer.body.read())))
+
+
+def _ask_for_file(file: File, remote: Remote, served: list[str]) -> Answer:
     try:
         body = remote.file(file.commit, file.path, _IN_BASE64)
     except NotFoundError:
         if file.blob:
             raise
-        remote.raw_commit(file.commit)  # a replica that lacks the commit gives the same 404
+        if file.commit not in served:  # a replica that lacks the commit gives the same 404
+            remote.raw_commit(file.commit)
+            served.append(file.commit)
         return Answer(file, instead=Content(problem="absent"))
     body.read()  # its size shows only once it is inflated
     return Answer(file, body)
@@ -190,7 +207,7 @@ def _read(answer: Answer, parsed: ParsedContent) -> Content:
         fits = len(data) <= limits.KEPT_PATCH_BYTES
         return Content.of(data) if fits else Content(problem="too large")
     blob = blob_id(data)
-    if one.blob not in (None, blob):
+    if isinstance(one, File) and one.blob not in (None, blob):
         raise GarbledError(f"{one.path} does not hash to its ID: it is cut off. Try again.")
     is_binary = b"\0" in data[:_BINARY_WITHIN]
     return Content(problem="binary", blob=blob) if is_binary else Content.of(data, blob)

@@ -21,6 +21,8 @@ def _person(role: str, time: str) -> str:
 _COMMITS = f"""
 SELECT to_json(commit)::text FROM unnest(%(shas)s::text[]) WITH ORDINALITY asked (sha), LATERAL (
     SELECT sha, tree, parents, subject, message, files_known, times_exact, NULL AS as_of,
+           files_known OR cardinality(parents) > 1 AND patch IS NOT DISTINCT FROM 'stored'
+               AS changes_known,
            {_person("author", "authored_at")} AS author,
            {_person("committer", "committed_at")} AS committer,
            ARRAY(SELECT to_json(f) FROM (
@@ -105,6 +107,7 @@ class Commit:
     subject: str
     message: str
     files_known: bool
+    changes_known: bool  # `files` is whole, as it is for a merge once its patch has been fetched
     times_exact: bool
     files: list[File]
     bugs: list[Bug]

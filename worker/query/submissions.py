@@ -28,6 +28,11 @@ SELECT kind, state = 'done', {OPEN}, count(*), sum(commits)::bigint,
        sum(least(added, commits))::bigint, sum(least(adopted, commits))::bigint
 FROM mine GROUP BY 1, 2, 3
 """
+_FILES = f"""
+SELECT sum((progress -> 'done')::int), sum(jsonb_array_length(progress -> 'wanted'))
+       FILTER (WHERE {OPEN})
+FROM ingest.jobs WHERE submission = %(mark)s AND kind = %(kind)s
+"""
 _FAILURES = f"""
 SELECT id, count(*) OVER () FROM ingest.jobs
 WHERE submission = %(mark)s AND (state = 'failed' OR state = 'replaced' AND parent_id IS NULL)
@@ -74,6 +79,8 @@ class Outcome:
     awaited: int = 0
     patches: int = 0
     awaited_patches: int = 0
+    files: int = 0  # and patches, that a question reads
+    awaited_files: int = 0
     open_jobs: int = 0
     received: int = 0  # bytes, by the fetches of Git packs that are under way
 
@@ -112,4 +119,7 @@ def outcome(tx: Transaction, mark: UUID) -> Outcome:
             continue
         found.known += (commits - added) * (is_done or counts == "walked")
         found.awaited += (commits - added) * (is_open and counts == "commits")
+        if counts == "files":
+            ((done, left),) = tx.rows(_FILES, mark=mark, kind=kind)
+            found.files, found.awaited_files = done or 0, left or 0
     return found

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from worker import versions
 from worker.db.connection import Transaction
+from worker.db.contents import Patch
+from worker.jobs import content
 from worker.jobs.question import Need
 from worker.query import commits
 from worker.query.commits import Commit
@@ -57,8 +59,18 @@ class Question(ask.Question[Commit], frozen=True):
 
     revision: str
 
+    def urls(self, tx: Transaction) -> list[str]:
+        if self.repository:
+            return super().urls(tx)
+        return resolve.holders(tx, resolve.revision(tx, None, self.revision).require())[:1]
+
     def missing(self, tx: Transaction) -> Iterator[list[Need]]:
-        yield resolve.revision(tx, self.repository, self.revision).needs
+        found = resolve.revision(tx, self.repository, self.revision)
+        yield found.needs
+        (commit,) = commits.read_many(tx, [found.require()])
+        if len(commit.parents) > 1 and not commit.changes_known:
+            for url in self.urls(tx):
+                yield content.needs(tx, url, [Patch(commit.sha)])
 
     def answer(self, tx: Transaction) -> Commit:
         found = resolve.revision(tx, self.repository, self.revision)
@@ -72,7 +84,8 @@ class DetailedQuestion(Question, frozen=True):
     def answer(self, tx: Transaction) -> Details:
         commit = super().answer(tx)
         links = [Link(*row) for row in tx.rows(_LINKS, sha=commit.sha)]
-        places = [_place(tx, url, commit.sha) for url in self.urls(tx) or commit.repositories]
+        urls = self.urls(tx) if self.repository else commit.repositories
+        places = [_place(tx, url, commit.sha) for url in urls]
         return Details(**vars(commit), links=links, places=places)
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from worker.query.commits import Commit, File, Person
+from worker.query.commits import File, Person
 from worker.questions.commit import Details, Place
 from worker.questions.contains import Story
-from worker.text import SHORT_ID, count, printable
+from worker.text import SHORT_ID, command_line, count, printable
 
 _REFS_SHOWN = 20
 _GITLINK = "160000"
@@ -31,7 +31,8 @@ def lines(commit: Details, *, all_refs: bool) -> Iterator[str]:
 def story_lines(story: Story) -> Iterator[str]:
     for member in story.members:
         tie = f" of {member.of_sha[:SHORT_ID]} ({member.evidence})" if member.of_sha else ""
-        yield printable(f"{member.sha[:SHORT_ID]}  {member.role}{tie}  {member.subject}")
+        date, role = (member.committed_at or "").partition("T")[0], story.called(member)
+        yield printable(f"{member.sha[:SHORT_ID]}  {date:<10}  {role}{tie}  {member.subject}")
 
 
 def _facts(commit: Details) -> Iterator[tuple[str, str]]:
@@ -71,11 +72,14 @@ def _place(place: Place, all_refs: bool) -> Iterator[tuple[str, str]]:
                 yield "" if number else "Story", line
 
 
-def _files(commit: Commit) -> Iterator[str]:
+def _files(commit: Details) -> Iterator[str]:
     is_merge = len(commit.parents) > 1
-    if is_merge and not commit.files:
-        yield "A merge. `ingest --patches` stores what it changed against its first parent."
-    elif not (is_merge or commit.files_known):
+    if is_merge and commit.places:
+        brought = f"{commit.places[0].repository}/+log/{commit.parents[0]}..{commit.sha}"
+        yield f"A merge. For the commits that it brought: {command_line('log', brought)}"
+    if is_merge and not commit.changes_known:
+        yield "What it changed has not been fetched."
+    elif not commit.changes_known:
         yield "Its files are not known. Ingest its URL to complete it."
     else:
         against = " against the first parent" if is_merge else ""

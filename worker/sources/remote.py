@@ -58,7 +58,7 @@ class Remote(ABC):
 
     @abstractmethod
     def file_id(self, revision: str, path: str) -> str:
-        """Of a file that is too large to read."""
+        """Of a file, a folder or a gitlink, without reading it."""
 
     @abstractmethod
     def index(self, refs: Sequence[str] = ()) -> Body:

@@ -90,6 +90,7 @@ def test_the_read_grants_open_every_view_and_reading_function(project, reader):
         "log('team/project', 'v1.1', 'main')",
         "story('team/project', 'v1.1')",
         "fix_status('team/project', 'v1.1')",
+        "contains('team/project', 'v1.1')",
         "bug_key('b/4242')",
         "bug_mentions('b/4242')",
         "feed(0, 10)",

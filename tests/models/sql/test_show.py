@@ -19,9 +19,9 @@ def test_it_prints_the_commit_with_its_files_links_and_refs(project):
         f"Repository   {project.url}",
         "In ref       refs/heads/main",
         "In ref       refs/tags/v2.0",
-        f"Story        {cases['fix'][:10]}  original  Fix a leak",
-        f"             {cases['pick'][:10]}  cherry-pick of {cases['fix'][:10]} (message)"
-        "  Fix a leak",
+        f"Story        {cases['fix'][:10]}  2020-09-13  original  Fix a leak",
+        f"             {cases['pick'][:10]}  2020-09-13  cherry-pick of {cases['fix'][:10]}"
+        " (message)  Fix a leak",
         "",
         "    Fix a leak",
         "",

@@ -181,6 +181,61 @@ def test_awkward_ties(pipeline, host, repo):
     }
 
 
+def test_rules_that_need_no_request(pipeline, host, repo):
+    def land(case, text, *paths, **arguments):
+        files = dict.fromkeys(paths, f"{len(repo.cases)}\n")
+        return repo.commit(text, files, case=case, **arguments)
+
+    def undo(title, sha):
+        return f'Revert "{title}"\n\nThis reverts commit {sha}'
+
+    old = land("bystander", f"Mend the build\n\n{footers('build', 23)}", "build")
+    tags = land("tags", "Support tags\n", "tags")
+    land("no-tags", undo("Support tags", tags), "tags")
+    land("tags-again", "Support tags\n\nThis is a reland of CL 23.\n", "tags")
+    land("namesake", "Support tags\n", "elsewhere")
+    land("squash", f"Add a feature\n\nThis reverts commit {old}.\n", "feature")
+    land("no-aes", undo("Use AES", land("aes", "Use AES\n", "aes")), "aes")
+    land("nested", 'Revert "Revert "Use AES""\n', "aes")
+    one, two = land("one", "One\n", "p256"), land("two", "Two\n", "p256")
+    land("both", f"Go back\n\nI had to revert these CLs:\n\n* {one}\n* {two[:10]} Two\n", "p256")
+    base = repo.tip()
+    side = land("side", "Use a flag\n", "flag", parents=[base], branch=None)
+    merge = land("merge", "Merge it\n", "flag", parents=[base, side])
+    land("unmerge", f"{undo('Merge it', merge)}, reversing\nchanges made to {base}.\n", "flag")
+    url = host.add("repo", GitRepository(repo))
+    pipeline.ingest(url)
+    stories = {case: story(pipeline, repo, case, url) for case in repo.cases}
+    assert {row for rows in stories.values() for row in rows if row[2]} == {
+        ("no-tags", "revert", "tags", "message"),
+        ("tags-again", "reland", "tags", "subject"),
+        ("no-aes", "revert", "aes", "message"),
+        ("nested", "reland", "no-aes", "subject"),
+        ("both", "revert", "one", "message"),
+        ("both", "revert", "two", "message"),
+        ("unmerge", "revert", "merge", "message"),
+        ("unmerge", "revert", "side", "message"),
+    }
+    assert stories["tags"] == stories["tags-again"] and len(stories["side"]) == 2
+    net = [case for case, _, net in named(repo, pipeline.rows(LOG, url, old, "main")) if net]
+    assert net == ["nested", "squash", "namesake", "tags-again"]
+
+
+def test_review_notes_are_stored_and_stay_out_of_answers(pipeline, host, repo):
+    trailer = footers("fix", 1)
+    text = f"Create change\n\nUploaded the leak's fix.\n\nPatch-set: 1\n{trailer}"
+    note = repo.commit(text, {}, branch="refs/changes/01/1/meta", author="Gerrit User <1@gerrit>")
+    fix = repo.commit(f"Fix a leak\n\n{trailer}")
+    url = host.add("repo", GitRepository(repo))
+    pipeline.ingest(url, refs=("main", "refs/changes/*/meta"))
+    assert set(pipeline.column("SELECT sha FROM git.commits")) == {note, fix}
+    assert pipeline.rows(STORY, url, fix) == [(fix, "original", None, None)]
+    assert pipeline.column(STORY, url, note) == [note]
+    assert pipeline.column(STATUS, url, fix) == ["refs/heads/main"]
+    assert pipeline.column("SELECT sha FROM git.search('leak')") == [fix]
+    assert pipeline.column("SELECT DISTINCT sha FROM git.commit_people") == [fix]
+
+
 def test_a_change_id_ties_commits_only_within_one_repository(pipeline, host, repo, tmp_path):
     other = type(repo)(tmp_path / "other.git")
     sha = repo.commit(f"One\n\n{footers('shared', 1)}")
@@ -246,6 +301,8 @@ BUGS = {
     ],
     "golang/go#123": ["https://github.com/golang/go/issues/123", "go.dev/issue/123"],
     "T123": ["https://phabricator.wikimedia.org/T123"],
+    "CVE-2026-42503": ["cve-2026-42503"],
+    "GHSA-cfgh-jmpq-rvwx": ["ghsa-CFGH-jmpq-rvwx"],
     "#123": [],
     "QTBUG-123": ["qtbug-123"],
 }

@@ -14,6 +14,7 @@ _ARGUMENTS = {
     "carried": None,  # it raises until the pins are stored
     "commits_between": "url, tip.sha || '~1', tip.sha",
     "commits_of": "url, tip.sha",
+    "contains": "url, tip.sha",
     "enqueue": None,  # it writes
     "feed": "0, 10000",
     "file_history": "url, (SELECT min(path) FROM git.file_changes), tip.sha",

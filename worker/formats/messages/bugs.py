@@ -11,7 +11,8 @@ _MENTIONING = r"updates?|for|refs?|see|issues?|bugs?|related(?:\ to)?|part\ of|p
 
 # A cheap look ahead, so that most words never reach Python code.
 _BUG_MAY_FOLLOW = (
-    r"(?=(?:issue\ |bug\ )?[<\[]?(?:(?:https?:)?[\w./-]*?(?::?\#|/)|t)\d|(?:issue|bug)\ \d)"
+    r"(?=(?:issue\ |bug\ )?[<\[]?(?:(?:https?:)?[\w./-]*?(?::?\#|/)|t)\d|(?:issue|bug)\ \d"
+    r"|cve-|ghsa-)"
 )
 
 # `Bug: 1, 2` and `BUG=1`, or a line that starts like Go's `Updates #1`.
@@ -41,11 +42,14 @@ _HEDGE_REACH = 24
 # Any bug in prose has one of these. `(#1)` is the pull request that GitHub adds to a subject.
 _SIGNS = [re.compile(sign) for sign in (r"#(?<!\(#)\d", r"/\d", r"T\d{4}", r"ssue \d", r"ug \d")]
 
+_ADVISORY = r"cve-\d{4}-\d{4,11}|ghsa(?:-[2-9cfghjmpqrvwx]{4}){3}"
+_ANY_ADVISORY = re.compile(rf"\b(?:{_ADVISORY})\b", _FLAGS)
+
 _END = r"(?![\w/=-]|[.:]\w)"
 _UNMISTAKABLE = rf"""
     (?: (?:[\w.-]{{1,100}}+(?:/[\w.-]{{1,100}}+|:))?\#\d{{1,11}} | (?-i:T)\d{{4,11}}
       | (?:https?://)?(?:b|fxb|crbug|crbug\.com|fxbug\.dev|skbug\.com)/(?:[\w-]{{1,40}}+/)?\d{{1,11}}
-      | https?://[\w./-]{{1,200}}?/issues?/\d{{1,11}}
+      | https?://[\w./-]{{1,200}}?/issues?/\d{{1,11}} | {_ADVISORY}
     ) (?=/?{_END})
 """
 # A short number that runs on into a sentence is prose: `Fix: 3 tests failed`, `Fix: UTF-8 names`.
@@ -58,7 +62,8 @@ _ANY = rf"""
   | {_NUMBER}(?![ \t]++\(")  # not Linux's `Fixes: 1234567 ("subject")`, which names a commit
 """
 _LABEL = r"(?:(?:issue|bug|crbug):?[ \t]++)?[<\[]?"
-_IN_FIELD = re.compile(rf"(?:(?:none|n/a)[ \t]*+,[ \t]*+|:)?{_LABEL}({_ANY})", _FLAGS)
+_OWNER = r"(?:[a-z]{1,20}+[ ](?=b/\d))?"  # of the tracker, as in `Bug: Google b/123`
+_IN_FIELD = re.compile(rf"(?:(?:none|n/a)[ \t]*+,[ \t]*+|:)?{_OWNER}{_LABEL}({_ANY})", _FLAGS)
 _IN_PROSE = re.compile(
     rf"{_LABEL}({_UNMISTAKABLE}|(?:(?<=issue\ )|(?<=bug\ ))(?=\d\d){_NUMBER})", _FLAGS
 )
@@ -80,7 +85,10 @@ def bugs(words: str, lowered: str) -> list[tuple[str, bool]]:
         mentions += islice(_named_in_lines(words, first.start()), _MOST_MENTIONS)
     fix, close, resolve = _CLOSING_WORDS
     closes = fix.search(lowered) or close.search(lowered) or resolve.search(lowered)
-    if closes and any(sign.search(words) for sign in _SIGNS):
+    if has_advisory := "cve-" in lowered or "ghsa-" in lowered:  # one counts wherever it stands
+        named = islice(_ANY_ADVISORY.finditer(words), _MOST_MENTIONS)
+        mentions += ((one.start(), one[0], False) for one in named)
+    if closes and (has_advisory or any(sign.search(words) for sign in _SIGNS)):
         mentions += islice(_closed_in_prose(words, lowered), _MOST_MENTIONS)
     if not mentions:
         return []

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from worker.formats.messages.names import FLAGS, NAME, REVIEW, spelled
 from worker.records import LinkKind
@@ -14,7 +14,16 @@ _MOST_LINKS = 10_000
 _TITLE_CHARACTERS = 200
 
 _RE_STEM = re.compile("re(?:vert|-?(?:land|appl|commit))")
-_STEMS = ("undo", "rollback", "roll back", "cherry", "backport")
+_STEMS = (
+    "undo",
+    "rollback",
+    "roll back",
+    "roll-forward",
+    "roll forward",
+    "cherry",
+    "backport",
+    "back-port",
+)
 _UPSTREAM = re.compile(r"upstream(?: commit |(?<=[0-9a-f]{40} upstream))")
 
 _THIS = r"""\bthis\s++ (?:(?:commit|change|cl|patch|pr|revert)\s++)?
@@ -30,10 +39,11 @@ _PHRASE = re.compile(
         {_THIS}(?:reverts|{_IS_A}(?:revert|rollback)\s++of)
       | {_START}(?:revert(?:s|ing|\ of)?|undo|roll\ ?back(?:\ of)?)(?!:\s++http)
     ) | (?P<reland>
-        {_THIS}(?:re-?(?:lands|applies|commits)|{_IS_A}re-?land\s++of)
+        {_THIS}(?:re-?(?:lands|applies|commits)|{_IS_A}(?:re-?land|roll[ -]forward)\s++of)
       | {_START}re-?(?:land(?:s|ing)?|apply|applies)(?:\ of)?
+      | {_START}roll[ -]forward(?:\ of)?
     ) | (?P<pick>
-        (?:[(\[]|\n[ *-]{{0,4}}){_PICK}[ -](?:from|of)
+        (?:[(\[]|\n[ *-]{{0,4}}){_PICK}[ -](?:from|of) | \(back-?ported\ from
       | {_THIS}(?:backports|{_IS_A}(?:{_PICK}|backport)\s++(?:of|from))
       | {_START}(?:{_PICK}|backport(?:s|ed)?(?:\ of|\ from)?)
       | \n\[\ ?(?=upstream\ commit\ ) | \n(?=commit\ [0-9a-f]{{40}}\ upstream\b)
@@ -54,6 +64,20 @@ _SEPARATOR = re.compile(
     FLAGS,
 )
 _ONLY_IN_PART = re.compile(r"[ ,(]{1,3}(?:partially|partly|in\ part)\b", FLAGS)
+
+# "I had to revert the following:", and then an ID at the start of each line.
+_LIST = re.compile(
+    r"""\brevert(?:s|ed|ing)?\b (?:[^\n.:;,]|\n(?=\w)){0,80}+ :\s*?
+    (?P<items>(?:\n[ ]{0,3}(?:[*-][ ]++|\d{1,3}[.)][ ]++)?(?:commit[ ])?[0-9a-f]{7,40}\b.*+)++)""",
+    FLAGS,
+)
+_LISTED = re.compile(r"\n[ ]*+(?:[*-][ ]++|\d{1,3}[.)][ ]++)?")
+_NOT_IN_FULL = re.compile(
+    r"\b(?:not|without|except|part(?:s|ly|ial|ially)?|most|some|reason|for|if|may|might|could|"
+    r"should|after|before|because|due|by)\b|n't\b",
+    FLAGS,
+)
+_LEAD_IN = 30
 
 _QUOTED_TITLE = re.compile(
     r"""(?:\[[^\]]{0,60}\]:?\ ?|[\w./ -]{1,40}:\ |DO\ NOT\ MERGE\W{1,3}){0,3}
@@ -83,7 +107,8 @@ def links(subject: str, body: str, words: str, lowered: str) -> list[Link]:
         or any(map(lowered.__contains__, _STEMS))
     ):
         return []
-    found = [*islice(_declared(words), _MOST_LINKS), *_of_subject(subject, body)]
+    declared = islice(chain(_declared(words), _listed(words)), _MOST_LINKS)
+    found = [*declared, *_of_subject(subject, body)]
     return list(dict.fromkeys([*found, *_of_rietveld(subject, body)]))
 
 
@@ -96,6 +121,15 @@ def _declared(words: str) -> Iterator[Link]:
             if not (separator := _SEPARATOR.match(words, name.end())):
                 break
             kind, start = _KINDS.get(separator.lastgroup, kind), separator.end()
+
+
+def _listed(words: str) -> Iterator[Link]:
+    for found in _LIST.finditer(words):
+        start, end = found.span("items")
+        lead_in = words[max(found.start() - _LEAD_IN, 0) : start]
+        if not _NOT_IN_FULL.search(re.split(r"[.:]\s|\n\n", lead_in.rstrip())[-1]):
+            names = (NAME.match(words, item.end()) for item in _LISTED.finditer(words, start, end))
+            yield from (("revert", spelled(name)) for name in names if name)
 
 
 def _of_subject(subject: str, body: str) -> Iterator[Link]:

@@ -38,6 +38,7 @@ NAME = re.compile(
 _OWN_REVIEW = re.compile(
     r"\nReview(?:ed-on|[ -]U(?:RL|rl)):[ \t]*+https?://[^\s?]*/(\d{1,11})/?[ \t\r.]*+(?![^\n])"
 )
+_REVERSING = re.compile(r"reversing\s++changes\s++made\s++to")
 _OWN_REVISION = re.compile(r"\ngit-svn-id: [^\s@]++@(\d{1,9})\b")
 
 
@@ -51,9 +52,11 @@ def spelled(found: re.Match[str]) -> str:
 
 def own_names(words: str) -> list[str]:
     """A copy keeps its original's footers above its own, so the last of each counts."""
+    # Git's words for the revert of a merge. The commits that it brought look for this name.
+    names = ["reverts a merge"] if "reversing" in words and _REVERSING.search(words) else []
     if "\nReview" not in words and "\ngit-svn-id" not in words:
-        return []
-    return [
+        return names
+    return names + [
         f"{form}:{numbers[-1]}"
         for form, footer in (("review", _OWN_REVIEW), ("svn", _OWN_REVISION))
         if (numbers := footer.findall(words))

@@ -150,7 +150,7 @@ class _Contains(_Paged):
 
 @_get("/contains")
 async def get_ref_statuses(asker: Asker, asked: _Contains) -> RefItems:
-    """Whether each ref has a change, lacks it or has reverted it, as git.fix_status."""
+    """Whether each ref has a change, lacks it or has reverted it, as git.contains."""
     question = contains.Question(asked.repo, asked.revision, tuple(asked.ref))
     found = await asker.answer(question, fetch=asked.fetch)
     refs = found.only_change().refs

@@ -1,6 +1,7 @@
 """A commit's page."""
 
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 from msgspec import Struct
 from starlette.responses import Response
@@ -14,7 +15,7 @@ from worker.query.reading import attempt
 from worker.questions import contains, resolve
 from worker.questions.commit import Question
 from worker.questions.contains import Change, RefStatus
-from worker.render.contains import scope
+from worker.render.contains import known, opening, scope
 from worker.render.log import bug_url
 from worker.targets import is_full_id, is_id
 from worker.web.pages import missing
@@ -39,6 +40,7 @@ class _Reach:
     change: Change
     runs: list[list[RefStatus]]  # of refs that have it, have reverted it or cannot tell
     lacking: list[list[RefStatus]]
+    is_unread: bool  # a fetch would read the files of more refs
 
 
 def commit_address(url: str, revision: str) -> str:
@@ -60,14 +62,20 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
     if url not in commit.repositories:
         url = next(iter(commit.repositories), None)
     found = contains.read(tx, url, commit.sha, _globs(asked.ref)) if url else None
-    offer = url and missing.offer(
-        view,
-        tx,
-        contains.Question(url, revision),
-        commit_address(url, revision),
-        asked.job,
-        *("contains", f"{url}/+/{revision}"),
-    )
+    offer = merge_offer = None
+    if url:
+        back, target, globs = (
+            commit_address(url, revision),
+            f"{url}/+/{revision}",
+            _globs(asked.ref),
+        )
+        narrowed = back + f"&{urlencode({'ref': asked.ref})}" * bool(asked.ref)
+        command = ("contains", target, *(f"--ref={glob}" for glob in globs))
+        question = contains.Question(url, revision, tuple(globs))
+        offer = missing.offer(view, tx, question, narrowed, asked.job, *command)
+        if len(commit.parents) > 1 and not commit.changes_known:
+            showing = Question(url, commit.sha)
+            merge_offer = missing.offer(view, tx, showing, back, asked.job, "show", target)
     bugs = [(bug, lookups.bug_key(tx, bug.bug)) for bug in commit.bugs[:_BUGS]]
     return view.render(
         "commit.html",
@@ -82,6 +90,9 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         reaches=[_reach(change, asked.ref) for change in found.changes] if found else [],
         scope=scope(found) if found else [],
         offer=offer,
+        merge_offer=merge_offer,
+        known=known,
+        opening=opening,
         most_characters=_MESSAGE_CHARACTERS,
         most_runs=_RUNS,
         rederive=messages.DUE if messages.is_due(tx) else None,
@@ -122,7 +133,14 @@ def _body(commit: Commit) -> str:
 
 def _reach(change: Change, glob: str | None) -> _Reach:
     if glob:  # whoever has narrowed the refs wants to see each of them
-        return _Reach(change, [[ref] for ref in change.refs], [])
+        return _Reach(
+            change, [[ref] for ref in change.refs], [], not all(r.checked for r in change.refs)
+        )
     runs = contains.runs(change.refs)
     lacking = [run for run in runs if run[0].status == "lacks"]
-    return _Reach(change, [run for run in runs if run[0].status != "lacks"], lacking)
+    # One fetch may leave some refs out, but it serves the default branch if it serves any.
+    is_unread = not any(
+        ref.checked for ref in ([change.default] if change.default else change.refs)
+    )
+    others = [run for run in runs if run[0].status != "lacks"]
+    return _Reach(change, others, lacking, is_unread and bool(change.refs))
