@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import CheckConstraint, func
+from sqlalchemy import CheckConstraint, Index, func, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from models.base import Base, Bytewise, RepositoryKey
@@ -30,6 +30,7 @@ class Verdict(Base):
     __tablename__ = "verdicts"
     __table_args__ = (
         CheckConstraint("status IN ('has', 'partial', 'reverted', 'lacks')", name="status"),
+        Index("verdicts_ports", "repository_id", "tip", postgresql_where=text("status = 'has'")),
     )
 
     repository_id: Mapped[RepositoryKey]

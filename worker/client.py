@@ -62,6 +62,7 @@ class LogEntries(Iterator[LogEntry]):
 
     def __init__(self, found: Log) -> None:
         self.as_of, self.backwards = found.as_of, found.backwards
+        self.unread_merges, self.unchecked = found.unread_merges, found.unchecked
         self._entries = iter(found.entries)
 
     def __next__(self) -> LogEntry:
@@ -115,10 +116,11 @@ class Connection:
         deps: bool = False,
         paths: str | Iterable[str] = (),
         net: bool = False,
+        merges: bool = True,
         fetch: bool = False,
     ) -> LogEntries:
         """The commits of old..new, newest first, as `git.log` has them at the time of the call."""
-        question = log.Question(repository, old, new, _strings(paths), deps, net)
+        question = log.Question(repository, old, new, _strings(paths), deps, net, merges=merges)
         return LogEntries(self._ask(question, fetch))
 
     def contains(

@@ -91,6 +91,10 @@ DECLARE
     in_story boolean[] := array_fill(false, ARRAY[cardinality(listed)]);
     nets boolean[] := in_story;
     reverts text[] := array_fill(NULL::text, ARRAY[cardinality(listed)]);
+    -- What the old end's files have shown that it has, though no story says so.
+    ported CONSTANT jsonb := coalesce((
+        SELECT jsonb_object_agg(v.change, true) FROM ingest.verdicts v
+        WHERE (v.repository_id, v.tip) = (repository, old COLLATE "C") AND v.status = 'has'), '{}');
     story record;
 BEGIN
     FOR story IN
@@ -112,7 +116,8 @@ BEGIN
         id := listed[place];
         SELECT c.sha INTO sha FROM ingest.commits c WHERE c.id = log_rows.id;
         reverted_by := reverts[place];
-        net := CASE WHEN dropped IS NOT NULL THEN nets[place] OR NOT in_story[place] END;
+        net := CASE WHEN dropped IS NOT NULL THEN (nets[place] OR NOT in_story[place])
+                                                  AND NOT ported ? sha END;
         RETURN NEXT;
     END LOOP;
 END $$;

@@ -1,8 +1,10 @@
 -- The places in `ids` of the first `most` commits that touch one of `paths`, or with NULL of any.
 -- `prefix` is their repository's folder in the checkout. A commit whose files are not known may
--- touch any path, and a merge lists none. OFFSET 0 prevents a join with every file change.
-CREATE OR REPLACE FUNCTION ingest.touching(ids bigint[], prefix text, paths text[], most bigint)
-RETURNS int[] LANGUAGE plpgsql STABLE
+-- touch any path. A merge lists none, so `merges` says which of those count; NULL is all of them,
+-- unless there are paths. OFFSET 0 prevents a join with every file change.
+CREATE OR REPLACE FUNCTION ingest.touching(
+    ids bigint[], prefix text, paths text[], most bigint, merges bigint[]
+) RETURNS int[] LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     folders CONSTANT text[] := ARRAY(SELECT p || '/' FROM unnest(paths) p WHERE NOT p ^@ '/');
@@ -11,7 +13,9 @@ DECLARE
 BEGIN
     RETURN ARRAY(
         SELECT l.place FROM unnest(ids) WITH ORDINALITY l (id, place)
-        WHERE paths IS NULL OR EXISTS (
+        WHERE l.id = ANY (merges) OR paths IS NULL AND (
+            merges IS NULL OR NOT EXISTS (SELECT FROM ingest.merge_parents p WHERE p.commit_id = l.id)
+        ) OR paths IS NOT NULL AND EXISTS (
             SELECT FROM ingest.file_changes f,
                 LATERAL (SELECT p.path FROM ingest.paths p WHERE p.id = f.path_id OFFSET 0) p
             WHERE f.commit_id = l.id AND (prefix || p.path || '/' ^@ ANY (folders)
@@ -42,7 +46,8 @@ END $$;
 -- that follow the first `skip`. Rows before a page are only counted.
 CREATE OR REPLACE FUNCTION ingest.log(
     here int, old text, new text, deps boolean, paths text[] DEFAULT NULL,
-    skip bigint DEFAULT 0, most bigint DEFAULT NULL, walks jsonb DEFAULT NULL
+    skip bigint DEFAULT 0, most bigint DEFAULT NULL, walks jsonb DEFAULT NULL,
+    merges bigint[] DEFAULT NULL
 ) RETURNS TABLE (repository text, sha text, dependency text, rolled_by text, removed boolean,
                  reverted_by text, net boolean, problem text)
 LANGUAGE plpgsql STABLE
@@ -51,7 +56,7 @@ DECLARE
     walked CONSTANT jsonb := coalesce(walks, ingest.range_walks(here, old, new));
     own CONSTANT bigint[] := walked ->> 'added';
     last CONSTANT bigint := skip + most;
-    places int[] := ingest.touching(own, '', paths, last);
+    places int[] := ingest.touching(own, '', paths, last, merges);
     counted bigint := cardinality(places);
     d record;
     ids bigint[];
@@ -73,7 +78,7 @@ BEGIN
     FOR d IN SELECT * FROM ingest.range_dependencies(here, old, new, paths) LOOP
         ids := ARRAY(SELECT (SELECT c.id FROM ingest.commits c WHERE c.sha = member.sha COLLATE "C")
                      FROM unnest(d.added || d.removed) member (sha));
-        places := ingest.touching(ids, d.path || '/', paths, last - counted);
+        places := ingest.touching(ids, d.path || '/', paths, last - counted, merges);
         IF counted + cardinality(places) > greatest(skip, counted) THEN
             rolls := d.added_by || d.removed_by;
             gained := cardinality(d.added);

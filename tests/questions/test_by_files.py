@@ -1,6 +1,7 @@
 """`contains`, where history alone would be wrong or cannot be sure."""
 
 from tests.support.gitiles import GitRepository, faults
+from tests.support.histories import SYMLINK
 from tests.web.client import BEARER
 from tests.web.programs import document, text_of
 from worker import limits
@@ -216,3 +217,47 @@ def test_show_fetches_a_merges_changes(pipeline, host, repo):
     assert "has not been fetched" in pipeline.run("show", merge, "--offline").stdout
     printed = pipeline.run("show", merge).stdout
     assert f"{url}/+log/{base}..{merge}" in printed and "add     a  +1 -0" in printed
+
+
+def test_net_leaves_out_what_the_old_ends_files_have(pipeline, host, repo):
+    history = History(repo)
+    history.land("beside", "squash2", state="other")
+    url, names = host.add("repo", GitRepository(repo)), {v: k for k, v in repo.cases.items()}
+    pipeline.ingest(url)
+
+    def listed(*options):
+        found = pipeline.json("log", f"{url}/+log/release..main", "--net", "--json", *options)
+        return {names[entry["sha"]] for entry in found["entries"]}, found["unchecked"]
+
+    (by_history, unchecked), (by_files, left) = listed("--offline"), listed()
+    assert (by_history - by_files, unchecked, left) == ({"port", "squash", "binary"}, 4, 0)
+    in_sql = pipeline.column("SELECT sha FROM git.log(%s, 'release', 'main') WHERE net", url)
+    assert {names[sha] for sha in in_sql} == by_files
+
+
+def test_a_path_lists_the_merges_whose_version_of_it_is_no_parents(pipeline, host, repo):
+    def merge(ours, theirs, by_hand):
+        base = repo.tip()
+        side = repo.commit(files=theirs, parents=[base], branch=None)
+        repo.commit(files=theirs | by_hand, parents=[repo.commit(files=ours), side])
+
+    repo.tag("old", repo.commit(files={"lib/a": "0\n", "lib/b": "0\n", "doc": "0\n"}))
+    merge({"doc": "1\n"}, {"lib/a": "1\n"}, {})
+    merge({"lib/b": "1\n"}, {"lib/a": "2\n"}, {})
+    merge({"doc": "2\n"}, {"lib/new": "1\n"}, {"lib/a": "by hand\n", "lib/link": (SYMLINK, "a")})
+    url = host.add("repo", GitRepository(repo))
+    pipeline.ingest(url)
+
+    def listed(path, *options):
+        found = pipeline.json("log", f"{url}/+log/old..main/{path}", "--json", *options)
+        return {entry["sha"] for entry in found["entries"]}, found["unread_merges"]
+
+    def in_git(path, *options):
+        return set(repo.git("rev-list", *options, "old..main", "--", path).split())
+
+    assert listed("lib", "--offline") == (in_git("lib", "--no-merges"), 3)
+    before = content_requests(host)
+    assert listed("lib", "--no-merges") == (in_git("lib", "--no-merges"), 0)
+    assert content_requests(host) == before
+    for path, merges in (("lib", 2), ("lib/a", 1), ("lib/link", 1)):
+        assert listed(path) == (in_git(path), 0) and len(in_git(path, "--merges")) == merges

@@ -17,6 +17,7 @@ from worker.render.log import Grouping
 @click.option("--deps", is_flag=True, help="Also list the commits of dependencies that it rolls.")
 @asking.paths
 @click.option("--net", is_flag=True, help="Leave out what was reverted, or had already shipped.")
+@click.option("--no-merges", is_flag=True, help="Leave merges out, which spares --path requests.")
 @click.option(
     "--group-by",
     type=click.Choice(["bug", "directory"], case_sensitive=False),
@@ -29,6 +30,7 @@ def log(
     deps: bool,
     paths: tuple[str, ...],
     net: bool,
+    no_merges: bool,
     group_by: Grouping | None,
 ) -> None:
     """Print a range's commits, newest first, with reverted ones marked.
@@ -45,7 +47,7 @@ def log(
     target = resolve.range_in(text, repo, options.url_of)
     as_lines = render.as_markdown if how.form == "markdown" else render.as_text
     how.ask(
-        Question(target.repository, target.old, target.new, paths, deps, net),
+        Question(target.repository, target.old, target.new, paths, deps, net, merges=not no_merges),
         partial(as_lines, grouping=group_by),
         partial(render.as_json, grouping=group_by),
         partial(_notes, how.form),
@@ -56,4 +58,5 @@ def log(
 def _notes(form: str, answer: Log) -> list[str]:
     if answer.backwards:
         return [render.swapped(answer)]
-    return [f"{render.summary(answer)}."] * (form == "text") + render.near(answer.near_paths)
+    summary = [f"{render.summary(answer)}."] * (form == "text")
+    return [*summary, *render.near(answer.near_paths), *render.unconfirmed(answer)]

@@ -10,6 +10,8 @@ from worker.jobs.dependencies.rolls import RollsKind, RollsState
 from worker.jobs.question import Need
 from worker.jobs.range import RangeKind, RangeState
 from worker.questions import ask, resolve
+from worker.questions.by_files import net
+from worker.questions.merges import Merges
 from worker.questions.paths import Paths
 from worker.questions.resolve import Revision
 from worker.text import command_line
@@ -28,9 +30,15 @@ SELECT l.repository, l.sha, l.dependency, l.rolled_by, l.removed, l.reverted_by,
         FROM (SELECT (SELECT p.path FROM ingest.paths p WHERE p.id = f.path_id)
               FROM ingest.file_changes f WHERE f.commit_id = c.id OFFSET 0) f)
 FROM ingest.log(%(id)s, %(old)s, %(new)s, %(deps)s, %(paths)s::text[], %(skip)s, %(limit)s,
-                %(walks)s::jsonb) WITH ORDINALITY l
+                %(walks)s::jsonb, %(merges)s::bigint[]) WITH ORDINALITY l
 LEFT JOIN LATERAL (SELECT * FROM ingest.commits c WHERE c.sha = l.sha OFFSET 0) c ON true
 ORDER BY l.ordinality
+"""
+
+_NET = """
+SELECT sha FROM ingest.log(%(id)s, %(old)s, %(new)s, false, %(paths)s::text[],
+                           walks => %(walks)s::jsonb)
+WHERE (%(walks)s::jsonb ->> 'dropped') <> '{}' AND net
 """
 
 _DEPENDENCIES = "FROM ingest.range_dependencies(%(id)s, %(old)s, %(new)s, %(paths)s::text[])"
@@ -104,6 +112,8 @@ class Log:
     backwards: bool = False  # it is empty because the newer end was given first
     more: bool = False  # entries follow the question's `limit`
     near_paths: list[str] = field(default_factory=list)  # for a path that matches nothing
+    unread_merges: int = 0  # that may change a path themselves, and are left out
+    unchecked: int = 0  # entries of the net change that the old end's files may yet show it has
 
 
 class Question(ask.Question[Log], frozen=True):
@@ -116,6 +126,7 @@ class Question(ask.Question[Log], frozen=True):
     net: bool = False  # without what was reverted, or had already shipped
     skip: int = 0
     limit: int | None = None
+    merges: bool = True  # with paths, those whose version of one is no parent's
 
     def missing(self, tx: Transaction) -> Iterator[list[Need]]:
         old, new = self._revisions(tx)
@@ -129,6 +140,10 @@ class Question(ask.Question[Log], frozen=True):
             for paths in self._to_open(tx, span) if self.deps else ():
                 if not tx.value(_ARE_OPENED, **span.ids, paths=paths):
                     yield [span.open_dependencies(paths)]
+            if self.merges and (paths := self._paths(tx, span).filter().paths):
+                yield from Merges(tx, walked.walks, paths).needs(span.url)
+            if self.net and (shas := self._unchecked(tx, span)):
+                yield from net.check(tx, span.id, span.url, span.old, shas)
 
     def answer(self, tx: Transaction) -> Log:
         span = self.span(tx)
@@ -139,7 +154,11 @@ class Question(ask.Question[Log], frozen=True):
         wanted = typed.filter()
         where = span.ids | {"paths": wanted.paths}
         given = {"skip": self.skip, "limit": self.limit and self.limit + 1, "walks": walked.walks}
-        rows = [LogEntry(*row) for row in tx.rows(_ENTRIES, **where, **given, deps=deps)]
+        merges, unread = self._merges(tx, walked, wanted.paths)
+        found = tx.rows(_ENTRIES, **where, **given, deps=deps, merges=merges)
+        rows = [LogEntry(*row) for row in found]
+        entries = [row for row in rows[: self.limit] if not self.net or row.net is not False]
+        own = [row.sha for row in entries if self.net and row.sha and not row.dependency]
         is_empty = not self.skip and not any(row.sha for row in rows)
         return Log(
             repository=span.url,
@@ -149,12 +168,14 @@ class Question(ask.Question[Log], frozen=True):
             new_sha=span.new,
             paths=wanted.shown,
             net=self.net,
-            entries=[row for row in rows[: self.limit] if not self.net or row.net is not False],
+            entries=entries,
             dependencies=[Dependency(*row) for row in tx.rows(_MOVED, **where)] if deps else [],
             as_of=resolve.as_of(*span.ends),
             backwards=not walked.size and span.old != span.new,
             more=self.limit is not None and len(rows) > self.limit,
             near_paths=typed.near(wanted.shown if is_empty else wanted.unmatched),
+            unread_merges=unread,
+            unchecked=len(net.unchecked(tx, span.id, span.old, walked.walks, own)),
         )
 
     def can_open_more(self, tx: Transaction) -> bool:
@@ -180,6 +201,18 @@ class Question(ask.Question[Log], frozen=True):
     def _paths(self, tx: Transaction, span: "Span") -> Paths:
         typed = (span.ends[1].path, *self.paths)
         return Paths(tx, typed, span.id, span.old, span.new, deps=self.deps)
+
+    def _merges(
+        self, tx: Transaction, walked: ranges.Walked, paths: list[str] | None
+    ) -> tuple[list[int] | None, int]:
+        if not self.merges:
+            return [], 0
+        return Merges(tx, walked.walks, paths).listed() if paths else (None, 0)
+
+    def _unchecked(self, tx: Transaction, span: "Span") -> list[str]:
+        walks = span.require(tx, both_ways=True).walks
+        given = {"walks": walks, "paths": self._paths(tx, span).filter().paths}
+        return net.unchecked(tx, span.id, span.old, walks, tx.column(_NET, **span.ids, **given))
 
     def _to_open(self, tx: Transaction, span: "Span") -> Iterator[list[str] | None]:
         """The paths whose dependencies count. Only once the pins are read is it known that a path

@@ -57,6 +57,15 @@ def near(paths: list[str]) -> list[str]:
     return [f"A path matches nothing. The range does change: {', '.join(paths)}"] * bool(paths)
 
 
+def unconfirmed(log: Log) -> Iterator[str]:
+    if log.unread_merges:
+        merges = count(log.unread_merges, "merge")
+        yield f"The changes of {merges} are not fetched, so a merge may be missing from the list."
+    if log.unchecked:
+        commits = count(log.unchecked, "commit")
+        yield f"The files of {log.old} were not read, and may show that it has {commits} of these."
+
+
 def gap(dependencies: list[Dependency]) -> str | None:
     if failed := [dependency.path for dependency in dependencies if dependency.failed]:
         which = "its" if failed == ["."] else f"{len(failed):,} of its"

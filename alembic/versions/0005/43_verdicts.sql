@@ -11,3 +11,4 @@ CREATE TABLE ingest.verdicts (
     CONSTRAINT verdicts_status CHECK (status IN ('has', 'partial', 'reverted', 'lacks')),
     CONSTRAINT verdicts_repository_id_fkey FOREIGN KEY (repository_id) REFERENCES ingest.repositories
 );
+CREATE INDEX verdicts_ports ON ingest.verdicts (repository_id, tip) WHERE status = 'has';

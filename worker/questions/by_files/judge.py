@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 
 from worker.db.connection import Transaction
 from worker.db.contents import File, Patch
-from worker.formats.edits import LITTLE, MOST, Lines, Side, opposite
+from worker.formats.edits import LITTLE, MOST, Lines, Side, opposite, squeezed
+from worker.jobs.verdicts import Verdict
 from worker.questions.by_files.change import Edit, edits_of, sides, weight
 from worker.questions.by_files.reading import Check, Reading
 from worker.questions.by_files.versions import Graph, Step
@@ -42,6 +43,10 @@ class Finding(NamedTuple):
     sha: str | None = None
     paths: Sequence[str] = ()
 
+    def as_verdict(self, change: str, proposal: Proposal) -> Verdict:
+        said = self.confirmed, self.status, self.sha, list(self.paths)
+        return Verdict(change, proposal.tip, proposal.sha, *said)
+
 
 Versions = Mapping[Edit, File | None]
 _UNDECIDED = Finding(False)
@@ -69,7 +74,8 @@ class _Files:
 class Judge:
     def __init__(self, tx: Transaction, repository_id: int, graph: Graph, reading: Reading) -> None:
         self._tx, self._graph, self._reading = tx, graph, reading
-        self._edits: dict[str, list[Edit]] = {}
+        self._edits = cache(lambda sha: edits_of(tx, graph, reading, sha))
+        self._lines_in = cache(lambda file: frozenset(squeezed(reading[file].data)))
         self._past: set[str] = set()
         self._reaches = cache(lambda old, new: bool(tx.value(_REACHES, ancestor=old, sha=new)))
         self._line_below = cache(lambda sha: int(tx.value(_LINE_BELOW, id=repository_id, sha=sha)))
@@ -82,10 +88,7 @@ class Judge:
         if not proposal.reference:
             return _UNDECIDED
         yield [Patch(proposal.reference)]
-        if proposal.reference not in self._edits:
-            found = edits_of(self._tx, self._graph, self._reading, proposal.reference)
-            self._edits[proposal.reference] = found
-        files = yield from self._look(proposal, self._edits[proposal.reference])
+        files = yield from self._look(proposal, self._edits(proposal.reference))
         if files is None:
             return None
         if files.turned:
@@ -95,6 +98,22 @@ class Judge:
         if proposal.status == "has":
             return Finding(files.share(files.kept) >= _NEARLY_ALL)
         return Finding(True, "lacks" if proposal.status == "unknown" else None)
+
+    def look_for_port(self, proposal: Proposal) -> Check[Finding | None]:
+        """As `check`, but None at once if the tip has few of the change's lines. That takes only
+        the change's patch, and versions that serve many changes."""
+        yield [Patch(proposal.reference)]
+        edits = self._edits(proposal.reference)
+        versions = {edit: edit.versions.at(edit.versions.steps(proposal.tip)) for edit in edits}
+        to_read = {edit: file for edit, file in versions.items() if file and edit.diff}
+        yield to_read.values()
+        present = weight(edit for edit in edits if edit not in to_read and not edit.lines.added)
+        for edit, file in to_read.items():
+            lines = self._lines_in(file)
+            present += (
+                len(edit.lines.added & lines) + len(edit.lines.removed - lines) + (not edit.lines)
+            )
+        return (yield from self.check(proposal)) if present >= _HALF * weight(edits) else None
 
     def _look(self, proposal: Proposal, edits: list[Edit]) -> Check[_Files | None]:
         expected: Side = "new" if proposal.status == "has" else "old"

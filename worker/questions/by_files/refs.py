@@ -7,7 +7,6 @@ from worker import limits
 from worker.db.connection import Transaction, as_array
 from worker.jobs import content, verdicts
 from worker.jobs.question import Need
-from worker.jobs.verdicts import Verdict
 from worker.questions.by_files.judge import Judge, Proposal
 from worker.questions.by_files.reading import Reading
 from worker.questions.by_files.versions import Graph
@@ -35,9 +34,5 @@ def check(
     judge = Judge(tx, repository_id, graph, reading)
     found = reading.run({(change, one): judge.check(one) for change, one in chosen})
     yield content.needs(tx, url, reading.lacking, optional=False)
-    rows = [
-        Verdict(change, one.tip, one.sha, said.confirmed, said.status, said.sha, list(said.paths))
-        for (change, one), said in found.items()
-        if said
-    ]
+    rows = [said.as_verdict(*asked) for asked, said in found.items() if said]
     yield verdicts.needs(tx, repository_id, url, rows)

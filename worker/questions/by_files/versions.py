@@ -88,12 +88,17 @@ class Graph:
         self._tx, self._id = tx, repository_id
         self._commits: dict[str, _Commit | None] = {}
         self._touches: dict[str, dict[str, tuple[Step, str | None]]] = {}  # by path and commit
+        self._files: dict[str, Versions] = {}
         self._later: defaultdict[str, set[str]] = defaultdict(set)
         self._earlier: defaultdict[str, set[str]] = defaultdict(set)
         self.unlisted = [Step(*row) for row in tx.rows(_UNLISTED_ON_LINE, id=repository_id)]
         self._walk(tips, deep=False)
 
     def files(self, paths: Collection[str]) -> dict[str, "Versions"]:
+        self._files |= self._follow([path for path in paths if path not in self._files])
+        return {path: self._files[path] for path in paths}
+
+    def _follow(self, paths: Collection[str]) -> dict[str, "Versions"]:
         names = {path: [path] for path in paths}
         for renames in (self._later, self._earlier):
             ends = {path: [path] for path in paths}

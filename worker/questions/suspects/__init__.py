@@ -149,7 +149,8 @@ class Question(ask.Question[Suspects], frozen=True):
 
     @property
     def _log(self) -> log.Question:
-        return log.Question(self.repository, self.old, self.new, self.paths, self.deps)
+        asked = self.repository, self.old, self.new, self.paths, self.deps
+        return log.Question(*asked, merges=not self.paths)
 
 
 class _Case:

@@ -52,6 +52,8 @@ class LogItems(Items[LogEntry]):
 
     as_of: str | None
     backwards: bool
+    unread_merges: int  # that may change a path themselves, and are left out
+    unchecked: int  # items of the net change that the old end's files may yet show it has
 
 
 class RefItems(Items[RefStatus]):
@@ -118,6 +120,7 @@ class _Log(_Paged):
     deps: Annotated[bool, Meta(description="Also the commits that its rolls bring.")] = False
     path: Annotated[list[str], Meta(description="Only commits that touch one of these.")] = []
     net: Annotated[bool, Meta(description="Less what was reverted, or had shipped.")] = False
+    merges: Annotated[bool, Meta(description="With 0, merges are left out.")] = True
     fetch: Fetch = False
 
 
@@ -133,12 +136,21 @@ async def get_log(asker: Asker, asked: _Log) -> LogItems:
         path = parts[len(parts) - int(cursor[4] or 0) :]
         old, new, skip = cursor[1], "/".join([cursor[2], *path]), int(cursor[3])
     question = log.Question(
-        asked.repo, old, new, tuple(asked.path), asked.deps, asked.net, skip, asked.size
+        asked.repo,
+        old,
+        new,
+        tuple(asked.path),
+        asked.deps,
+        asked.net,
+        skip,
+        asked.size,
+        asked.merges,
     )
     found = await asker.answer(question, fetch=asked.fetch)
     depth = new.count("/") - found.new.count("/")
     after = f"{found.old_sha}-{found.new_sha}-{skip + asked.size}" + f"-{depth}" * bool(depth)
-    return LogItems(found.entries, after if found.more else None, found.as_of, found.backwards)
+    about = found.as_of, found.backwards, found.unread_merges, found.unchecked
+    return LogItems(found.entries, after if found.more else None, *about)
 
 
 class _Contains(_Paged):

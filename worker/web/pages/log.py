@@ -72,6 +72,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         offer=offer,
         sizes=Counter(entry.dependency for entry in found.entries if entry.sha),
         unopened=unopened,
+        unconfirmed=list(render.unconfirmed(found)),
         causes=render.causes(found),
         # Otherwise asking again would meet the same refusals.
         fetchable=bool(unopened) and question.can_open_more(tx),
