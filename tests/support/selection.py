@@ -18,7 +18,7 @@ _GROUPS = {
     r"|support/gitiles/test_server|system/test_exact_data",
     "tangle": r"models/sql/test_(graph|stories)",
     "project": r"models/sql/test_(contains|docs|enqueue|file_history|log|messages|resolve|show)",
-    "site": r"web/test_(api|box|browser|feed|pages|file_pages|range_page)"
+    "site": r"web/test_(api|box|browser|feed|pages|\w+_pages|range_page)"
     r"|test_client|system/test_ways_in|questions/test_\w+",
 }
 # Files go in this order, so that no core is left idle by a long one at the end.

@@ -2,6 +2,7 @@
 
 from urllib.parse import urldefrag, urlencode, urljoin
 
+from tests.web.client import BEARER
 from tests.web.programs import document, text_of
 
 
@@ -24,6 +25,15 @@ def click(site, page, words, within=None):
     links = (part(page, within) if within else page).iter("a")
     target = next(link.get("href") for link in links if text_of(link) == words)
     return visit(site, urldefrag(urljoin(page.get("address"), target)).url)[1]
+
+
+def press(site, page, within):
+    """Presses the button that fetches, and waits for its job."""
+    form = part(page, within).find(".//form[@method='post']")
+    fields = urlencode({field.get("name"): field.get("value") for field in form.iter("input")})
+    answer = site.server.post("/queue", fields, BEARER | {"Sec-Fetch-Site": "same-origin"})
+    assert answer.status == 303, answer.text
+    site.cluster.wait_until_idle()
 
 
 def part(page, id_):

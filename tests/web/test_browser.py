@@ -186,6 +186,32 @@ def test_a_shared_link_asks_for_the_token_once_and_then_its_button_fetches(page,
     site.cluster.wait_until_idle()
 
 
+def test_a_pasted_failure_is_ranked_as_its_range_arrives_and_stays_out_of_the_address(
+    page, site, repo
+):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    old, cause, new = (
+        repo.commit(files={"a.c": f"{text}\n"})
+        for text in ("sound();", "flawed_call();", "flawed_call();\nother();")
+    )
+    url = site.host.add("pasted", GitRepository(repo))
+    page.goto(site.server.link)
+    page.goto(f"{site.server.url}suspects?{urlencode({'repo': url, 'old': old, 'new': new})}")
+    page.get_by_label("The failure", exact=True).fill(
+        failure := "make\na.c: error: no 'flawed_call'"
+    )
+    page.get_by_role("button", name="Find suspects").click()
+    expect(page.locator("#suspects li").first).to_contain_text(cause[:10])
+    expect(page.locator("#job")).to_have_count(0)
+    assert ids(page, "#suspects ol") == short([cause, new])
+    assert (page.input_value("#failure textarea"), "flawed" in page.url) == (failure, False)
+    page.get_by_text("Copy as Markdown").click()
+    printed = site.cluster.run(
+        "suspects", f"{url}/+log/{old}..{new}", "--failure=-", "--format=markdown", input=failure
+    )
+    assert eventually(lambda: page.evaluate("navigator.clipboard.readText()")) == printed.stdout
+
+
 def test_a_form_on_another_port_gets_the_cookie_but_queues_nothing(page, site, server):
     page.goto(f"{site.server.url}?{urlencode({'token': TOKEN})}")
     before = queued(site.cluster)

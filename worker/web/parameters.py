@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from typing import Annotated, TypeVar
+from urllib.parse import parse_qsl
 
 import msgspec
 from msgspec import Meta, Struct
@@ -10,7 +11,7 @@ from starlette.requests import Request
 
 from worker import limits
 from worker.errors import UsageError
-from worker.text import brief
+from worker.text import as_text, brief
 
 Asked = TypeVar("Asked", bound=Struct)
 
@@ -33,6 +34,10 @@ def of_request(request: Request, shape: type[Asked], *, strict: bool = True) -> 
     """Without `strict`, unknown names are ignored, as a link may gain some on its travels."""
     pairs = [pair for pair in request.query_params.multi_items() if pair[0] != "token"]
     return read([*pairs, *request.path_params.items()], shape, strict=strict)
+
+
+def of_form(body: bytes) -> list[tuple[str, str]]:
+    return parse_qsl(as_text(body).read())
 
 
 def read(pairs: Iterable[tuple[str, str]], shape: type[Asked], *, strict: bool = True) -> Asked:

@@ -53,7 +53,7 @@ def create_app(settings: Settings, access: Access, stopping: Callable[[], bool])
             Route("/enqueue", ways_in.enqueue, methods=["POST"]),
             site.route("/queue", ways_in.form, method="POST"),
             site.route("/", health.page),
-            *site.questions(),
+            *site.questions(ways_in.form_queuer),
             *api.routes(access, readers, ways_in.queuer),
             Route("/metrics", health.metrics),
             Route("/healthz", health.healthz),
@@ -101,9 +101,12 @@ class _WaysIn:
 
     async def form(self, request: Request, view: View) -> Response:
         """The button on a page that lacks something."""
-        permit = self._access.require_own_form(request)
+        queue = self.form_queuer(request)
         form = missing.read_form(await bodies.read(request))
-        return view.redirect(form.following(await self._fetch(request, permit, form.question())))
+        return view.redirect(form.following(await queue(form.question())))
+
+    def form_queuer(self, request: Request) -> Queue:
+        return partial(self._fetch, request, self._access.require_own_form(request))
 
     def queuer(self, request: Request) -> Queue:
         """For a question of the API that is asked to fetch."""

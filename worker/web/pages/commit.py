@@ -9,6 +9,7 @@ from starlette.responses import Response
 from worker.db import messages
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError
+from worker.formats.messages.causes import causes
 from worker.query import lookups
 from worker.query.commits import Commit
 from worker.query.reading import attempt
@@ -18,7 +19,7 @@ from worker.questions.contains import Change, RefStatus
 from worker.render.contains import known, opening, scope
 from worker.render.log import bug_url
 from worker.targets import is_full_id, is_id
-from worker.web.pages import missing
+from worker.web.pages import affected, carried, missing
 from worker.web.pages.view import View, address
 from worker.web.parameters import JobId, Repository, Revision
 
@@ -32,6 +33,9 @@ class Asked(Struct):
     repo: Repository | None = None
     ref: str | None = None
     files: bool = False
+    into: Repository | None = None  # in which to look for its rolls
+    affected: bool = False
+    introduced: list[Revision] = []
     job: JobId | None = None
 
 
@@ -62,20 +66,12 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
     if url not in commit.repositories:
         url = next(iter(commit.repositories), None)
     found = contains.read(tx, url, commit.sha, _globs(asked.ref)) if url else None
-    offer = merge_offer = None
+    offer = merge_offer = rolled = flaw = None
     if url:
-        back, target, globs = (
-            commit_address(url, revision),
-            f"{url}/+/{revision}",
-            _globs(asked.ref),
-        )
-        narrowed = back + f"&{urlencode({'ref': asked.ref})}" * bool(asked.ref)
-        command = ("contains", target, *(f"--ref={glob}" for glob in globs))
-        question = contains.Question(url, revision, tuple(globs))
-        offer = missing.offer(view, tx, question, narrowed, asked.job, *command)
-        if len(commit.parents) > 1 and not commit.changes_known:
-            showing = Question(url, commit.sha)
-            merge_offer = missing.offer(view, tx, showing, back, asked.job, "show", target)
+        offer, merge_offer = _offers(view, asked, tx, url, commit)
+        rolled = carried.part(view, tx, url, commit.sha, asked.into, asked.job)
+        if asked.affected or asked.introduced or causes(commit.message):
+            flaw = affected.part(view, tx, url, commit.sha, asked.introduced, asked.job)
     bugs = [(bug, lookups.bug_key(tx, bug.bug)) for bug in commit.bugs[:_BUGS]]
     return view.render(
         "commit.html",
@@ -91,12 +87,30 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         scope=scope(found) if found else [],
         offer=offer,
         merge_offer=merge_offer,
+        carried=rolled,
+        affected=flaw,
+        pending=missing.is_pending(tx, asked.job),
         known=known,
         opening=opening,
         most_characters=_MESSAGE_CHARACTERS,
         most_runs=_RUNS,
         rederive=messages.DUE if messages.is_due(tx) else None,
     )
+
+
+def _offers(
+    view: View, asked: Asked, tx: Transaction, url: str, commit: Commit
+) -> tuple[missing.Offer, missing.Offer | None]:
+    """To check the refs' files, and to fetch a merge's changes if those are not known."""
+    revision, globs = asked.revision or asked.id, _globs(asked.ref)
+    back, target = commit_address(url, revision), f"{url}/+/{revision}"
+    narrowed = back + f"&{urlencode({'ref': asked.ref})}" * bool(asked.ref)
+    command = ("contains", target, *(f"--ref={glob}" for glob in globs))
+    question = contains.Question(url, revision, tuple(globs))
+    refs = missing.offer(view, tx, question, narrowed, asked.job, *command)
+    if len(commit.parents) < 2 or commit.changes_known:
+        return refs, None
+    return refs, missing.offer(view, tx, Question(url, commit.sha), back, asked.job, "show", target)
 
 
 def _stored(tx: Transaction, question: Question) -> Commit | None:

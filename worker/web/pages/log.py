@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import Response
 
 from worker.db import messages
 from worker.db.connection import Transaction
@@ -16,7 +16,7 @@ from worker.questions.log import Log, Question
 from worker.render import log as render
 from worker.text import command_line
 from worker.web.pages import missing, nesting
-from worker.web.pages.view import HEADERS, View, address
+from worker.web.pages.view import View, address
 from worker.web.parameters import JobId, PageNumber, Repository, Revision
 
 ROWS = 2000  # on a page
@@ -49,7 +49,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
             raise
         return missing.page(view, "net change" if asked.net else "range", target, offer)
     if asked.format == "markdown":
-        return _markdown(found, command)
+        return _markdown(view, found, command)
     if found.more:
         own = replace(question, deps=False, skip=(asked.page - 1) * ROWS, limit=ROWS).answer(tx)
         nodes, pages, more = nesting.tree(tx, own), None, own.more
@@ -80,13 +80,11 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
     )
 
 
-def _markdown(found: Log, command: tuple[str, ...]) -> Response:
+def _markdown(view: View, found: Log, command: tuple[str, ...]) -> Response:
     """Text that is copied elsewhere has no notice beside it, so it is whole or refused."""
     if found.more:
         raise UsageError(
             f"The range has over {WHOLE:,} commits. Narrow it, or run: "
             + command_line(*command, "--format=markdown")
         )
-    return PlainTextResponse(
-        "".join(f"{line}\n" for line in render.as_markdown(found)), 200, HEADERS
-    )
+    return view.text(render.as_markdown(found))

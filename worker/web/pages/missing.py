@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from typing import Annotated, Any
-from urllib.parse import parse_qsl
 
 import msgspec
 from msgspec import Meta, Struct
@@ -15,9 +14,11 @@ from worker.query import job_status, jobs
 from worker.query.health import backlog
 from worker.query.job_status import JobStatus
 from worker.questions.ask import Question
-from worker.text import as_text, command_line
+from worker.text import command_line
 from worker.web import parameters
 from worker.web.pages.view import View
+
+_QUESTION_OF = "SELECT revision FROM ingest.jobs WHERE id = %(id)s"
 
 
 class Form(Struct):
@@ -51,7 +52,7 @@ class Offer:
 
 
 def read_form(body: bytes) -> Form:
-    return parameters.read(parse_qsl(as_text(body).read()), Form)
+    return parameters.read(parameters.of_form(body), Form)
 
 
 def offer(
@@ -63,16 +64,25 @@ def offer(
     *command: str,
 ) -> Offer:
     """`back` is the page's own address, and `command` what fetches the same in a shell."""
-    try:
-        job = job_status.read(tx, [job_id])[0] if job_id else None
-    except NotStoredError:
-        job = None  # a shared address outlives its job
+    # A page may have several buttons, and the job is that of the one that was pressed.
+    job = _status(tx, job_id) if tx.value(_QUESTION_OF, id=job_id) == question.name else None
     form = Form(question.name, msgspec.json.encode(question).decode(), back)
     found = Offer(form, command_line(*command), view.permit.may_fetch(tx, *question.urls(tx)), job)
     if job and found.pending:
         found.unattended = not all(stage.workers for stage in backlog.read(tx).stages)
         found.setback = jobs.read(tx, [job.id])[0].last_error
     return found
+
+
+def is_pending(tx: Transaction, job_id: int | None) -> bool:
+    return (job := _status(tx, job_id)) is not None and job.state == "pending"
+
+
+def _status(tx: Transaction, job_id: int | None) -> JobStatus | None:
+    try:
+        return job_status.read(tx, [job_id])[0] if job_id else None
+    except NotStoredError:
+        return None  # a shared address outlives its job
 
 
 def page(view: View, what: str, target: str, found: Offer) -> Response:

@@ -9,9 +9,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from worker.db.connection import OUTAGES, Transaction, describe_outage
-from worker.web import errors, parameters
+from worker.web import bodies, errors, parameters
+from worker.web.api.asking import Queue
 from worker.web.auth import Access
-from worker.web.pages import ask, choices, commit, file, log, repository
+from worker.web.pages import ask, bisect, choices, commit, file, log, repository, suspects
 from worker.web.pages.view import View
 from worker.web.parameters import Asked
 from worker.web.readers import Readers
@@ -24,13 +25,16 @@ class Site:
         self._access = access
         self._readers = readers
 
-    def questions(self) -> list[Route]:
+    def questions(self, queuer: Callable[[Request], Queue]) -> list[Route]:
         return [
             self._question("/ask", ask.Asked, ask.page),
+            self._question("/bisect", bisect.Asked, bisect.page),
             self._question("/commit/{id}", commit.Asked, commit.page),
             self._question("/file", file.Asked, file.page),
             self._question("/log", log.Asked, log.page),
             self._question("/repository", repository.Asked, repository.page),
+            self._question("/suspects", suspects.Asked, suspects.page),
+            self.route("/suspects", partial(self._posted_failure, queuer), "POST"),
         ]
 
     def route(self, path: str, page: Page, method: str = "GET") -> Route:
@@ -55,10 +59,27 @@ class Site:
     ) -> Route:
         async def answer(request: Request, view: View) -> Response:
             asked = parameters.of_request(request, shape, strict=False)
-            await self._readers.catch_up(getattr(asked, "repo", None))
-            return await self._readers.ask(partial(choices.or_page, page, view, asked))
+            return await self._answer(page, view, asked)
 
         return self.route(path, answer)
+
+    async def _posted_failure(
+        self, queuer: Callable[[Request], Queue], request: Request, view: View
+    ) -> Response:
+        pairs = [
+            *request.query_params.multi_items(),
+            *parameters.of_form(await bodies.read(request)),
+        ]
+        asked = parameters.read(pairs, suspects.Asked, strict=False)
+        if asked.fetch:
+            asked.job = await queuer(request)(asked.question())
+        return await self._answer(suspects.page, view, asked)
+
+    async def _answer(
+        self, page: Callable[[View, Asked, Transaction], Response], view: View, asked: Asked
+    ) -> Response:
+        await self._readers.catch_up(getattr(asked, "repo", None))
+        return await self._readers.ask(partial(choices.or_page, page, view, asked))
 
     async def _respond(self, page: Page, request: Request) -> Response:
         view = self._view(request)

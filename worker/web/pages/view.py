@@ -1,13 +1,14 @@
 """What every page shares: templates, links that hold below a proxy's path, and headers."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
 import jinja2
 from markupsafe import Markup, escape
 from starlette.datastructures import QueryParams
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 
 from worker.hints import hint, program
 from worker.ledger.job import OPEN_STATES
@@ -66,6 +67,9 @@ class View:
         page = _templates.get_template(template).render({"q": "", **context}, view=self)
         return HTMLResponse(page, status, HEADERS)
 
+    def text(self, lines: Iterable[str]) -> Response:
+        return PlainTextResponse("".join(f"{line}\n" for line in lines), 200, HEADERS)
+
     def redirect(self, to: str) -> Response:
         return RedirectResponse(self.root + to, 303, HEADERS)
 
@@ -99,6 +103,7 @@ _templates.filters |= {
     "ref": short_name,
     "revision": lambda name: name[:10] if is_full_id(name) else short_name(name),
     "span": span,
+    "verbatim": escape,  # keeps line ends, and all else that a form must send back as it came
 }
 _templates.globals |= {
     "open_states": OPEN_STATES,

@@ -47,10 +47,17 @@ function updateChildren(node, model) {
   while (here) dropNext();
 }
 
+function send(form, button, request) {
+  const body = new URLSearchParams(new FormData(form, button));
+  if (form.method === "post") return fetch(form.action, { ...request, method: "POST", body });
+  return fetch(`${form.action}?${body}`, request);
+}
+
 // As a browser asks, so that a refusal comes as a page too, such as the one that wants a new token.
 async function refresh() {
   const request = { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(30000) };
-  const answer = await fetch(location.href, request);
+  const again = document.getElementById("again"); // on a page that answers a posted form
+  const answer = await (again ? send(again, null, request) : fetch(location.href, request));
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
   const main = page.querySelector("main");
   if (!main || !page.getElementById("offline")) throw new Error("not one of our pages");
@@ -74,13 +81,13 @@ async function copy(event) {
   const button = event.submitter;
   if (!button?.dataset.copy || !navigator.clipboard) return;
   event.preventDefault();
-  const address = `${button.form.action}?${new URLSearchParams(new FormData(button.form, button))}`;
   try {
-    const answer = await fetch(address);
+    const answer = await send(button.form, button);
     if (!answer.ok) throw new Error("refused");
     await navigator.clipboard.writeText(await answer.text());
   } catch {
-    return location.assign(address);
+    delete button.dataset.copy;
+    return button.form.requestSubmit(button);
   }
   button.textContent = "Copied";
   setTimeout(() => (button.textContent = button.dataset.copy), 2000);
