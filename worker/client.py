@@ -47,6 +47,7 @@ from worker.questions.contains import Containment, RefStatus
 from worker.questions.log import Log, LogEntry
 from worker.questions.search import Hit
 from worker.questions.suspects import Suspects
+from worker.records import Via
 from worker.runtime import services
 from worker.targets import Target
 from worker.targets.names import UrlOf, parse_named
@@ -222,6 +223,7 @@ class Connection:
         deps: bool = False,
         all_repos: bool = False,
         exclude: str | Iterable[str] = (),
+        via: Via | None = None,
     ) -> list[int]:
         """Queues targets as the `enqueue` command does, and returns a job ID for each.
 
@@ -235,6 +237,7 @@ class Connection:
             deps=deps,
             exclude=_strings(exclude),
             all_repos=all_repos,
+            via=via,
         )
         with self._using():
             ids = _queue(self._running, parsed, options)

@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from worker.ledger.job import Options
+from worker.records import Via
 
 Value = TypeVar("Value")
 
@@ -19,7 +20,10 @@ def options(
     deps: bool,
     exclude: Sequence[str],
     all_repos: bool,
+    via: Via | None,
 ) -> Options:
+    if via not in (None, *get_args(Via)):
+        raise ValueError('"via" is "gitiles" or "git".')
     if exclude and not all_repos:
         raise ValueError('"exclude" leaves repositories out of "all_repos". Give both, or neither.')
     return Options(
@@ -28,6 +32,7 @@ def options(
         patches=patches,
         deps=deps,
         exclude=tuple(_named("exclude", repository_glob, glob) for glob in exclude),
+        via=via,
     )
 
 

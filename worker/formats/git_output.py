@@ -1,8 +1,9 @@
 """What the `git` program prints of commits, as the same records that Gitiles' documents give."""
 
 from binascii import a2b_hex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
@@ -58,7 +59,7 @@ def commits(body: bytes) -> list[Commit]:
         output = _decode(body)
         found, diffs = read_objects(output.objects), entries(output.diffs)
         for commit in found:
-            files = [file for entry in diffs.get(commit.sha, ()) for file in _files(entry)]
+            files = _files(diffs.get(commit.sha, ()))
             commit.counted = output.counted
             if len(commit.parents) < 2:
                 commit.files = files
@@ -90,27 +91,35 @@ def entries(diffs: bytes) -> dict[str, list[Entry]]:
     return found
 
 
-def _files(entry: Entry) -> list[FileChange]:
+def _files(own: Iterable[Entry]) -> list[FileChange]:
     """`:100644 100755 OLD NEW R087` has its fields at fixed places."""
-    raw, old_path, new_path, counts = entry
-    letter, path = raw[97:98], decode_text(new_path)
-    old_mode, new_mode = int(raw[1:7], 8) or None, int(raw[8:14], 8) or None
-    old_id = a2b_hex(raw[15:55]) if old_mode else None
-    new_id = a2b_hex(raw[56:96]) if new_mode else None
-    added = deleted = None
-    if counts and counts[:1] != b"-":
-        added, deleted = map(int, counts.split(b"\t", 2)[:2])
-    if letter == b"T":  # a change of type is a delete and an add, as in a patch
-        zero = None if added is None else 0
-        return [
-            FileChange("delete", path, None, old_id, None, old_mode, None, None, zero, deleted),
-            FileChange("add", path, None, None, new_id, None, new_mode, None, added, zero),
-        ]
-    source, score = (decode_text(old_path), int(raw[98:])) if letter == b"R" else (None, None)
-    change = _CHANGES[letter]
-    return [
-        FileChange(change, path, source, old_id, new_id, old_mode, new_mode, score, added, deleted)
-    ]
+    files: list[FileChange] = []
+    for raw, old_path, new_path, counts in own:
+        path = new_path.decode() if new_path.isascii() else decode_text(new_path)
+        old_mode, new_mode = _modes(raw[1:14])
+        old_id = a2b_hex(raw[15:55]) if old_mode else None
+        new_id = a2b_hex(raw[56:96]) if new_mode else None
+        added = deleted = None
+        if counts and counts[:1] != b"-":
+            added, deleted = map(int, counts.split(b"\t", 2)[:2])
+        if change := _CHANGES.get(letter := raw[97:98]):
+            source, score = (
+                (decode_text(old_path), int(raw[98:])) if letter == b"R" else (None, None)
+            )
+            sides = old_id, new_id, old_mode, new_mode
+            files.append(FileChange(change, path, source, *sides, score, added, deleted))
+        else:  # a change of type is a delete and an add, as in a patch
+            zero = None if added is None else 0
+            files += (
+                FileChange("delete", path, None, old_id, None, old_mode, None, None, zero, deleted),
+                FileChange("add", path, None, None, new_id, None, new_mode, None, added, zero),
+            )
+    return files
+
+
+@lru_cache(maxsize=64)
+def _modes(both: bytes) -> tuple[int | None, int | None]:
+    return int(both[:6], 8) or None, int(both[7:], 8) or None
 
 
 def _decode(body: bytes) -> Output:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from worker.errors import GarbledError, WrongDocumentError
 from worker.formats.bodies import empty, from_base64
@@ -84,21 +85,25 @@ def _person(line: bytes | None, charset: str | None) -> Person | None:
     email, _, rest = rest.partition(b">")
     # The time is the last two words, whatever comes before. Without them the host shows 1970.
     words = rest.rsplit(None, 2)
-    seconds, zone = map(_number, words[-2:]) if len(words) > 1 else (0, 0)
+    seconds, zone = words[-2:] if len(words) > 1 else (b"0", b"0")
     return Person(
         decode_text(name.removesuffix(b" "), charset),
         decode_text(email, charset),
-        storable(seconds),
-        _offset(zone),
+        storable(_number(seconds)),
+        _offset(zone[:64]),
     )
 
 
 def _number(word: bytes) -> int:
+    if word.isdigit() and len(word) < 20:
+        return int(word)
     match = _NUMBER.match(word)
     return int(match[1] + b"0" + match[2]) if match else 0
 
 
-def _offset(zone: int) -> int:
+@lru_cache(maxsize=256)
+def _offset(word: bytes) -> int:
+    zone = _number(word)
     hours, minutes = divmod(abs(zone), 100)
     offset = hours * 60 + minutes
     if minutes > 59 or offset > _WIDEST_OFFSET:

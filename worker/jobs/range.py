@@ -195,7 +195,10 @@ def _absorb(job: Job[RangeState], walk: Walk, batch: Batch) -> None:
     if walk.next:  # else every parent that is not listed is outside the range
         pending = [walk.next, *parents, *pending]
     # If every line of history ends at OLD, it can reach none of them.
-    if set(parents) - {job.progress.old} or not all(node.parents for node in walk.nodes):
+    # A line that goes on at `next` is judged by that listing.
+    ends_elsewhere = set(parents) - {job.progress.old, walk.next}
+    is_behind = not walk.nodes and job.progress.sha not in (job.progress.tip, job.progress.old)
+    if ends_elsewhere or is_behind or not all(node.parents for node in walk.nodes):
         job.progress.may_hold_extra = True
     known = Members(batch.tx, job).among(pending)
     job.progress.pending = [sha for sha in dict.fromkeys(pending) if sha not in known]

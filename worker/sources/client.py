@@ -57,8 +57,9 @@ class Client:
         self.before_request: Callable[[], None] = lambda: None  # once its turn has come
         self.around_request: Callable[[], AbstractContextManager[None]] = nullcontext
         self._http = open_http()
+        self.agent = f"gitiles-ingest/{version('gitiles-ingest')}"
         self._headers = {
-            "User-Agent": f"gitiles-ingest/{version('gitiles-ingest')}",
+            "User-Agent": self.agent,
             "Accept-Encoding": "gzip",  # with a q-value, Gitiles would not compress
         }
         self._without_prefix: set[str] = set()

@@ -15,6 +15,7 @@ from worker.ledger.job import Options
 from worker.query.reading import refusals
 from worker.questions import ask, resolve
 from worker.questions.ask import Question
+from worker.records import Via
 from worker.targets import DocumentTarget, IndexTarget, Target
 from worker.targets.names import UrlOf, parse_named
 from worker.web.auth import Permit
@@ -33,6 +34,7 @@ class EnqueueRequest(Struct, forbid_unknown_fields=True):
     deps: Annotated[bool, Meta(description="Also open the dependencies that are rolled.")] = False
     all_repos: Annotated[bool, Meta(description="Crawl all under a host or prefix.")] = False
     exclude: Annotated[list[str], Meta(description="Globs of names to leave out of those.")] = []
+    via: Annotated[Via | None, Meta(description="Read the host in this way from now on.")] = None
 
 
 class EnqueueResponse(Struct):
@@ -82,6 +84,7 @@ def _options(asked: EnqueueRequest) -> Options:
             deps=asked.deps,
             exclude=asked.exclude,
             all_repos=asked.all_repos,
+            via=asked.via,
         )
     except ValueError as error:
         raise HTTPException(400, f"Nothing was queued. {error}") from None

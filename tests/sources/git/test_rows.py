@@ -120,10 +120,10 @@ def test_commits_and_ranges_by_any_name(pipeline, plain, repo, served, options):
 
 
 def test_a_commit_or_a_straight_range_brings_no_history(pipeline, plain, repo, served):
-    line = repo.commits(60)
-    pipeline.ingest(f"{served}/+/{line[20]}", f"{served}/+log/{line[50]}..{line[55]}")
-    assert oracle.held(pipeline, served) == {line[20], *line[50:56]}
-    assert oracle.cloned_commits(pipeline, served) == {*line[19:21], *line[49:56]}
+    line = [repo.commit(files={}) for _ in range(1060)]  # more than one listing's worth
+    pipeline.ingest(f"{served}/+/{line[20]}", f"{served}/+log/{line[50]}..{line[-3]}")
+    assert oracle.held(pipeline, served) == {line[20], *line[50:-2]}
+    assert oracle.cloned_commits(pipeline, served) == {*line[19:21], *line[49:-2]}
 
 
 def test_what_is_not_there_fails_with_the_cause(pipeline, plain, repo, served):

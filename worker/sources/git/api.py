@@ -225,7 +225,7 @@ class GitRemote(Remote):
         name = re.split("[~^]", revision)[0]
         if not _STEPS.fullmatch(steps := revision.removeprefix(name)):
             raise NotFoundError(f"The repository has no revision {revision}.", NO_SUCH_OBJECT)
-        id_: str | None = name if is_full_id(name) else self._named(name)
+        id_: str | None = name.lower() if is_full_id(name.lower()) else self._named(name)
         if id_ is None and _SHORT_ID.fullmatch(name.lower()):
             self._fetcher.everything()
             id_ = objects.commit_id(self._clone.git, name)
@@ -237,8 +237,9 @@ class GitRemote(Remote):
         return id_
 
     def _named(self, name: str) -> str | None:
-        names = [name, *(f"{start}/{name}" for start in ("refs", "refs/tags", "refs/heads"))]
-        names = [full for full in names if full == "HEAD" or full.startswith("refs/")]
+        names = [name] * (name == "HEAD" or name.startswith("refs/"))
+        names += [f"refs/{name}"] * ("/" in name)  # else `c` would list all of refs/changes
+        names += [f"refs/tags/{name}", f"refs/heads/{name}"]
         listed = self.connection.refs(names)
         return next((ref.peeled or ref.value for n in names if (ref := listed.get(n))), None)
 

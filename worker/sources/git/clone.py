@@ -23,7 +23,8 @@ from worker.sources.git.program import CONFIG, Git, GitError
 from worker.targets import is_full_id
 
 _JOURNAL, _FETCH_LOCK = "journal", "fetch-lock"
-_EMPTIED, _TOO_LARGE = "emptied", "too-large"
+_EMPTIED, _TOO_LARGE, _CHECKED = "emptied", "too-large", "checked"
+_CHECK_SECONDS = 600  # for which a pack that has not changed counts as sound
 _DAY = 24 * 3600
 _MOST_PACKS = 50
 _MOST_TIPS = 2000
@@ -133,12 +134,18 @@ class Clone:
             self._cache.make_room(self.folder, size)
 
     def is_damaged(self) -> bool:
-        """Reads every byte, so it is for when something has gone wrong."""
-        return not (self._is_current() and self._has_its_packs()) or not all(
-            _matches_its_checksum(self.folder / PACKS / f"pack-{entry.pack}.{ending}")
-            for entry in self._journal()
-            for ending in ("idx", "pack")
-        )
+        """For when something has gone wrong. A list of wrong IDs must not read it all for each."""
+        if not (self._is_current() and self._has_its_packs()):
+            return True
+        mark = self.folder / _CHECKED
+        checked = mark.stat().st_mtime if mark.exists() else 0
+        if is_due := time.time() - checked > _CHECK_SECONDS:
+            checked = 0
+        if not all(_matches_its_checksum(p) for p in self._files() if p.stat().st_mtime >= checked):
+            return True
+        if is_due:
+            mark.touch()
+        return False
 
     def empty(self) -> None:
         """Unless another process has just done so."""
@@ -202,11 +209,12 @@ class Clone:
         return [Entry(row[0], row[1] == "all", list(filter(is_full_id, row[2:]))) for row in rows]
 
     def _has_its_packs(self) -> bool:
-        return all(
-            is_full_id(entry.pack) and (self.folder / PACKS / f"pack-{entry.pack}.{end}").exists()
-            for entry in self._journal()
-            for end in ("idx", "pack")
-        )
+        is_legible = all(is_full_id(entry.pack) for entry in self._journal())
+        return is_legible and all(path.exists() for path in self._files())
+
+    def _files(self) -> list[Path]:
+        packs = (self.folder / PACKS / f"pack-{entry.pack}" for entry in self._journal())
+        return [pack.with_suffix(suffix) for pack in packs for suffix in (".idx", ".pack")]
 
     def _is_current(self) -> bool:
         try:

@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from worker import limits
-from worker.errors import ServiceError, TooLargeError
+from worker.errors import PassingError, ServiceError, TooLargeError
 from worker.text import brief
 
 OLDEST = (2, 32)  # which has GIT_CONFIG_GLOBAL and `repack --geometric`
@@ -26,6 +26,9 @@ _ENVIRONMENT = {
     "GIT_LITERAL_PATHSPECS": "1",
     "GIT_FLUSH": "0",
     "LC_ALL": "C",
+    # glibc would hand each diff's memory back to the kernel, which costs an eighth of the time.
+    "MALLOC_TRIM_THRESHOLD_": str(64 * limits.MIB),
+    "MALLOC_MMAP_THRESHOLD_": str(32 * limits.MIB),
 }
 # The sizes keep each process under 500 MB, the packs that it has mapped included.
 CONFIG = f"""\
@@ -105,6 +108,8 @@ class Git:
                 with suppress(BrokenPipeError), process:
                     pass
                 process.wait()
+            if process.returncode < 0:  # which says nothing of the clone or the commit
+                raise PassingError(f"Git was ended by signal {-process.returncode}. Try again.")
             if process.returncode:
                 errors.seek(0)
                 said = errors.read(limits.MIB).decode(errors="replace").strip().rpartition("\n")[2]

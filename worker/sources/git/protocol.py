@@ -113,6 +113,7 @@ class Connection:
                     self._raise_if_error(packet)
             return Body(b"", gzipped=False)
 
+        self._asked = True  # so it waits for its turn, or the work on the clone is done twice
         try:
             self._post(_fetch_request(self.server, wish), Call(read=read))
         except (NotFoundError, PermanentError):  # what is known of the host may be out of date
@@ -163,6 +164,8 @@ class Connection:
     def _send(self, url: str, call: Call) -> Body:
         wait, self._asked = self._asked, True
         call.within_rules_of = self._url
+        # GitHub serves its protocol only to agents whose names start so.
+        call.headers = {**call.headers, "User-Agent": f"git/{self._client.agent}"}
         try:
             return self._client.send(url, call, wait=wait)
         except NotFoundError as error:
