@@ -35,6 +35,7 @@ JOIN ingest.repositories r ON r.cached_on = other.machine AND r.via = 'git'
 WHERE (SELECT true FROM ingest.jobs WHERE repository_id = r.id AND ingest.is_open(state)
          AND state || stage = 'queuedfetch' LIMIT 1)
 """
+_NO_GITILES = "SELECT url FROM ingest.repositories WHERE url = ANY (%(urls)s) AND NOT has_gitiles"
 _GONE = """
 SELECT url FROM ingest.removed_repositories gone WHERE url = ANY (%(urls)s)
   AND NOT EXISTS (SELECT FROM ingest.repositories WHERE url = gone.url)
@@ -48,6 +49,11 @@ def choice(tx: Transaction, repository_id: int) -> tuple[Via | None, bool]:
 
 def is_by_git(tx: Transaction, repository_id: int) -> bool:
     return choice(tx, repository_id)[0] == "git"
+
+
+def without_gitiles(tx: Transaction, urls: Collection[str]) -> list[str]:
+    """Those on whose hosts none has answered, for `targets.pages.link`."""
+    return sorted(tx.column(_NO_GITILES, urls=list(urls)))
 
 
 def force(tx: Transaction, repository_ids: Collection[int], via: str | None) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from worker.db import ranges
+from worker.db import ranges, sources
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError
 from worker.jobs.dependencies.rolls import RollsKind, RollsState
@@ -114,6 +114,7 @@ class Log:
     near_paths: list[str] = field(default_factory=list)  # for a path that matches nothing
     unread_merges: int = 0  # that may change a path themselves, and are left out
     unchecked: int = 0  # entries of the net change that the old end's files may yet show it has
+    no_gitiles: list[str] = field(default_factory=list)  # the repositories with no such pages
 
 
 class Question(ask.Question[Log], frozen=True):
@@ -176,6 +177,7 @@ class Question(ask.Question[Log], frozen=True):
             near_paths=typed.near(wanted.shown if is_empty else wanted.unmatched),
             unread_merges=unread,
             unchecked=len(net.unchecked(tx, span.id, span.old, walked.walks, own)),
+            no_gitiles=sources.without_gitiles(tx, {span.url, *(r.repository or "" for r in rows)}),
         )
 
     def can_open_more(self, tx: Transaction) -> bool:

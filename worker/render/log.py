@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from itertools import groupby
 from typing import Literal
 from urllib.parse import quote, urlsplit
@@ -11,6 +12,7 @@ import msgspec
 
 from worker import versions
 from worker.questions.log import Dependency, Log, LogEntry
+from worker.targets import pages
 from worker.text import SHORT_ID, command_line, count, markdown, printable
 
 Grouping = Literal["bug", "directory"]
@@ -145,7 +147,7 @@ def _text_line(entry: LogEntry) -> str:
 
 
 def as_markdown(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
-    address = f"{log.repository}/+log/{log.old_sha}..{log.new_sha}"
+    address = range_url(log.no_gitiles, log.repository, log.old_sha, log.new_sha)
     warning = f" **{words}**" if (words := gap(log.dependencies)) else ""
     yield f"{link(f'{log.old}..{log.new}', address)}: {markdown(summary(log))}.{warning}"
     if log.backwards:
@@ -157,12 +159,14 @@ def as_markdown(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
         yield ""
         for dependency, section in _sections(log, entries):
             if dependency:
-                address = f"{section[0].repository}/+log/{dependency.old_sha}..{dependency.new_sha}"
+                ends = dependency.old_sha, dependency.new_sha
+                address = range_url(log.no_gitiles, section[0].repository, *ends)
                 pins = link(_pins(dependency), address)
                 path = _STARTS_A_BLOCK.sub(r"\g<0>\\", markdown(dependency.path).lstrip(" "))
                 yield f"- {path} {pins}{_rolls(dependency)}"
             parent = _parent_url(log, dependency)
-            yield from ("  " * bool(dependency) + _markdown_line(each, parent) for each in section)
+            for entry in section:
+                yield "  " * bool(dependency) + _markdown_line(log, entry, parent)
     for remark in _remarks(log):
         yield from ("", markdown(remark))
 
@@ -174,21 +178,30 @@ def _parent_url(log: Log, dependency: Dependency | None) -> str:
     return (above and above[-1]) or log.repository
 
 
-def _markdown_line(entry: LogEntry, parent: str) -> str:
-    line = f"- {commit_link(entry.repository, entry.sha or '')} {markdown(entry.subject or '')}"
+def _markdown_line(log: Log, entry: LogEntry, parent: str) -> str:
+    commit = partial(commit_link, log.no_gitiles)
+    line = f"- {commit(entry.repository, entry.sha or '')} {markdown(entry.subject or '')}"
     if entry.author_name:
         line += f" ({markdown(entry.author_name)})"
     if entry.rolled_by:
-        line += f", in the roll {commit_link(parent, entry.rolled_by)}"
+        line += f", in the roll {commit(parent, entry.rolled_by)}"
     if entry.removed:
         line += " **removed**"
     if entry.reverted_by:
-        line += f" **reverted by {commit_link(entry.repository, entry.reverted_by)}**"
+        line += f" **reverted by {commit(entry.repository, entry.reverted_by)}**"
     return line
 
 
-def commit_link(repository: str | None, sha: str) -> str:
-    return f"[`{sha[:SHORT_ID]}`]({quote(f'{repository}/+/{sha}', safe=':/+%[]')})"
+def commit_link(no_gitiles: list[str], repository: str | None, sha: str) -> str:
+    page, code = pages.link(repository or "", "commit", sha, "", no_gitiles), f"`{sha[:SHORT_ID]}`"
+    return f"[{code}]({quote(page.url, safe=':/+%[]')})" if page else code
+
+
+def range_url(
+    no_gitiles: list[str], repository: str | None, old: str | None, new: str | None
+) -> str | None:
+    page = pages.link(repository or "", "range", f"{old}..{new}", "", no_gitiles)
+    return page.url if page else None
 
 
 def link(text: str, url: str | None) -> str:

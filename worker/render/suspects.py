@@ -1,6 +1,7 @@
 """Suspects in words, as plain text or as Markdown. Text from commits stays text in both."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from worker.questions.suspects import Suspect, Suspects
 from worker.render import log
@@ -50,7 +51,8 @@ def as_text(answer: Suspects) -> Iterator[str]:
 
 
 def as_markdown(answer: Suspects) -> Iterator[str]:
-    address = f"{answer.repository}/+log/{answer.old_sha}..{answer.new_sha}"
+    address = log.range_url(answer.no_gitiles, answer.repository, answer.old_sha, answer.new_sha)
+    commit = partial(log.commit_link, answer.no_gitiles)
     span = log.link(f"{answer.old}..{answer.new}", address)
     yield f"Suspects in {span}. {markdown(summary(answer))}"
     for number, suspect in enumerate(answer.suspects, 1):
@@ -58,9 +60,9 @@ def as_markdown(answer: Suspects) -> Iterator[str]:
         title = markdown(f"{suspect.subject}{author}")
         indent = " " * len(f"{number}. ")
         yield from [""] * (number == 1)
-        yield f"{number}. {log.commit_link(suspect.repository, suspect.sha)} {title}"
+        yield f"{number}. {commit(suspect.repository, suspect.sha)} {title}"
         yield f"{indent}- {markdown('; '.join(suspect.reasons))}"
-        if fate := _fate(answer, suspect, markdown, log.commit_link):
+        if fate := _fate(answer, suspect, markdown, commit):
             yield f"{indent}- {fate}"
     for remark in remarks(answer):
         yield from ("", markdown(remark))

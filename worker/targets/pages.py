@@ -1,6 +1,7 @@
 """A host's web pages: reading GitHub's and GitLab's addresses, and making any host's."""
 
 import re
+from collections.abc import Container
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
@@ -43,18 +44,24 @@ def is_forge(url: str) -> bool:
 
 
 def link(
-    repository: str, view: View, revision: str, path: str = "", *, has_gitiles: bool = True
+    repository: str, view: View, revision: str, path: str = "", no_gitiles: Container[str] = ()
 ) -> Link | None:
     """None if the host has no pages that we know. A range's revision is OLD..NEW."""
     name = host_of(repository).partition(".")[0]
     site = {"github": "GitHub", "gitlab": "GitLab"}.get(name)
-    if site is None and has_gitiles and not is_forge(repository):
+    if site is None and repository not in no_gitiles and not is_forge(repository):
         site = "Gitiles"
     if site is None:
         return None
     spelled = quote(revision, safe="/~")
     address = _ADDRESSES[site][view].format(spelled, quote(path), spelled.replace("..", "..."))
     return Link(site, f"{repository}/{address}")
+
+
+def commit_url(repository: str, sha: str) -> str:
+    """Its page, or else an address that at least serves as a target."""
+    page = link(repository, "commit", sha)
+    return page.url if page else f"{repository}/+/{sha}"
 
 
 def as_on_gitiles(host: str, path: str) -> str:

@@ -1,9 +1,10 @@
 """From a URL to the target that it names."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from worker import limits
 from worker.targets import hosts, pages, repositories, revisions
@@ -69,6 +70,14 @@ def canonical_repository(text: str) -> str:
 def repository_label(text: str) -> str:
     """The same for a saved document, whose repository is never asked and may be anywhere."""
     return _canonical(text, is_asked=False)
+
+
+def gitiles_form(text: str) -> str:
+    """The address of a forge's page as Gitiles would have it, with any file's path."""
+    with suppress(Refusal):
+        if "/+" not in text and (url := _split(text)).view is not None:
+            return f"{_repository(url.origin, url.path)}/+{url.view}/{quote(url.rest)}"
+    return text
 
 
 def plain_commit(text: str) -> CommitTarget | None:

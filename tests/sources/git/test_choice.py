@@ -76,7 +76,7 @@ def test_commands_on_a_private_host_keep_its_password_and_the_users_git_settings
     assert oracle.stored_counts(cluster) == oracle.git_counts(repo)
     assert "matches its host" in cluster.run("verify", served).stdout
     text = cluster.run("log", f"{served}/+log/{line[0]}..main", "--format", "markdown").stdout
-    assert line[1][:10] in text
+    assert line[1][:10] in text and "](" not in text  # the host has no pages to link to
     repo.commit()
     assert "Stale refs: 1" in cluster.run("verify", served, status=1).stdout
 

@@ -88,6 +88,7 @@ class Suspects:
     unread: int = 0
     near_paths: list[str] = field(default_factory=list)
     as_of: str | None = None
+    no_gitiles: list[str] = field(default_factory=list)
 
     @property
     def is_weak(self) -> bool:
@@ -141,6 +142,7 @@ class Question(ask.Question[Suspects], frozen=True):
             unread=unread,
             near_paths=listed.near_paths,
             as_of=listed.as_of,
+            no_gitiles=listed.no_gitiles,
         )
 
     @property

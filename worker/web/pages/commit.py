@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from msgspec import Struct
 from starlette.responses import Response
 
-from worker.db import messages
+from worker.db import messages, sources
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError
 from worker.formats.messages.causes import causes
@@ -79,6 +79,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         commit=commit,
         body=_body(commit),
         url=url,
+        no_gitiles=sources.without_gitiles(tx, [url or ""]),
         people=lookups.people(tx, url, commit.sha) if url else [],
         bugs=[(bug, url and bug_url(url, key)) for bug, key in bugs],
         files=commit.files[: _MORE_FILES if asked.files else _FILES],

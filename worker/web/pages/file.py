@@ -6,6 +6,7 @@ from collections import Counter
 from msgspec import Struct
 from starlette.responses import Response
 
+from worker.db import sources
 from worker.db.connection import Transaction
 from worker.db.repositories import find
 from worker.errors import NotStoredError
@@ -50,6 +51,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         "file.html",
         200 if versions else 404,
         url=url,
+        no_gitiles=sources.without_gitiles(tx, [url]),
         path=path,
         tip=tip,
         as_of=resolve.as_of(tip),

@@ -13,11 +13,11 @@ from worker.query import files, lookups
 from worker.query.lookups import Ref
 from worker.query.reading import attempt
 from worker.questions import resolve, search
-from worker.targets import CommitTarget, RangeTarget, is_id
+from worker.targets import CommitTarget, RangeTarget, is_id, pages
 from worker.targets.names import parse_named
 from worker.targets.pasted import unwrap
 from worker.targets.revisions import split_path
-from worker.targets.urls import looks_like_url
+from worker.targets.urls import gitiles_form, looks_like_url
 from worker.web.pages.commit import commit_address
 from worker.web.pages.view import address
 
@@ -33,6 +33,7 @@ _ID_AND_SUBJECT = re.compile(r"(?:[*|/\\ ]+|Fixes: |commit )?([0-9a-f]{7,40})\s+
 _RANGE_AND_PATHS = re.compile(r"(?:git log\s+(?:--\S+\s+)*)?(\S+\.\.\S+)((?:\s+\S+)*)")
 # A file's page, its log or its blame. With `^!` it is what one commit did to the file.
 _OF_A_REVISION = re.compile(r"(.+?)/\+(log|blame|show|doc|raw|)/((?:(?!\.\.|\^!).)+)")
+_FORGE_PAGE = re.compile("/(?:-|commits?|compare|blob|blame)/")
 _BUG_KEY = re.compile(r"(?:[\w.-]+(?:/[\w.-]+)?[:#-]|[#T])?[0-9]+")
 _EXCLUSION = re.compile(r"(?<!\S)-(?=[^-\s])")
 _ANY_REPOSITORY = "https://example.org/any"
@@ -191,11 +192,18 @@ def _holders(tx: Transaction, revision: str) -> set[str]:
 def _is_address(text: str) -> bool:
     """Without a scheme or a view, `socket.cc` and `golang.org/x/net` are words to search for."""
     return "/+" in text or (
-        looks_like_url(text) and ("://" in text or ".googlesource.com/" in text)
+        looks_like_url(text)
+        and ("://" in text or ".googlesource.com/" in text or _is_on_a_forge(text))
     )
 
 
+def _is_on_a_forge(text: str) -> bool:
+    """Only one of its pages, since `github.com/org/name` is also what Go calls a module."""
+    return pages.is_forge(f"https://{text}") and bool(_FORGE_PAGE.search(text))
+
+
 def _page_of_url(tx: Transaction, text: str) -> str:
+    text = gitiles_form(text)
     url_of = partial(resolve.repository, tx)
     if parts := _OF_A_REVISION.fullmatch(unquote(re.split("[?#]", text)[0]).rstrip("/")):
         url = url_of(text.partition("/+")[0])

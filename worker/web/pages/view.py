@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import quote, urlencode
 
 import jinja2
@@ -12,7 +13,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 
 from worker.hints import hint, program
 from worker.ledger.job import OPEN_STATES
-from worker.targets import host_of, is_full_id, project_name
+from worker.targets import host_of, is_full_id, pages, project_name
 from worker.text import count, printable, span
 from worker.versions import short_name
 from worker.web.auth import Permit
@@ -77,6 +78,12 @@ class View:
 _LINK = Markup('<a href="{}">{}</a>')
 
 
+def _on_host(*place: Any) -> Markup:
+    """Takes the arguments of `pages.link`."""
+    page = pages.link(*place)
+    return _LINK.format(page.url, f"on {page.site}") if page else Markup()
+
+
 def _as_text(value: object) -> object:
     """Escaping stops markup, but not the characters that turn the text around them."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
@@ -106,6 +113,7 @@ _templates.filters |= {
     "verbatim": escape,  # keeps line ends, and all else that a form must send back as it came
 }
 _templates.globals |= {
+    "on_host": _on_host,
     "open_states": OPEN_STATES,
     "program": program,
     "refresh_seconds": REFRESH_SECONDS,
