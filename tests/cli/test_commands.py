@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from importlib.metadata import version
 
@@ -12,9 +13,8 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support import oracle
-from tests.support.cluster import COMMAND
+from tests.support.cluster import COMMAND, PATIENCE
 from tests.support.gitiles import GitRepository
-from tests.support.gitiles.faults import Stall
 from worker.cli import cli, load
 
 
@@ -133,7 +133,13 @@ def test_celery_variables_meant_for_another_program_are_ignored(cluster, repo, u
 
 def test_a_terminal_gets_a_progress_bar(pipeline, host, repo, url):
     repo.commits(7)
-    host.inject(Stall(1.5), lambda request: "name-status" in request.query)
+    drawn = threading.Event()
+
+    def hold_the_page(request):
+        if "name-status" in request.query:
+            drawn.wait(PATIENCE)
+
+    host.before = hold_the_page
     screen, terminal = pty.openpty()
     env = pipeline.env | {"TERM": "xterm", "COLUMNS": "100"}
     command = subprocess.Popen(
@@ -144,5 +150,7 @@ def test_a_terminal_gets_a_progress_bar(pipeline, host, repo, url):
     with suppress(OSError), os.fdopen(screen, "rb", buffering=0) as stream:
         while chunk := stream.read(4096):
             shown += chunk
+            if b"of 7 commits" in shown:
+                drawn.set()
     assert "━" in shown.decode() and b"of 7 commits" in shown
     assert b"\x1b" not in command.communicate()[0]

@@ -20,7 +20,7 @@ def test_the_progress_line_status_and_the_page_all_say_it(cluster, host, repo, f
         Server(cluster),
     )
     name = host.origin.removeprefix("http://")
-    line = eventually(lambda: re.search("no commits listed yet.*next try.*", command.log()))[0]
+    line = eventually(lambda: re.search("Waiting: .*next try.*", command.log()))[0]
     page = server.get("/").text
     for text in (line, *cluster.json("status", "--json")["problems"][:1], page):
         assert f"{name} answered {fault.code}" in text

@@ -155,16 +155,16 @@ class Meter:
             cause += f" ({trouble.host})" * (trouble.host not in cause)
             text += f"; {cause}; {trouble.when}"
             if not self._bar and began - self._changed >= _STALLED_SECONDS:
-                self.tell(f"Waiting: {cause}. It keeps trying.")
+                self.tell(f"Waiting: {cause}", f"; {trouble.when}")
         if self._bar:
             total = done + left if left else None
             self._bar.update(self._bar.task_ids[0], completed=done, total=total, text=text)
 
-    def tell(self, message: str) -> None:
-        """Says each thing once."""
+    def tell(self, message: str, detail: str = "") -> None:
+        """Says each thing once, however its detail changes."""
         if message not in self._told and len(self._told) < _TOLD_AT_MOST:
             self._told.add(message)
-            say(message)
+            say(message + detail)
 
 
 def _bar() -> Progress:
