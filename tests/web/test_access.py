@@ -1,5 +1,6 @@
 """Who may read the pages and the API, and who may queue work from a page."""
 
+import json
 from urllib.parse import urlencode
 
 import pytest
@@ -43,7 +44,8 @@ def cookie(server, token):
 
 
 def press(server, headers, target=APP, back="repository?repo=app"):
-    return server.post("/queue", urlencode({"target": target, "back": back}), headers)
+    form = {"name": "repository", "fields": json.dumps({"repository": target}), "back": back}
+    return server.post("/queue", urlencode(form), headers)
 
 
 def test_off_loopback_a_server_with_no_token_refuses_every_route(cluster, routes):
@@ -127,6 +129,8 @@ def test_only_a_viewer_with_the_api_token_is_shown_the_button(server):
         page = document(server.get(f"/repository?repo={APP}", headers).text)
         return [form.get("action") for form in page.iter("form") if form.get("method") == "post"]
 
+    assert forms(BEARER) == []  # its host is not allowed yet, so a press would be refused
+    watch(server.cluster, APP)
     assert forms(READER) == []
     assert forms(BEARER) == forms(cookie(server, TOKEN)) == ["./queue"]
 
@@ -154,14 +158,14 @@ def test_the_pages_own_form_queues_under_the_rules_of_enqueue(server):
     headers = cookie(server, TOKEN) | OWN_PAGE
     assert "neither watched nor allowed" in press(server, headers).text
     watch(server.cluster, APP)
-    assert press(server, headers, target="/etc/hostname").status == 400
+    assert press(server, headers, target="/etc/hostname").status == 404  # only a name
     assert press(server, headers, back="//other.example/log?a").status == 400
     assert press(server, {"Origin": server.url.rstrip("/")}).status == 401
     assert queued(server.cluster) == []
     answer = press(server, headers)
     job = server.cluster.value("SELECT id FROM ingest.jobs")
     assert (answer.status, answer.headers["Location"]) == (303, f"./repository?repo=app&job={job}")
-    assert queued(server.cluster) == [("crawl", APP)]
+    assert queued(server.cluster) == [("question", f"`repository` in {APP}")]
 
 
 def test_the_two_tokens_must_differ():

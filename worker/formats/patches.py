@@ -26,7 +26,7 @@ _HEADER = re.compile(
 _BLOBS = re.compile(rb"([0-9a-f]+)\.\.([0-9a-f]+)")
 _EMPTY_BLOB = b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
-_QUOTED = re.compile(rb'"((?:[^\\"]++|\\(?:[0-3][0-7][0-7]|[abfnrtv\\"]))*+)"')
+_QUOTED = re.compile(rb'"((?>[^\\"]++|\\(?:[0-3][0-7][0-7]|[abfnrtv\\"]))*+)"')
 
 Headers = dict[bytes, bytes]
 
