@@ -9,6 +9,7 @@ DIR has bare clones, each named as its project and .git. They are served on loop
 """
 
 import json
+import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,7 @@ from unittest import mock
 from benchmarks import culprit_cases
 from benchmarks.measuring import measured
 from tests.support.gitiles import Gitiles, GitRepository
+from tests.support.gitiles.documents import change
 from tests.support.gitiles.objects import Objects
 from tests.support.postgres import running_postgres
 from tests.support.shared import SHARED
@@ -31,16 +33,52 @@ DAWN, ANGLES = "251a4bf21f..a0b9305b0c", "2f2f956846"
 BORINGSSL, ITS_CAUSE = "580f428ff", "763ee6408c"
 
 
+class Clone(GitRepository):
+    """Before a crawl, Git lists every commit's files, which is many times quicker."""
+
+    def list_changes(self) -> None:
+        options = ("-z", "--raw", "-M60", "--no-abbrev", "--format=%x01%H")
+        log = subprocess.run(["git", "-C", self.path, "log", *options], capture_output=True).stdout
+        # The last is left out, since Git stops short at a file that the clone lacks.
+        listed = {entry[:40]: entry for entry in log.decode(errors="replace").split("\1")[1:-1]}
+        slowly = self.changes
+        self.changes = lambda sha: _changes(listed[sha]) if sha in listed else slowly(sha)
+
+
+def _changes(entry: str) -> list[dict]:
+    found, fields = [], iter(entry.split("\0")[1:-1])
+    for field in fields:
+        old_mode, new_mode, old, new, status = field.strip("\n:").split()
+        source = next(fields)
+        path = next(fields) if status[0] == "R" else source
+        sides = (old, int(old_mode, 8), source), (new, int(new_mode, 8), path)
+        kind = {"A": "add", "D": "delete", "R": "rename"}.get(status[0], "modify")
+        score = [int(status[1:])] if status[1:] else []
+        found.append(change(kind, *(side if side[1] else None for side in sides), *score))
+    return found
+
+
 class Bench:
     def __init__(self, folder: Path, host: Gitiles, cluster, database: Database) -> None:
         self.folder, self.host, self.cluster, self._database = folder, host, cluster, database
         self._urls: dict[str, str] = {}
+        self._uncrawled: dict[str, Clone] = {}
 
     def url(self, history: str) -> str:
         name = history.rpartition("/")[2]
         if name not in self._urls:
-            self._urls[name] = self.host.add(name, GitRepository(self.folder / f"{name}.git"))
+            self._urls[name] = self.host.add(name, clone := Clone(self.folder / f"{name}.git"))
+            self._uncrawled[self._urls[name]] = clone
         return self._urls[name]
+
+    def crawled(self, history: str) -> str:
+        """The default branch alone, since other refs have no part in the ranking."""
+        if clone := self._uncrawled.pop(url := self.url(history), None):
+            clone.list_changes()
+            default = culprit_cases.git(clone.path, "symbolic-ref", "HEAD").strip()
+            self.cluster.enqueue(url, refs=(default,))
+            self.cluster.wait_until_idle(patience=3600)
+        return url
 
     def mirror(self) -> None:
         """Of Dawn's dependencies ANGLE is served, and the others are refused with no request."""
@@ -83,16 +121,10 @@ def rank_failures(bench: Bench, cases: Iterable[dict]) -> None:
 def rank_fixes(bench: Bench, cases: Iterable[dict]) -> None:
     ranks, requests, named = [], [], []
     for case in cases:
-        url = bench.url(case["history"])
-        # The default branch alone is crawled, since other refs have no part in the ranking.
-        default = culprit_cases.git(
-            bench.folder / f"{url.rpartition('/')[2]}.git", "symbolic-ref", "HEAD"
-        ).strip()
-        if not bench.cluster.value("SELECT count(*) FROM git.refs WHERE repository = %s", url):
-            bench.cluster.enqueue(url, refs=(default,))
-            bench.cluster.wait_until_idle(patience=3600)
+        url = bench.crawled(case["history"])
         answer, asked = bench.ask(affected.Question(url, case["fix"]))
         ranks.append(_rank(case["introducer"], answer.candidates))
+        print(case["history"], case["fix"][:10], ranks[-1], asked, file=sys.stderr)
         requests.append(asked)
         if shas := [one.sha for one in answer.introduced if one.evidence == "message"]:
             named.append(case["introducer"] in shas)
