@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import worker
 from tests.support.superprojects import Project
 
 OTHERS = "".join(f"int other_function_{n}(void) {{\n  return {n};\n}}\n" for n in range(9))
@@ -81,6 +82,8 @@ def test_what_is_given_or_named_comes_before_a_guess(site, db, case):
     assert asked("named", refs="fix") == ([(shas["flaw"], "message")], {"fix"})
     reverted = asked("revert", refs=["root", "flaw", "revert"])
     assert reverted == ([(shas["flaw"], "message")], {"flaw"})
+    with pytest.raises(worker.UsageError, match="does not come before the fix"):
+        asked("flaw", introduced="fix")
 
 
 def test_who_took_a_condition_away_comes_before_who_wrote_the_line(db, project):

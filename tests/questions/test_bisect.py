@@ -116,6 +116,16 @@ def test_a_roll_that_was_undone_is_opened_once_it_is_to_blame(db, project):
     assert (answer.remaining, answer.test.pins) == (4, {"lib": theirs[-1]})
 
 
+def test_a_merge_is_opened_against_the_parent_that_leads_to_the_good_end(db, project):
+    top, lib = project(), project()
+    theirs = lib.commits(3)
+    root = top.commit({"lib": lib.at(theirs[0])})
+    old, side = top.commit(parents=[root], branch="side"), top.commit(branch="side")
+    new = top.commit(parents=[top.commit({"lib": lib.at(theirs[2])}), side])
+    answer = db.bisect(top.url, old, new, good=side, fetch=True)
+    assert (answer.test.sha, list(answer.test.pins)) == (side, ["lib"])
+
+
 def test_gclient_is_given_each_pin_by_its_url(site, db, project):
     top, lib = project(), project()
     theirs = lib.commits(3)

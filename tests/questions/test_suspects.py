@@ -114,6 +114,7 @@ def test_a_path_may_be_typed_as_a_tool_prints_it(site, db, case):
     ):
         assert listed(path) == {"culprit", "above", "below"}, path
     assert listed("net") == {"undone", "undo"}  # and not ui/net
+    assert listed("./src/zip") == set()
     assert listed("*.md") == {"docs"}
     result = site.cluster.run(
         "log", top.span(shas["old"], shas["roll"]), "--deps", "--path=inflat.cc"

@@ -201,8 +201,7 @@ class Question(ask.Question[Log], frozen=True):
         return old, resolve.revision(tx, self.repository, self.new)
 
     def _paths(self, tx: Transaction, span: "Span") -> Paths:
-        typed = (span.ends[1].path, *self.paths)
-        return Paths(tx, typed, span.id, span.old, span.new, deps=self.deps)
+        return Paths(tx, span.ids | {"deps": self.deps}, span.ends[1].path, self.paths)
 
     def _merges(
         self, tx: Transaction, walked: ranges.Walked, paths: list[str] | None

@@ -6,7 +6,7 @@ the range changes.
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import translate
@@ -14,6 +14,7 @@ from fnmatch import translate
 from worker.db.connection import Transaction
 
 _NAMED, _NEAR = 3, 5  # the most paths that stand in for a typed one, and that are offered for it
+_FROM_THE_TOP = re.compile(r"(?:\./|//)(?!\.\./)[^*?:]*$")
 
 # OFFSET 0 keeps a probe for each commit and path, where a join would read them all.
 _IS_FROM_THE_TOP = """
@@ -51,19 +52,25 @@ class Filter:
 
 
 class Paths:
-    """The paths that were typed for a range, which is given by its ends' IDs."""
+    """The paths that were typed for a range, and the one that followed it, as in `v1..v2/lib`."""
 
     def __init__(
-        self, tx: Transaction, typed: Iterable[str], id_: int, old: str, new: str, *, deps: bool
+        self, tx: Transaction, span: Mapping[str, object], after: str, typed: Sequence[str]
     ) -> None:
-        self._tx, self._span = tx, {"id": id_, "old": old, "new": new, "deps": deps}
-        # As `./net/` or `//net` may be typed. The top folder filters nothing.
-        cleaned = [posixpath.normpath(path.strip("/") or ".") for path in typed if path]
-        self.typed = [] if "." in cleaned else list(dict.fromkeys(cleaned))
+        """`span` has the repository's `id`, the IDs `old` and `new`, and `deps`."""
+        self._tx, self._span = tx, span
+        # As `net/`, `./net` or `//net` may be typed. The top folder filters nothing.
+        cleaned = {
+            path: posixpath.normpath(path.strip("/") or ".") for path in (after, *typed) if path
+        }
+        self.typed = [] if "." in cleaned.values() else list(dict.fromkeys(cleaned.values()))
+        self._stated = {
+            cleaned[path] for path in cleaned if path == after or _FROM_THE_TOP.match(path)
+        }
 
     def exact(self) -> dict[str, str]:
         """Those that start at the top of the checkout, each with its spelling there."""
-        found = {}
+        found = {path: path for path in self.typed if path in self._stated}
         for typed in self.typed:
             for path in dict.fromkeys((typed, _tidied(typed))):
                 if typed not in found and self._tx.value(_IS_FROM_THE_TOP, **self._span, path=path):

@@ -14,6 +14,7 @@ from worker.questions import ask, contains, log, resolve
 from worker.questions.affected.candidates import Guess, guesses
 from worker.questions.affected.history import StoredHistory
 from worker.questions.contains import Containment
+from worker.text import SHORT_ID
 
 Evidence = Literal["given", "message", "code"]
 Status = Literal["affected", "fixed", "unaffected", "unknown"]
@@ -26,6 +27,7 @@ _CANDIDATES = 5
 _ABOUT = """
 SELECT subject, to_json(committed_at) #>> '{}', message FROM ingest.commits WHERE sha = %(sha)s
 """
+_FOLLOWS = "SELECT (ingest.ancestry(%(fix)s, %(sha)s)).verdict"
 _MEMBERS = """
 SELECT root, sha, applies, of_sha FROM ingest.stories_of(%(id)s, %(sha)s) ORDER BY place
 """
@@ -162,8 +164,12 @@ class _Fix:
 
     def introduced(self, given: Sequence[str], found: list[Guess]) -> list[Introduced]:
         shas = [resolve.revision(self._tx, self._url, text).require() for text in given]
-        if self.sha in shas:
-            raise UsageError("The fix cannot have brought its own flaw in. Name an earlier commit.")
+        for sha in shas:
+            if self._tx.value(_FOLLOWS, fix=self.sha, sha=sha):
+                raise UsageError(
+                    f"{sha[:SHORT_ID]} does not come before the fix, so it cannot have brought "
+                    "the flaw in. Name an earlier commit, or swap the two."
+                )
         evidence: Evidence = "given"
         if not shas:
             shas, evidence = self._named(), "message"

@@ -15,10 +15,7 @@ from worker.text import brief
 
 _CANDIDATES = 50
 
-_ABOUT = """
-SELECT sha, subject, author_name, parents[1] FROM ingest.commits
-WHERE sha = ANY (%(shas)s::text[] COLLATE "C")
-"""
+_ABOUT = "SELECT subject, author_name FROM ingest.commits WHERE sha = %(sha)s"
 _SOURCES = """
 SELECT DISTINCT pin.value ->> 'source'
 FROM unnest(%(shas)s::text[]) sha, jsonb_each(ingest.pins_at(%(id)s, sha) -> 'pins') pin
@@ -91,10 +88,10 @@ class Question(ask.Question[Bisection], frozen=True):
         progress = self._progress(tx, self._search(tx, span), lenient=True)
         # A roll that was later undone is not opened with the range, and may yet be to blame.
         if self.deps and progress.test is None:
-            rolls = {(*step.change.rolls, step.change.sha)[0] for step in progress.steps}
-            for sha, *_, parent in tx.rows(_ABOUT, shas=as_array(sorted(rolls)[:_CANDIDATES])):
-                if parent and tx.value(_IS_UNSETTLED, id=span.id, old=parent, new=sha):
-                    yield from log.Question(span.url, parent, sha, deps=True).missing(tx)
+            spans = list(dict.fromkeys(step.span for step in progress.steps if step.span))
+            for old, new in spans[:_CANDIDATES]:
+                if tx.value(_IS_UNSETTLED, id=span.id, old=old, new=new):
+                    yield from log.Question(span.url, old, new, deps=True).missing(tx)
 
     def answer(self, tx: Transaction) -> Bisection:
         span = self._log.span(tx)
@@ -169,19 +166,18 @@ class Question(ask.Question[Bisection], frozen=True):
 def _test(tx: Transaction, span: log.Span, search: Search, spot: Spot) -> Test:
     build = search.builds[spot]
     sources = tx.column(_SOURCES, id=span.id, shas=as_array([span.old, span.new]))
-    about = tx.rows(_ABOUT, shas=as_array(build.key[-1:]))
     return Test(
         id=search.ids[spot],
         sha=build.sha,
         pins={pin.path: pin.sha for pin in build.overrides},
-        subject=about[0][1] if about else None,
+        subject=tx.value(_ABOUT, sha=build.key[-1]),
         commands=checkout.commands(build, sources),
         edits=checkout.unmade(build),
     )
 
 
 def _culprit(tx: Transaction, change: Change, progress: Progress) -> Culprit:
-    ((_, subject, author, _),) = tx.rows(_ABOUT, shas=as_array([change.sha]))
+    ((subject, author),) = tx.rows(_ABOUT, sha=change.sha)
     return Culprit(
         repository=change.repository,
         sha=change.sha,

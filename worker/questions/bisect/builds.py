@@ -77,6 +77,7 @@ class Step:
     build: Build  # after the change
     merged: Sequence[Merged] = ()  # parents first
     unopened: Sequence[str] = ()  # dependencies that it moves at once, not a commit at a time
+    span: tuple[str, str] | None = None  # the top repository's step that it lies in, older first
 
 
 @dataclass(frozen=True)
@@ -128,14 +129,16 @@ def _steps(tx: Transaction, place: _Place, old: str, new: str) -> Iterator[Step]
     merged = _merged(down, removed, parents) | _merged(up, added, parents)
     for number, (before, after) in enumerate(pairwise([*reversed(down), *up[1:]]), 1):
         change = place.change(before, True) if number < len(down) else place.change(after, False)
+        span = (after, before) if change.removed else (before, after)
         unopened: list[str] = []
         if place.scope != "none" and pins[before] and pins[after] not in (None, pins[before]):
-            yield from _rolled(tx, place, change, before, after, unopened)
+            for step in _rolled(tx, place, change, before, after, unopened):
+                yield replace(step, span=span)
         sides = [
             Merged(place.change(sha, change.removed), place.at(sha), parents[sha])
             for sha in merged[change.sha]
         ]
-        yield Step(change, place.at(after), sides, unopened)
+        yield Step(change, place.at(after), sides, unopened, span)
 
 
 def _rolled(
