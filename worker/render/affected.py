@@ -47,6 +47,10 @@ def summary(answer: Affected) -> list[str]:
         found.append(f"The answer may change: it lacks {answer.unread} of the patches and files.")
     elif not answer.introduced:
         found.append("Nothing shows which commit brought the flaw in. Name it with --introduced.")
+    if answer.unchecked:
+        found.append(
+            f"For {count(answer.unchecked, 'ref')} that is by history: no files were read."
+        )
     if not answer.history_complete:
         found.append("Some history before the fix is not stored, and the cause may lie there.")
     if answer.covers and "*" not in answer.covers:

@@ -81,6 +81,7 @@ class Affected:
     closing: list[str]  # and every one that takes it away
     history_complete: bool  # else the cause may lie in what is not stored
     unread: int  # patches and files that may change the answer, once they are fetched
+    unchecked: int  # refs that are judged by history alone, since their files were not read
     covers: list[str]  # the globs of the refs that it speaks for
     as_of: str | None
 
@@ -134,6 +135,7 @@ class Question(ask.Question[Affected], frozen=True):
             closing=list(dict.fromkeys(closing)),
             history_complete=fix.history.is_whole(fix.sha),
             unread=fix.history.unread(),
+            unchecked=len(mends.unchecked.union(*(effect.unchecked for effect in brings))),
             covers=fixed.covers,
             as_of=fixed.as_of,
         )
@@ -149,6 +151,7 @@ class _Effect:
     refs: dict[str, _Extent]
     alike: list[str]  # the commits that do the same
     opposite: list[str]
+    unchecked: set[str]
 
 
 class _Fix:
@@ -183,16 +186,21 @@ class _Fix:
     def effect(self, answer: Containment) -> _Effect:
         members = self._tx.rows(_MEMBERS, id=self._id, sha=answer.sha)
         applies = {root: does for root, sha, does, _ in members if sha == answer.sha}
+        doing = {sha: does == applies[root] for root, sha, does, _ in members}
+        # What a revert undoes came before it, and does not bring the flaw back.
+        first = {sha for _, sha, _, of in members if not of}
         seen: dict[str, set[str]] = {}
         for change in answer.changes:
             whole = "has" if applies[change.story.change] else "reverted"
             for ref in change.refs:
                 seen.setdefault(ref.ref, set()).add("whole" if ref.status == whole else ref.status)
+                if ref.sha and ref.status in ("has", "reverted"):  # the files may name others
+                    doing.setdefault(ref.sha, ref.status == whole)
         return _Effect(
             {ref: _extent(statuses) for ref, statuses in seen.items()},
-            [sha for root, sha, does, _ in members if does == applies[root]],
-            # What a revert undoes came before it, and does not bring the flaw back.
-            [sha for root, sha, does, of in members if does != applies[root] and of],
+            [sha for sha in doing if doing[sha]],
+            [sha for sha in doing if not doing[sha] and sha not in first],
+            {ref.ref for change in answer.changes for ref in change.refs if not ref.checked},
         )
 
     def _named(self) -> list[str]:
