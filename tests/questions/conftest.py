@@ -1,9 +1,11 @@
+from contextlib import closing
 from itertools import count
 
 import pytest
 
 from tests.questions.surfaces import Surfaces
 from tests.support.superprojects import Project
+from worker.db.connection import Database
 
 _numbers = count()
 
@@ -27,3 +29,15 @@ def requests_of(site):
         return len(site.host.requests) - before
 
     return count_them
+
+
+@pytest.fixture
+def quick_fetches(site, db, monkeypatch):
+    """`fetch=True` uses the site's workers, which spares starting its own."""
+
+    def fetch(queue):
+        with closing(Database(site.cluster.settings)) as database, database.transaction() as tx:
+            job = queue(tx, None)
+        return db.wait(job)[0].error
+
+    monkeypatch.setattr(db, "_fetch", fetch)

@@ -7,6 +7,8 @@ import pytest
 import worker
 from tests.support.superprojects import Project
 
+pytestmark = pytest.mark.usefixtures("quick_fetches")
+
 OTHERS = "".join(f"int other_function_{n}(void) {{\n  return {n};\n}}\n" for n in range(9))
 SOUND = OTHERS + "int copy(char *out, size_t room) {\n  prepare_output(out);\n  return 1;\n}\n"
 FLAWED = SOUND.replace("(out);\n", "(out);\n  memcpy(out, source_buffer, source_length);\n")

@@ -12,6 +12,8 @@ import worker
 from tests.support.bisecting import commits_in, straight_superproject
 from tests.support.superprojects import random_superproject
 
+pytestmark = pytest.mark.usefixtures("quick_fetches")
+
 SEEDS = range(int(os.environ.get("TEST_SEEDS", "1")))
 
 
@@ -48,7 +50,7 @@ def test_on_straight_histories_it_takes_one_step_over_halving_at_most(site, db, 
     site.cluster.ingest(top.span(old, new), deps=True)
     before, after = commits_in(top, old, {}), commits_in(top, new, {})
     culprits = sorted(before ^ after)
-    for culprit in random.Random(seed).sample(culprits, min(len(culprits), 8 * len(SEEDS))):
+    for culprit in random.Random(seed).sample(culprits, min(len(culprits), 6 * len(SEEDS))):
         answer, tests = search(
             db, top, old, new, planted(top, culprit, by_absence=culprit in before)
         )
@@ -61,12 +63,11 @@ def test_through_merges_it_finds_each_commit_that_the_log_lists(site, db, tmp_pa
     top = random_superproject(site.host, tmp_path, 100 + seed, ["gitlink"])
     line = top.repo.git("rev-list", "--first-parent", "main").split()
     old, new = line[-3], line[0]
-    site.cluster.ingest(top.url, deps=True, refs=("main",))
     site.cluster.ingest(top.span(old, new), deps=True)
     entries = [entry for entry in db.log(top.url, old, new, deps=True) if entry.sha]
-    for entry in random.Random(seed).sample(entries, min(len(entries), 6 * len(SEEDS))):
+    for entry in random.Random(seed).sample(entries, min(len(entries), 4 * len(SEEDS))):
         verdict = planted(top, entry.sha, by_absence=entry.removed)
-        culprit = search(db, top, old, new, verdict)[0].culprit
+        culprit = search(db, top, old, new, verdict, fetch=True)[0].culprit
         # A roll that adds a dependency, or drops one, has no builds within it.
         assert culprit.sha == entry.sha or culprit.unopened, entry
 

@@ -9,6 +9,8 @@ from tests.support.superprojects import Project
 from tests.web.site import READ_TOKEN
 from worker import limits
 
+pytestmark = pytest.mark.usefixtures("quick_fetches")
+
 SOURCE = "".join(f"int Step{n}() {{\n  int x = {n};\n  return x;\n}}\n\n" for n in range(40))
 STACK = """\x1b[31m==7==ERROR: AddressSanitizer: heap-use-after-free\x1b[0m\0\r
     #0 0x55d0 in Step30() ../../third_party/lib/src/zip/inflate.cc:152:7\r
