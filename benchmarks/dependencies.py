@@ -1,69 +1,166 @@
-"""`log --deps` and `carried` on real histories, held to Git: python -m benchmarks.dependencies DIR
+"""Pins on real histories, held to Git: python -m benchmarks.dependencies DIR [PART...]
 
-DIR has bare clones of the default branches of google/angle, KhronosGroup/SPIRV-Tools,
-iree-org/iree and openxla/stablehlo, named angle.git, SPIRV-Tools.git, iree.git and stablehlo.git.
-They are served on loopback. Every other dependency is refused without a request.
+DIR has bare clones, each named NAME.git, of those in MIRRORED and of google/dawn, iree-org/iree and
+golang/tools. They are served on loopback. Every other dependency is refused without a request.
 """
 
 import json
 import os
+import random
+import re
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.measuring import measured
+from tests.support.cluster import Cluster
 from tests.support.gitiles import Gitiles, GitRepository
 from tests.support.postgres import running_postgres
 
+KHRONOS = (
+    "https://chromium.googlesource.com/external/github.com/KhronosGroup",
+    "https://github.com/KhronosGroup",
+)
 MIRRORED = {
-    "SPIRV-Tools": "https://chromium.googlesource.com/external/github.com/KhronosGroup/SPIRV-Tools",
-    "stablehlo": "https://github.com/iree-org/stablehlo",
+    "angle": ["https://chromium.googlesource.com/angle/angle"],
+    "glslang": [f"{start}/glslang" for start in KHRONOS],
+    "SPIRV-Tools": [f"{start}/SPIRV-Tools" for start in KHRONOS],
+    "stablehlo": ["https://github.com/iree-org/stablehlo"],
+    "mod": ["https://go.googlesource.com/mod"],
 }
 RANGES = [
     ("angle", "5ddc382124ef", "204fa645c41b", "third_party/spirv-tools/src", "SPIRV-Tools"),
     ("iree", "9ed4a4ec7e67", "d055923f4828", "third_party/stablehlo", "stablehlo"),
+    ("tools", "v0.20.0", "v0.30.0", "golang.org/x/mod", "mod"),
 ]
-FIX, ROLLS = "113784c9cf", [("c766bee312", True), ("2dd31b48a9", False), ("7a10e91580", True)]
+VERSION = "build_tools/llvm_version.txt"
+RULE = f"""[[pin]]
+file = "{VERSION}"
+pattern = '(?P<revision>[0-9a-f]{{40}})'
+url = "https://github.com/llvm/llvm-project"
+path = "llvm"
+"""
+LLVM = """
+SELECT c.sha, p.source, p.sha FROM git.commits_of(%(url)s, 'HEAD') c, git.pins(%(url)s, c.sha) p
+WHERE p.url LIKE '%%/llvm-project'
+"""
 
 
-def git(clone: Path, *arguments: str) -> list[str]:
-    return subprocess.check_output(["git", "-C", clone, *arguments], text=True).split()
+@dataclass
+class Bench:
+    folder: Path
+    host: Gitiles
+    cluster: Cluster
+
+    def url(self, name: str) -> str:
+        return f"{self.host.url}/{name}"
+
+    def git(self, name: str, *arguments: str, given: str | None = None) -> str:
+        command = ["git", "-C", self.folder / f"{name}.git", *arguments]
+        return subprocess.run(command, input=given, text=True, capture_output=True).stdout
+
+    def run(self, *command: str) -> str:
+        """With no limit on its time."""
+        command = (*self.cluster.command, *command)
+        with measured(self.host) as figures:
+            ran = subprocess.run(command, env=self.cluster.env, text=True, stdout=subprocess.PIPE)
+        print(f"  {' '.join(command[len(self.cluster.command) :])}: {figures}", flush=True)
+        return ran.stdout
 
 
-def twice(cluster, host: Gitiles, *command: str) -> dict:
-    for name in ("cold", "again"):
-        with measured(host) as figures:
-            answer = json.loads(cluster.run(*command, status=None).stdout)
-        print(f"  {name}: {figures.seconds:.1f} s, {figures.requests} requests")
-    return answer
+def ranges(bench: Bench) -> None:
+    for top, old, new, path, theirs in RANGES:
+        for _ in ("cold", "again"):
+            answer = json.loads(
+                bench.run("log", f"{bench.url(top)}/+log/{old}..{new}", "--deps", "--json")
+            )
+        pins = [_pin(bench, top, end, path) for end in (old, new)]
+        listed = [entry for entry in answer["entries"] if entry["dependency"] == path]
+        if [e["sha"] for e in listed] != bench.git(theirs, "rev-list", "..".join(pins)).split():
+            sys.exit(f"{path} differs from Git.")
+        credited = sum(entry["rolled_by"] is not None for entry in listed)
+        print(f"  {len(answer['dependencies'])} dependencies moved")
+        print(f"  {path}: {len(listed)} commits, as in Git; {credited} with their roll")
 
 
-def main(folder: Path) -> None:
+def _pin(bench: Bench, top: str, revision: str, path: str) -> str:
+    required = re.search(rf"{path} (\S+)", bench.git(top, "show", f"{revision}:go.mod"))
+    return required[1] if required else bench.git(top, "rev-parse", f"{revision}:{path}").strip()
+
+
+def llvm(bench: Bench) -> None:
+    """Each commit of StableHLO, from its Bazel files and by a rule."""
+    url, rules = bench.url("stablehlo"), bench.cluster.home / "rules.toml"
+    rules.write_text(RULE)
+    written, agreed = {}, set()
+    for sha in bench.git("stablehlo", "rev-list", "HEAD").split():
+        written[sha] = bench.git("stablehlo", "show", f"{sha}:{VERSION}").strip()
+        if bench.git("stablehlo", "grep", written[sha], sha, "--", "WORKSPACE*", "*/workspace.bzl"):
+            agreed.add(sha)
+    for source, due in (("bazel", agreed), ("rule", written)):
+        bench.cluster.set(PIN_RULES=rules if source == "rule" else None)
+        bench.run("ingest", url, "--deps")
+        with bench.cluster.connect() as connection:
+            rows = connection.execute(LLVM, {"url": url}).fetchall()
+        found = {sha: pin for sha, by, pin in rows if by == source}
+        if wrong := [sha for sha in due if found.get(sha) != written[sha]]:
+            sys.exit(f"{len(wrong)} commits differ from Git, such as {wrong[0]}.")
+        print(f"  {source}: {len(due):,} of {len(written):,} commits, as in Git")
+    bench.cluster.set(PIN_RULES=None)
+
+
+def carried(bench: Bench, each: int = 20) -> None:
+    """Against a search for the dependency's URL and ID in each of Dawn's versions of DEPS."""
+    names, chance = ("angle", "glslang", "SPIRV-Tools"), random.Random(1)
+    bench.run("ingest", bench.url("dawn"), "--ref", "main")
+    pins = dict(_pins_in_deps(bench, names))
+    for name in names:
+        commits = bench.git(name, "rev-list", "--since=2018-07-01", "HEAD").split()
+        fixes = sorted(chance.sample(commits, each), key=commits.index)
+        fixes += bench.git(name, "rev-parse", "--revs-only", "ffaecad326").split()
+        for fix in fixes:
+            having = {
+                fix,
+                *bench.git(name, "rev-list", "--ancestry-path", "--all", f"^{fix}").split(),
+            }
+            has = [(None, False), *((sha, at[name] in having) for sha, at in pins.items())]
+            expected = [now for was, now in pairwise(has) if was[1] != now[1]]
+            asked = f"{bench.url(name)}/+/{fix}", "--in", bench.url("dawn"), "--json"
+            answer = json.loads(bench.run("carried", *asked))
+            if [(roll["sha"], roll["added"]) for roll in answer["rolls"]] != expected or answer[
+                "problem"
+            ]:
+                sys.exit(f"Git has {expected}, and the answer is {answer}.")
+            print(f"    {len(expected)} rolls in {answer['versions']:,} versions, as in Git")
+
+
+def _pins_in_deps(bench: Bench, names: tuple[str, ...]) -> Iterator[tuple[str, dict]]:
+    for sha in bench.git(
+        "dawn", "rev-list", "--first-parent", "--reverse", "HEAD", "--", "DEPS"
+    ).split():
+        text = bench.git("dawn", "show", f"{sha}:DEPS")
+        found = {name: re.search(rf"/{name}(?:\.git)?@([0-9a-f]{{40}})", text) for name in names}
+        yield sha, {name: match and match[1] for name, match in found.items()}
+
+
+@contextmanager
+def serving(folder: Path) -> Iterator[Bench]:
     with Gitiles() as host, running_postgres() as postgres, postgres.cluster() as cluster:
-        clones = {name: folder / f"{name}.git" for name in ("angle", "iree", *MIRRORED)}
-        urls = {name: host.add(name, GitRepository(clone)) for name, clone in clones.items()}
-        cluster.set(MIRRORS=",".join(f"{url}={urls[name]}" for name, url in MIRRORED.items()))
-        for top, old, new, path, theirs in RANGES:
-            print(f"log {top} {old}..{new} --deps")
-            span = f"{urls[top]}/+log/{old}..{new}"
-            answer = twice(cluster, host, "log", span, "--deps", "--format", "json")
-            pins = git(clones[top], "rev-parse", f"{old}:{path}", f"{new}:{path}")
-            listed = [entry for entry in answer["entries"] if entry["dependency"] == path]
-            if [e["sha"] for e in listed] != git(clones[theirs], "rev-list", "..".join(pins)):
-                sys.exit(f"{path} differs from Git.")
-            credited = sum(entry["rolled_by"] is not None for entry in listed)
-            print(f"  {len(answer['dependencies'])} dependencies moved")
-            print(f"  {path}: {len(listed)} commits, as in Git; {credited} with their roll")
-
-        with measured(host) as figures:
-            if cluster.start("ingest", urls["angle"]).popen.wait():
-                sys.exit("ANGLE could not be crawled.")
-        print(f"ingest angle: {figures}\ncarried {FIX}")
-        answer = twice(cluster, host, "carried", FIX, "--in", urls["angle"], "--json")
-        if [(roll["sha"][:10], roll["added"]) for roll in answer["rolls"]] != ROLLS:
-            sys.exit(f"Wrong rolls: {answer}")
-    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
+        for clone in folder.glob("*.git"):
+            host.add(clone.stem, GitRepository(clone))
+        pairs = (f"{url}={host.url}/{name}" for name, urls in MIRRORED.items() for url in urls)
+        cluster.set(MIRRORS=",".join(pairs))
+        yield Bench(folder, host, cluster)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    with serving(Path(sys.argv[1])) as served:
+        for part in (ranges, llvm, carried):
+            if part.__name__ in (sys.argv[2:] or [part.__name__]):
+                print(part.__name__)
+                part(served)
+    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")

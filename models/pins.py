@@ -13,8 +13,19 @@ Owner = Annotated[
 ]
 
 
+class PinReader(Base):
+    """The formats and rules by which a worker last read a repository's pins."""
+
+    __tablename__ = "pin_readers"
+
+    repository_id: Mapped[Owner]
+    name: Mapped[str]
+    watched: Mapped[str]  # a pattern for the paths of the files that may hold pins
+    learnt: Mapped[dict[str, Any]]
+
+
 class PinFile(Base):
-    """A version of a .gitmodules, a DEPS or a manifest, as parsed. Any repository may use it."""
+    """A version of a file of pins, as parsed. Any repository may use it."""
 
     __tablename__ = "pin_files"
 
@@ -31,7 +42,6 @@ class PinTree(Base):
 
     repository_id: Mapped[Owner]
     sha: Mapped[Bytewise] = mapped_column(primary_key=True)
-    recursive: Mapped[bool]
     layout: Mapped[dict[str, Any]]
 
 
@@ -41,7 +51,7 @@ class PinSet(Base):
     __tablename__ = "pin_sets"
 
     repository_id: Mapped[Owner]
-    digest: Mapped[bytes] = mapped_column(primary_key=True)  # of the layout
+    digest: Mapped[bytes] = mapped_column(primary_key=True)  # of the layout and the reader
     layout: Mapped[dict[str, Any]]
     content: Mapped[dict[str, Any]]
 
@@ -52,8 +62,9 @@ class CommitPins(Base):
     repository_id: Mapped[Owner]
     sha: Mapped[Bytewise] = mapped_column(primary_key=True)
     digest: Mapped[bytes]
-    compared: Mapped[bool] = mapped_column(server_default="false")  # its moves are written
     opened: Mapped[bool] = mapped_column(server_default="false")  # by a crawl with --deps
+    reader: Mapped[str]
+    compared_by: Mapped[str | None]  # the reader of its moves, once they are written
 
 
 class PinMove(Base):
@@ -73,16 +84,17 @@ class PinMove(Base):
     old_revision: Mapped[str | None]
     new_revision: Mapped[str | None]
     source: Mapped[str]
+    file: Mapped[str | None]  # set if it counts only for a parent that names this file
 
 
 class PinnedRevision(Base):
-    """The commit that a tag or a short ID in a pin turned out to be."""
+    """The commit that a name, a short ID or a tag's ID in a pin turned out to be."""
 
     __tablename__ = "pinned_revisions"
 
     repository_id: Mapped[Owner]
     key: Mapped[bytes] = mapped_column(primary_key=True)  # ingest.pin_key(revision)
-    sha: Mapped[Bytewise]
+    sha: Mapped[Bytewise | None]  # NULL: the name is a branch's
 
 
 class DependencyUrl(Base):

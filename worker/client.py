@@ -104,9 +104,11 @@ class Connection:
     def close(self) -> None:
         self._close()
 
-    def commit(self, sha: str, repository: str | None = None, *, fetch: bool = False) -> Commit:
+    def commit(
+        self, sha: str, repository: str | None = None, *, deps: bool = False, fetch: bool = False
+    ) -> Commit:
         """One commit with its files, by its ID, short ID or position; or by a repository's ref."""
-        return self._ask(commit.Question(repository, sha), fetch)
+        return self._ask(commit.Question(repository, sha, deps), fetch)
 
     def log(
         self,
@@ -132,10 +134,16 @@ class Connection:
         return RefStatuses(self._ask(question, fetch))
 
     def carried(
-        self, repository: str, revision: str, *, dependency: str | None = None, fetch: bool = False
+        self,
+        repository: str,
+        revision: str,
+        *,
+        dependency: str | None = None,
+        quick: bool = False,
+        fetch: bool = False,
     ) -> Carried:
         """The rolls in `repository` that brought a dependency's commit in, or took it out."""
-        return self._ask(carried.Question(repository, revision, dependency), fetch)
+        return self._ask(carried.Question(repository, revision, dependency, quick), fetch)
 
     def suspects(
         self,

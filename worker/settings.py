@@ -8,11 +8,12 @@ import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import platformdirs
 
+from worker import limits
 from worker.errors import UsageError
 
 PREFIX = "GITILES_INGEST_"
@@ -22,7 +23,7 @@ _NAMES = (
     *("RATE", "HOST_RATES", "HOST_TOKENS", "IN_FLIGHT", "API_TOKEN", "ALLOWED_HOSTS"),
     *("LEASE_SECONDS", "REQUEST_SECONDS", "RETRY_SECONDS", "STEP_SECONDS", "PAGE_SIZE"),
     *("READ_TOKEN", "READ_SECONDS"),
-    *("HOST_TOKEN_FILES", "COOKIE_FILE", "MIRRORS", "CACHE_GB"),
+    *("HOST_TOKEN_FILES", "COOKIE_FILE", "MIRRORS", "CACHE_GB", "PIN_RULES"),
 )
 _REDIS_TLS_OPTIONS = (
     "ssl_ca_certs",
@@ -34,6 +35,11 @@ _REDIS_TLS_OPTIONS = (
 # The forms of a value in a list by host. A full path cannot be a token in the wrong setting.
 _WORD, _PATH = ("value", r"[!-~]+"), ("/full/path", r"~?/.+")
 _LEAST, _MOST = 0.0001, 1_000_000  # beyond these, timers and intervals overflow
+
+
+class RulesFile(NamedTuple):
+    path: str
+    content: bytes
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ class Settings:
     read_seconds: float
     allowed_hosts: frozenset[str]
     mirrors: Mapping[str, str]
+    pin_rules: RulesFile | None = field(repr=False)
     in_flight: int
     page_size: int
     lease_seconds: float
@@ -96,6 +103,7 @@ class Settings:
                 _host("ALLOWED_HOSTS", host) for host in _items(get("ALLOWED_HOSTS"))
             ),
             mirrors=_mirrors(get("MIRRORS")),
+            pin_rules=_rules_file(get("PIN_RULES")),
             in_flight=math.ceil(positive("IN_FLIGHT", "4")),
             page_size=math.ceil(positive("PAGE_SIZE", "1000")),
             lease_seconds=positive("LEASE_SECONDS", "30"),
@@ -187,6 +195,22 @@ def _home(text: str) -> Path | None:
         return Path(text).expanduser().absolute() if text else None
     except RuntimeError:
         raise UsageError(f"{PREFIX}HOME starts with an unknown ~user. Give a full path.") from None
+
+
+def _rules_file(path: str) -> RulesFile | None:
+    if not path:
+        return None
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            content = file.read(limits.MIB + 1)
+    except (OSError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or "No such user"
+        raise UsageError(
+            f"{PREFIX}PIN_RULES must name a TOML file that can be read: {cause}."
+        ) from None
+    if len(content) > limits.MIB:
+        raise UsageError(f"{PREFIX}PIN_RULES names a file of over 1 MiB. Check that it is the one.")
+    return RulesFile(path, content)
 
 
 def _number(text: str) -> float:

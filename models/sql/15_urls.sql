@@ -82,6 +82,9 @@ BEGIN
     END IF;
     path := rtrim(regexp_replace(path, '\.git$', ''), '/');
     name := btrim(substr(path, greatest(regexp_instr(path, plugin, 1, 1, 1), 1)), '/');
+    IF path = '/plugins/gitiles' THEN  -- a plain Gitiles host may have a repository of that name
+        name := ltrim(path, '/');
+    END IF;
     url := origin.scheme || '://' || host || ingest.url_encoded(path);
     IF path ~ '@' THEN
         PERFORM ingest.refuse_url('credentials belong in the workers'' ~/.netrc, not in a URL');

@@ -154,14 +154,14 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- The moves along the first parents of `tip`, while they are among `members`, for each dependency
--- by its path at the tip. Newest first, and across changes of path.
-CREATE OR REPLACE FUNCTION ingest.rolls_by_path(repository int, tip text, members text[])
+-- by its path at the tip. Newest first, and across changes of path. `named` is as for ingest.pins_in.
+CREATE OR REPLACE FUNCTION ingest.rolls_by_path(repository int, tip text, members text[], named text)
 RETURNS jsonb LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes
 SET enable_hashjoin = on  -- it joins the moves to their paths
 AS $$
 DECLARE
-    has_manifest CONSTANT boolean := ingest.has_manifest(repository, tip);
+    watched CONSTANT text := ingest.watched(repository);
 BEGIN
     RETURN (
         WITH RECURSIVE line (sha, number) AS (
@@ -170,13 +170,14 @@ BEGIN
             SELECT c.parents[1], line.number + 1
             FROM line, LATERAL (
                 SELECT c.parents FROM ingest.commits c
-                WHERE c.sha = line.sha AND ingest.moves_known(repository, c, has_manifest) OFFSET 0) c
+                WHERE c.sha = line.sha AND ingest.moves_known(repository, c, watched) OFFSET 0) c
             WHERE c.parents[1] IN (SELECT unnest(members))
         ), moves AS (
             -- OFFSET 0, here and above, prevents a hash join with the whole table.
             SELECT line.number, m.* FROM line, LATERAL (
                 SELECT * FROM ingest.pin_moves m
-                WHERE m.repository_id = repository AND m.sha = line.sha OFFSET 0) m
+                WHERE m.repository_id = repository AND m.sha = line.sha
+                  AND m.file IS NOT DISTINCT FROM named OFFSET 0) m
         ), renames AS (
             SELECT number, path, old_path FROM moves WHERE path <> old_path
             UNION ALL  -- dropped at one path, and later added at another

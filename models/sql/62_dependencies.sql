@@ -12,11 +12,100 @@ RETURNS TABLE (problem text, seen_at timestamptz) LANGUAGE sql STABLE AS $$
     WHERE p.repository_id = parent_id AND p.key = ingest.pin_key(VARIADIC parts)
 $$;
 
--- `prefix` is the parent's path and a slash, or empty at the top.
+-- Without the steps . and .., as far as it goes.
+CREATE OR REPLACE FUNCTION ingest.plain_path(path text) RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    kept text[] := '{}';
+    step text;
+BEGIN
+    FOREACH step IN ARRAY string_to_array(path, '/') LOOP
+        kept := CASE WHEN step IN ('', '.') THEN kept
+                     WHEN step = '..' AND kept[cardinality(kept)] <> '..' THEN trim_array(kept, 1)
+                     ELSE kept || step END;
+    END LOOP;
+    RETURN coalesce(nullif(array_to_string(kept, '/'), ''), '.');
+END $$;
+
+-- `prefix` is the parent's path and a slash, or empty at the top. Release 1.1 stored `rooted`.
 CREATE OR REPLACE FUNCTION ingest.checkout_path(prefix text, path text, pin jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN pin ? 'rooted' AND path ^@ prefix THEN path
-            ELSE regexp_replace(prefix || path, '[^/]*[^/.][^/]*/\.\./', '') END;
+RETURN CASE WHEN pin ? 'at' THEN pin ->> 'at'
+            WHEN prefix = '' OR pin ? 'rooted' AND path ^@ prefix THEN path
+            ELSE ingest.plain_path(prefix || path) END;
+
+CREATE OR REPLACE FUNCTION ingest.filled(template jsonb, variables jsonb) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT string_agg(coalesce(variables -> (part ->> 1) ->> 'text', part ->> 0), '' ORDER BY place)
+        FROM jsonb_array_elements(template) WITH ORDINALITY t (part, place));
+
+-- A pin at the URL@REVISION that its parent's variables have made of it.
+CREATE OR REPLACE FUNCTION ingest.repinned(pin jsonb, address text) RETURNS jsonb LANGUAGE sql IMMUTABLE
+RETURN (
+    SELECT pin - '{revision,problem,label,floats}'::text[] || jsonb_strip_nulls(jsonb_build_object(
+        'url', CASE WHEN url ~ '^[^/]+:' THEN regexp_replace(rtrim(url, '/'), '://.*@', '://') END,
+        'revision', CASE WHEN is_id THEN lower(revision) WHEN is_name THEN revision END,
+        'floats', CASE WHEN is_name AND NOT is_id AND NOT revision ^@ 'refs/' THEN true END,
+        'problem', CASE WHEN is_name IS NOT TRUE
+                        THEN 'a variable of its parent pins it to no ID or tag' END))
+    FROM coalesce(substring(address, '^(.*)@'), address) url,
+        substring(address, '@(?:[^@]*:)?([^@:]*)$') revision,
+        LATERAL (SELECT revision ~* '^[0-9a-f]{7,40}$',
+                        revision ~ '^(refs/tags/|(?!refs/|origin/))\w+([./+-]\w+)*$') k (is_id, is_name));
+
+-- A dependency's pins as they count in its parent's checkout; NULL if they have not been read.
+-- `scope` is 'all' at the top, and below it the `nested` of the parent's pin.
+-- `via` is from ingest.handed_down.
+CREATE OR REPLACE FUNCTION ingest.pins_via(repository int, sha text, scope text, prefix text, via jsonb)
+RETURNS jsonb LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+DECLARE
+    variables CONSTANT jsonb := via -> 'variables';
+    top CONSTANT text := via ->> 'top';
+    pins jsonb := ingest.pins_at(repository, sha);
+BEGIN
+    IF scope = 'all' OR pins IS NULL THEN
+        RETURN pins;
+    ELSIF via ? 'file' AND (pins -> 'instead' ? (via ->> 'file')) IS NOT TRUE THEN
+        RETURN NULL;
+    END IF;
+    pins := ingest.pins_in(pins, via ->> 'file');
+    RETURN pins || jsonb_build_object(
+        'problems', (SELECT coalesce(jsonb_object_agg(p.key, p.value), '{}')
+                     FROM jsonb_each(pins -> 'problems') p WHERE p.key IN (scope, 'gitlink')),
+        'pins', (
+            SELECT coalesce(jsonb_object_agg(p.key, CASE WHEN variables IS NULL THEN p.value ELSE
+                CASE WHEN address <> ingest.filled(p.value -> 'address', '{}')
+                     THEN ingest.repinned(p.value, address) ELSE p.value END
+                || jsonb_build_object('at', CASE
+                    WHEN place IS NULL THEN ingest.plain_path(prefix || p.key)
+                    WHEN NOT p.value ? 'from_root' THEN ingest.plain_path(prefix || place)
+                    WHEN rooted ^@ top THEN substr(rooted, length(top) + 1)
+                    ELSE '../' || rooted END) END), '{}')
+            FROM jsonb_each(pins -> 'pins') p, ingest.filled(p.value -> 'address', variables) address,
+                ingest.filled(p.value -> 'place', variables) place,
+                ingest.plain_path((via ->> 'root') || place) rooted
+            WHERE (p.value ->> 'source' = scope OR p.value ? 'submodule')
+              AND (variables @@ (p.value ->> 'unless')::jsonpath) IS NOT TRUE));
+END $$;
+
+-- What the dependency at `path` learns from a parent with these `pins`, which had learnt `via`:
+-- variables, of which the highest parent's win; the file to read; the top repository's own folder;
+-- and the root that its paths start from, unless they are relative.
+CREATE OR REPLACE FUNCTION ingest.handed_down(via jsonb, pins jsonb, path text, pin jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE
+RETURN (
+    SELECT jsonb_strip_nulls(jsonb_build_object(
+        'file', pin -> 'file', 'top', top,
+        'root', CASE WHEN pin ? 'from_root' THEN coalesce(via ->> 'root', '')
+                     ELSE regexp_replace(ingest.plain_path(top || path), '[^/]*$', '') END,
+        'variables', (
+            -- A condition that is built from others may not hold once a parent has set those.
+            SELECT coalesce(jsonb_object_agg(v.key, CASE
+                       WHEN via ? 'variables' AND v.value ? 'text' THEN v.value - 'holds' ELSE v.value END), '{}')
+            FROM jsonb_each(pins -> 'variables') v) || given))
+    FROM coalesce(via ->> 'top', (pins ->> 'folder') || '/', '') top, coalesce(via -> 'variables', '{}') given
+    WHERE pin ->> 'nested' NOT IN ('all', 'gitlinks'));
 
 -- Past these, nesting is refused. Breadth multiplies how many moved at each level on the way down.
 CREATE OR REPLACE FUNCTION ingest.nesting_problem(depth int, breadth bigint) RETURNS text
@@ -26,77 +115,101 @@ RETURN CASE WHEN depth > 8 THEN 'it is nested deeper than the limit of 8 levels'
        END || '; ask for a range of its parent';
 
 -- One level: what differs between the pins of two commits that have been read. `above` has the
--- repositories on the way down, this one last. With `paths`, only what lies in or holds one.
--- An `outcome` is 'added', 'dropped', 'moved', or 'refused' if no request could open it.
+-- repositories on the way down, this one last. `handed` has each end's ingest.handed_down, as
+-- `below` has for the next level. With `paths`, only what lies in or holds one; and what lies
+-- `outside` them, but may put its own dependencies there.
+-- An `outcome` is 'added', 'dropped', 'moved', 'harmless' if it is not meant to name a commit, or
+-- 'refused' if no request could open it.
 CREATE OR REPLACE FUNCTION ingest.moved_dependencies(
     above int[], old text, new text, members text[], scope text, prefix text, breadth bigint,
-    paths text[]
+    paths text[], handed jsonb
 ) RETURNS TABLE (
     path text, url text, old_revision text, new_revision text, nested text, history jsonb,
-    followed text, theirs int, outcome text, problem text, fan_out bigint
+    followed text, theirs int, outcome text, problem text, fan_out bigint, below jsonb, outside boolean
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     here CONSTANT int := above[cardinality(above)];
-    old_set CONSTANT jsonb := ingest.pins_at(here, old);
-    new_set CONSTANT jsonb := ingest.pins_at(here, new);
-    histories CONSTANT jsonb := ingest.rolls_by_path(here, new, members);
+    old_set CONSTANT jsonb := ingest.pins_via(here, old, scope, prefix, handed -> 'old');
+    new_set CONSTANT jsonb := ingest.pins_via(here, new, scope, prefix, handed -> 'new');
+    histories CONSTANT jsonb := ingest.rolls_by_path(here, new, members, handed -> 'new' ->> 'file');
+    unclaimed CONSTANT text[] := ARRAY(
+        SELECT wanted FROM unnest(paths) given, ltrim(given, '/') wanted WHERE NOT EXISTS (
+            SELECT FROM jsonb_each(new_set -> 'pins') p
+            WHERE wanted || '/' ^@ (ingest.checkout_path(prefix, p.key, p.value) || '/')));
     move record;
-    source text;
     refusal text;
+    differs boolean;
 BEGIN
+    IF old = new AND NOT handed @> '{"differs": true}' THEN
+        RETURN;
+    END IF;
     FOR move IN
         SELECT *, coalesce(d.new_pin, d.old_pin) AS pin, count(*) OVER () AS moves
-        FROM ingest.pin_differences(old_set, new_set, scope) d WHERE old <> new
+        FROM ingest.pin_differences(old_set, new_set) d
+        WHERE paths IS NOT NULL
+           OR NOT (coalesce(d.old_pin ? 'twin', true) AND coalesce(d.new_pin ? 'twin', true))
         ORDER BY d.path COLLATE "C"
     LOOP
         path := ingest.checkout_path(prefix, move.path, move.pin);
         url := move.pin ->> 'url';
         old_revision := ingest.revision_of(move.old_pin);
         new_revision := ingest.revision_of(move.new_pin);
-        CONTINUE WHEN old_revision = nullif(new_revision, '') OR paths IS NOT NULL AND NOT EXISTS (
-            SELECT FROM unnest(paths) given, ltrim(given, '/') wanted
-            WHERE wanted || '/' ^@ (path || '/') OR path ^@ (wanted || '/'));
+        nested := coalesce(move.pin ->> 'nested', 'none');
         SELECT * INTO followed, theirs, refusal FROM ingest.followed(here, url, '-infinity');
+        differs := move.old_pin ? 'handed' AND move.new_pin ? 'handed'
+            AND (move.old_pin -> 'handed', move.old_pin -> 'file')
+                IS DISTINCT FROM (move.new_pin -> 'handed', move.new_pin -> 'file');
+        CONTINUE WHEN move.old_pin -> 'label' = move.new_pin -> 'label'
+            OR old_revision = nullif(new_revision, '') AND NOT differs
+               AND (NOT move.pin ? 'floats' OR ingest.pinned(theirs, new_revision) IS NOT NULL);
         CONTINUE WHEN theirs = ANY (above) OR followed IS NULL
             AND ingest.holder(move.pin ->> 'revision') = ANY (above);
-        nested := coalesce(move.pin ->> 'nested', 'none');
+        below := jsonb_strip_nulls(jsonb_build_object(
+            'old', ingest.handed_down(handed -> 'old', old_set, path, move.pin - 'file' || jsonb_strip_nulls(
+                jsonb_build_object('file', move.old_pin -> 'file'))),
+            'new', ingest.handed_down(handed -> 'new', new_set, path, move.pin), 'differs', differs));
+        outside := paths IS NOT NULL AND NOT EXISTS (
+            SELECT FROM unnest(paths) given, ltrim(given, '/') wanted
+            WHERE wanted || '/' ^@ (path || '/') OR path ^@ (wanted || '/'));
+        CONTINUE WHEN outside AND NOT EXISTS (
+            SELECT FROM unnest(unclaimed) wanted
+            WHERE (below -> 'new' ->> 'top') || wanted || '/' ^@ (below -> 'new' ->> 'root'));
         history := histories -> move.path;
         fan_out := breadth * move.moves;
-        problem := coalesce(move.new_pin ->> 'problem', move.old_pin ->> 'problem',
-                            ingest.nesting_problem(cardinality(above), fan_out));
-        outcome := CASE WHEN old_revision IS NULL THEN 'added' WHEN new_revision IS NULL
-                        THEN 'dropped' WHEN problem IS NOT NULL THEN 'refused' ELSE 'moved' END;
+        problem := coalesce(
+            move.new_pin ->> 'problem', move.old_pin ->> 'problem',
+            (SELECT ingest.branch_problem(name) FROM unnest(ARRAY[new_revision, old_revision]) name
+             WHERE ingest.is_branch(theirs, name) LIMIT 1),
+            ingest.nesting_problem(cardinality(above), fan_out));
+        outcome := CASE WHEN old_revision IS NULL THEN 'added' WHEN new_revision IS NULL THEN 'dropped'
+                        WHEN move.old_pin ? 'harmless' OR move.new_pin ? 'harmless' THEN 'harmless'
+                        WHEN problem IS NOT NULL THEN 'refused' ELSE 'moved' END;
         IF outcome IN ('added', 'dropped') THEN
             problem := format('it was %s, so it has no range; its history is at %s', outcome, coalesce(
                 coalesce(followed, url) || '/+log/' || (move.pin ->> 'revision'), url, 'no known URL'));
         ELSIF outcome = 'moved' THEN
-            problem := CASE WHEN url IS NULL THEN '.gitmodules gives it no URL; ingest its commits '
-                                                  'from their own repository' ELSE refusal END;
+            problem := CASE WHEN url IS NULL THEN 'it has no URL; ingest its commits from their own '
+                                                  'repository'
+                            WHEN refusal IS NOT NULL THEN coalesce(move.pin ->> 'unfollowed', refusal) END;
         END IF;
+        CONTINUE WHEN outside AND problem IS NOT NULL;
         RETURN NEXT;
     END LOOP;
 
-    FOR source, problem IN
-        SELECT DISTINCT ON (p.key) p.key, format(
+    RETURN QUERY
+    SELECT DISTINCT ON (p.key) prefix || coalesce(side.pins -> 'files' ->> p.key, p.key),
+        NULL, NULL, NULL, NULL, NULL::jsonb, NULL, NULL::int, 'refused', format(
             '%s (at %s), so dependencies may be missing; mend it, or choose another end',
-            p.value, left(side.sha, 10))
-        FROM (VALUES (new, new_set), (old, old_set)) side (sha, pins),
-            jsonb_each_text(side.pins -> 'problems') p
-        WHERE (scope = 'all' OR p.key = 'gitlink') AND old <> new
-    LOOP
-        RETURN QUERY SELECT
-            prefix || CASE source WHEN 'gitlink' THEN '.gitmodules' WHEN 'DEPS' THEN 'DEPS'
-                                  ELSE 'default.xml' END,
-            NULL, NULL, NULL, NULL, NULL::jsonb, NULL, NULL::int, 'refused', problem, breadth;
-    END LOOP;
+            p.value, left(side.sha, 10)), breadth, NULL::jsonb, false
+    FROM (VALUES (new, new_set), (old, old_set)) side (sha, pins), jsonb_each_text(side.pins -> 'problems') p;
 END $$;
 
 -- Every level, each dependency before its own. One that is open but whose own dependencies are
 -- not known has both commits and a `problem`. It is `settled` if no fetch could add to it.
 CREATE OR REPLACE FUNCTION ingest.dependency_tree(
     above int[], old text, new text, members text[], scope text, prefix text, breadth bigint,
-    paths text[]
+    paths text[], handed jsonb
 ) RETURNS TABLE (
     path text, url text, repository_id int, old_revision text, new_revision text, old_sha text,
     new_sha text, added text[], removed text[], added_by text[], removed_by text[], rolls int,
@@ -109,9 +222,11 @@ DECLARE
     unplaced text;
     unread boolean;
     descends boolean;
+    cause text;
 BEGIN
     FOR move IN
-        SELECT * FROM ingest.moved_dependencies(above, old, new, members, scope, prefix, breadth, paths)
+        SELECT * FROM ingest.moved_dependencies(
+            above, old, new, members, scope, prefix, breadth, paths, handed)
     LOOP
         SELECT move.path, coalesce(move.followed, move.url), move.old_revision, move.new_revision,
                coalesce(move.theirs, ingest.holder(move.new_revision)), move.problem,
@@ -125,32 +240,41 @@ BEGIN
             RETURN NEXT;
             CONTINUE;
         END IF;
-        CONTINUE WHEN old_sha = new_sha;
+        CONTINUE WHEN old_sha = new_sha AND NOT move.below @> '{"differs": true}';
 
-        unread := ingest.pins_at(repository_id, old_sha) IS NULL
-                  OR ingest.pins_at(repository_id, new_sha) IS NULL;
-        descends := added IS NOT NULL AND (
-            move.nested = 'all' OR move.nested = 'gitlinks' AND ingest.may_move_gitlinks(added || removed));
-        failed := added IS NULL OR descends AND unread;
+        descends := added IS NOT NULL AND move.nested <> 'none'
+                    AND (move.nested <> 'gitlinks' OR ingest.may_move_gitlinks(added || removed));
+        unread := descends AND EXISTS (
+            SELECT FROM (VALUES (old_sha, 'old'), (new_sha, 'new')) side (sha, name)
+            WHERE ingest.pins_via(repository_id, side.sha, move.nested, '', move.below -> side.name) IS NULL
+               OR split_part(ingest.reader_at(repository_id, side.sha), ':', 1)
+                  <> split_part(ingest.reader_at(here, new), ':', 1));
+        failed := added IS NULL OR unread;
         settled := NOT failed AND (unplaced IS NULL OR move.problem IS NOT NULL OR EXISTS (
             SELECT FROM ingest.dependency_problem(here, move.url, unplaced) p
             WHERE p.seen_at > now() - interval '1 day'));
+        cause := coalesce(move.problem, (
+            SELECT p.problem FROM ingest.dependency_problem(here, move.url, old_revision, new_revision) p));
         problem := CASE WHEN failed THEN
-            CASE WHEN added IS NULL THEN '' ELSE 'its own dependencies are not known: ' END || coalesce(
-                move.problem,
-                (SELECT p.problem FROM ingest.dependency_problem(here, move.url, old_revision, new_revision) p),
-                'it has not been opened; run gitiles-ingest log --deps on this range') END;
-        RETURN NEXT;
+            CASE WHEN added IS NOT NULL THEN 'its own dependencies are not known: '
+                 WHEN old_revision = new_revision THEN format(
+                     'it follows the branch %s, unless its host says that this is a tag: ', new_revision)
+                 ELSE '' END
+            || coalesce(cause, 'it has not been opened; run gitiles-ingest log --deps on this range') END;
+        IF failed AND (cause IS NULL OR NOT move.outside)
+           OR NOT move.outside AND old_sha IS DISTINCT FROM new_sha THEN
+            RETURN NEXT;
+        END IF;
         IF descends AND NOT unread THEN
             RETURN QUERY SELECT * FROM ingest.dependency_tree(
                 above || repository_id, old_sha, new_sha, added, move.nested, path || '/',
-                move.fan_out, paths);
+                move.fan_out, paths, move.below);
         END IF;
     END LOOP;
 END $$;
 
 -- The dependencies of a stored range, for two IDs. `paths` may be NULL. If its pins have not been
--- read, and may have moved, one row says so.
+-- read by one reader, and may have moved, one row says so.
 CREATE OR REPLACE FUNCTION ingest.range_dependencies(repository int, old text, new text, paths text[])
 RETURNS TABLE (
     path text, url text, repository_id int, old_revision text, new_revision text, old_sha text,
@@ -161,15 +285,25 @@ SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     span record;
 BEGIN
-    IF ingest.pins_at(repository, old) IS NOT NULL AND ingest.pins_at(repository, new) IS NOT NULL THEN
-        RETURN QUERY SELECT * FROM ingest.dependency_tree(
-            ARRAY[repository], old, new, ingest.pin_range(repository, old, new), 'all', '', 1, paths);
+    IF ingest.reader_at(repository, old) = ingest.reader_at(repository, new) THEN
+        -- Two files of a checkout may pin the same thing.
+        RETURN QUERY
+        SELECT d.path, d.url, d.repository_id, d.old_revision, d.new_revision, d.old_sha, d.new_sha, d.added,
+               d.removed, d.added_by, d.removed_by, d.rolls, d.problem, d.failed, d.settled
+        FROM (
+            SELECT DISTINCT ON (t.path, t.url, t.old_revision, t.new_revision, t.problem) *
+            FROM ingest.dependency_tree(
+                ARRAY[repository], old, new, ingest.pin_range(repository, old, new), 'all', '', 1, paths,
+                '{}') WITH ORDINALITY t
+            ORDER BY t.path, t.url, t.old_revision, t.new_revision, t.problem, t.ordinality) d
+        ORDER BY d.ordinality;
         RETURN;
     END IF;
     span := ingest.pin_span(repository, ARRAY[old, new]);
     IF span.added IS NULL OR EXISTS (
         SELECT FROM ingest.commits c
-        WHERE c.sha = ANY (span.added || span.removed COLLATE "C") AND ingest.may_roll(c, true)
+        WHERE c.sha = ANY (span.added || span.removed COLLATE "C")
+          AND ingest.may_roll(c, ingest.watched(repository))
     ) THEN
         SELECT '.', r.url, 0, true, false,
                'the pins of this range have not been read; run gitiles-ingest log --deps on it'

@@ -11,26 +11,39 @@ BEGIN
     RETURN coalesce(verdict, ingest.pin_range(repository, pin, fix) = '{}');
 END $$;
 
--- Whether a commit's checkout has `fix`, and in which `dependency`. The shallowest copies of its
--- repository decide, and are `seen`. `obstacle` says why one of them could not be opened.
--- `closed` is a dependency that could not be looked into. What was learnt of URLs and problems
--- before `since` does not count, since settings and hosts change.
+CREATE OR REPLACE FUNCTION ingest.holders(fix text) RETURNS int[] LANGUAGE sql STABLE
+RETURN ARRAY(SELECT m.repository_id FROM ingest.repository_commits m
+             WHERE m.commit_id = (SELECT c.id FROM ingest.commits c WHERE c.sha = fix COLLATE "C"));
+
+-- Whether a pin is of one of these repositories, perhaps at another URL.
+CREATE OR REPLACE FUNCTION ingest.is_copy(holders int[], theirs int, pin text) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN (theirs = ANY (holders)) IS TRUE OR EXISTS (
+    SELECT FROM ingest.commits c, unnest(holders) holder
+    WHERE c.sha = pin COLLATE "C" AND ingest.holds(holder, c.id));
+
+-- Whether a checkout has `fix`, and in which `dependency`. `top_pins` are from ingest.deciding_pins.
+-- The shallowest copies of its repository decide, and are `seen`. `known` says of some commits
+-- whether they have it; `lacking` is one more that does not. `obstacle` says why a copy could not
+-- be opened. `closed` is a dependency that could not be looked into. What was learnt of URLs and
+-- problems before `since` does not count, since settings and hosts change.
 CREATE OR REPLACE FUNCTION ingest.carrying(
-    top int, version text, fix text, since timestamptz,
+    top int, top_pins jsonb, fix text, known jsonb, since timestamptz,
     OUT verdict boolean, OUT dependency text, OUT seen boolean, OUT obstacle text, OUT closed text,
-    OUT needs jsonb
+    OUT lacking text, OUT needs jsonb
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
-    holders CONSTANT int[] := ARRAY(
-        SELECT m.repository_id FROM ingest.repository_commits m
-        WHERE m.commit_id = (SELECT c.id FROM ingest.commits c WHERE c.sha = fix COLLATE "C"));
+    release CONSTANT text := (
+        SELECT split_part(r.name, ':', 1) FROM ingest.pin_readers r WHERE r.repository_id = top);
+    holders CONSTANT int[] := ingest.holders(fix);
     level jsonb := jsonb_build_array(jsonb_build_object(
-        'repository', top, 'sha', version, 'scope', 'all', 'prefix', '', 'above', ARRAY[top]));
+        'repository', top, 'pins', top_pins, 'prefix', '', 'above', ARRAY[top]));
     deeper jsonb;
     deeper_needs jsonb;
     visited text[] := '{}';
     node record;
+    via jsonb;
     pins jsonb;
     pin record;
     need jsonb;
@@ -41,31 +54,24 @@ BEGIN
         SELECT '[]', '[]' INTO deeper, deeper_needs;
         FOR node IN
             SELECT * FROM jsonb_to_recordset(level)
-                AS n (repository int, sha text, scope text, prefix text, above int[])
+                AS n (repository int, pins jsonb, via jsonb, prefix text, above int[])
         LOOP
-            pins := ingest.pins_at(node.repository, node.sha);
-            IF pins IS NULL THEN
-                needs := needs || jsonb_build_object('what', 'version', 'revision', node.sha);
-            END IF;
-            obstacle := coalesce(obstacle, (SELECT min(value) FROM jsonb_each_text(pins -> 'problems')
-                                      WHERE node.scope = 'all' OR key = 'gitlink'));
+            obstacle := coalesce(obstacle, (SELECT min(value) FROM jsonb_each_text(node.pins -> 'problems')));
             FOR pin IN
                 SELECT ingest.checkout_path(node.prefix, p.key, p.value) AS path, given.*, u.*,
-                       sha, coalesce(u.repository_id = ANY (holders), false) OR EXISTS (
-                           SELECT FROM ingest.commits c, unnest(holders) holder
-                           WHERE c.sha = pinned.sha COLLATE "C" AND ingest.holds(holder, c.id)) AS is_copy,
+                       p.value AS whole, sha,
+                       p.value ? 'is_copy' OR ingest.is_copy(holders, u.repository_id, sha) AS is_copy,
                        coalesce(given.unpinned, u.problem, (
                            SELECT d.problem FROM ingest.dependency_problem(
                                node.repository, given.url, given.revision) d
                            WHERE d.seen_at >= since)) AS cause
-                FROM jsonb_each(pins -> 'pins') p
+                FROM jsonb_each(node.pins -> 'pins') p
                 CROSS JOIN LATERAL (
                     SELECT p.value ->> 'url', p.value ->> 'revision', p.value ->> 'nested',
                            p.value ->> 'problem') given (url, revision, nested, unpinned)
                 LEFT JOIN ingest.followed(node.repository, given.url, since) u ON true
                 CROSS JOIN ingest.pinned(u.repository_id, given.revision) pinned (sha)
-                WHERE (node.scope = 'all' OR p.value ? 'submodule')
-                  AND (u.repository_id = ANY (node.above)) IS NOT TRUE
+                WHERE (u.repository_id = ANY (node.above)) IS NOT TRUE
                 ORDER BY p.key COLLATE "C"
             LOOP
                 need := jsonb_build_object('parent', node.repository, 'url', pin.url,
@@ -74,7 +80,11 @@ BEGIN
                     needs := needs || (need || '{"what": "url"}');
                 ELSIF pin.is_copy THEN
                     seen := true;
-                    has := ingest.pin_has(coalesce(pin.repository_id, holders[1]), pin.sha, fix);
+                    has := known -> pin.sha;
+                    IF has IS NULL THEN
+                        has := ingest.pin_has(coalesce(pin.repository_id, holders[1]), pin.sha, fix);
+                        lacking := CASE WHEN NOT has THEN pin.sha ELSE lacking END;
+                    END IF;
                     IF has THEN
                         SELECT true, pin.path, NULL, '[]' INTO verdict, dependency, obstacle, needs;
                         RETURN;
@@ -83,18 +93,26 @@ BEGIN
                     ELSIF has IS NULL THEN
                         needs := needs || (need || '{"what": "range"}');
                     END IF;
+                ELSIF pin.whole ? 'harmless' THEN
+                    CONTINUE;
                 ELSIF pin.cause IS NOT NULL THEN
                     closed := coalesce(closed, format('%s: %s', pin.path, pin.cause));
                 ELSIF pin.nested IS NULL OR pin.url IS NULL
                       OR concat(pin.followed, pin.revision) = ANY (visited)
                       OR ingest.nesting_problem(cardinality(node.above) + 1, 0) IS NOT NULL THEN
                     CONTINUE;
-                ELSIF ingest.pins_at(pin.repository_id, pin.sha) IS NULL THEN
-                    deeper_needs := deeper_needs || (need || '{"what": "pins"}');
                 ELSE
+                    via := ingest.handed_down(node.via, node.pins, pin.path, pin.whole);
+                    pins := ingest.pins_via(pin.repository_id, pin.sha, pin.nested, pin.path || '/', via);
+                    IF pins IS NULL
+                       OR split_part(ingest.reader_at(pin.repository_id, pin.sha), ':', 1) <> release THEN
+                        deeper_needs := deeper_needs || (need || jsonb_build_object(
+                            'what', 'pins', 'scope', pin.nested, 'file', via -> 'file'));
+                        CONTINUE;
+                    END IF;
                     visited := visited || concat(pin.followed, pin.revision);
                     deeper := deeper || jsonb_build_object(
-                        'repository', pin.repository_id, 'sha', pin.sha, 'scope', pin.nested,
+                        'repository', pin.repository_id, 'pins', pins, 'via', via,
                         'prefix', pin.path || '/', 'above', node.above || pin.repository_id);
                 END IF;
             END LOOP;
@@ -107,126 +125,302 @@ BEGIN
     verdict := CASE WHEN needs = '[]' AND obstacle IS NULL THEN false END;
 END $$;
 
--- The commits on the mainline's first parents, from a place on, that may move a pin.
+-- The versions of the pins: along the mainline's first parents, from a place on, the first commit
+-- and those that may move a pin. Each has a digest if today's reader has read it.
 -- OFFSET 0 starts from that stretch of the mainline, where a join might judge every stored commit.
 CREATE OR REPLACE FUNCTION ingest.pin_versions(
-    repository int, tip text, lowest bigint, OUT shas text[], OUT clocks bigint[]
+    repository int, lowest bigint, OUT shas text[], OUT clocks bigint[], OUT digests bytea[]
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
-    has_manifest CONSTANT boolean := ingest.has_manifest(repository, tip);
+    watched CONSTANT text := ingest.watched(repository);
+    todays CONSTANT text := (SELECT r.name FROM ingest.pin_readers r WHERE r.repository_id = repository);
 BEGIN
-    SELECT array_agg(c.sha ORDER BY m.place), array_agg(m.clock ORDER BY m.place) INTO shas, clocks
-    FROM ingest.mainline m, LATERAL (
-        SELECT c.sha FROM ingest.commits c
-        WHERE c.id = m.commit_id AND (c.sha = tip OR ingest.may_roll(c, has_manifest)) OFFSET 0) c
-    WHERE m.repository_id = repository AND m.place >= lowest AND ingest.on_line(m.place);
+    SELECT array_agg(l.sha ORDER BY l.place), array_agg(l.clock ORDER BY l.place),
+           array_agg(l.digest ORDER BY l.place)
+    INTO shas, clocks, digests
+    FROM (
+        SELECT m.place, m.clock, m.commit_id, c.sha, c.digest, lag(c.digest) OVER line AS before,
+               row_number() OVER line = 1 AS is_first
+        FROM ingest.mainline m, LATERAL (
+            SELECT c.sha, (SELECT p.digest FROM ingest.commit_pins p
+                           WHERE p.repository_id = repository AND p.sha = c.sha AND p.reader = todays)
+            FROM ingest.commits c WHERE c.id = m.commit_id OFFSET 0) c
+        WHERE m.repository_id = repository AND m.place >= lowest AND ingest.on_line(m.place)
+        WINDOW line AS (ORDER BY m.place)) l
+    WHERE l.is_first OR coalesce(
+        l.digest <> l.before,
+        (SELECT ingest.may_roll(c, watched) FROM ingest.commits c WHERE c.id = l.commit_id));
 END $$;
 
--- The search. It looks at the tip, and at the versions that follow the commit's date. Between two
--- that disagree it looks halfway, and around each change it looks at every version nearby and at
--- the reverts of that roll. `rolls` are the changes, oldest first. Some version has `seen` the
--- commit's repository among its dependencies.
+-- For a commit that changes one file of pins, moves gitlinks, and adds or drops none: each
+-- gitlink's old and new commit, by its path. Otherwise NULL.
+CREATE OR REPLACE FUNCTION ingest.plain_roll(roll text, watched text) RETURNS jsonb
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_object_agg(p.path, ARRAY[encode(f.old_id, 'hex'), encode(f.new_id, 'hex')])
+                   FILTER (WHERE f.new_mode = 57344)
+        FROM ingest.commits c,
+            LATERAL (SELECT * FROM ingest.file_changes WHERE commit_id = c.id OFFSET 0) f,
+            LATERAL (SELECT path FROM ingest.paths WHERE id = f.path_id OFFSET 0) p
+        WHERE c.sha = roll COLLATE "C" AND c.files_known
+          AND (57344 IN (f.old_mode, f.new_mode) OR p.path ~ watched OR f.source_path ~ watched)
+        HAVING bool_and(f.change = 'modify') AND count(*) FILTER (WHERE f.new_mode <> 57344) = 1);
+END $$;
+
+-- For each of these versions, oldest first, the pins that decide whether it has `fix`: the copies
+-- of its repository, or with none those that have dependencies of their own. If the versions are
+-- `in_a_row`, and declare that their gitlinks keep in step, a plain roll need not be read.
+CREATE OR REPLACE FUNCTION ingest.deciding_pins(
+    repository int, shas text[], digests bytea[], in_a_row boolean, fix text, since timestamptz,
+    OUT sets jsonb[], OUT needs jsonb
+) LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp :keep_to_indexes SET work_mem = '32MB' AS $$
+DECLARE
+    holders CONSTANT int[] := ingest.holders(fix);
+    watched CONSTANT text := ingest.watched(repository);
+    last CONSTANT int := cardinality(shas);
+    rolls CONSTANT jsonb[] := ARRAY(
+        SELECT CASE WHEN in_a_row AND v.digest IS NULL AND v.n NOT IN (1, last)
+                    THEN ingest.plain_roll(v.sha, watched) END
+        FROM unnest(shas, digests) WITH ORDINALITY v (sha, digest, n));
+    unread text[] := ARRAY(
+        SELECT v.sha FROM unnest(shas, digests, rolls) v (sha, digest, roll)
+        WHERE v.digest IS NULL AND v.roll IS NULL);
+    copies text[];
+    sources text[];
+    stored jsonb;
+    own jsonb;
+    in_step boolean;
+BEGIN
+    IF unread = '{}' THEN
+        WITH pins AS (
+            SELECT p.value ->> 'url' AS url, p.value ->> 'source' AS source,
+                   array_agg(DISTINCT p.value ->> 'revision' COLLATE "C") AS revisions
+            FROM ingest.pin_sets s, jsonb_each(s.content -> 'pins') p
+            WHERE s.repository_id = repository AND s.digest = ANY (digests) AND NOT p.value ? 'harmless'
+            GROUP BY 1, 2
+        ), judged AS MATERIALIZED (
+            SELECT url, source, url IS NOT NULL AND u.followed IS NULL AND u.problem IS NULL AS is_new,
+                   EXISTS (SELECT FROM unnest(revisions) revision
+                           WHERE ingest.is_copy(holders, u.repository_id, revision)) AS is_copy
+            FROM pins LEFT JOIN ingest.followed(repository, url, since) u ON true
+        )
+        SELECT array_agg(coalesce(url, '')) FILTER (WHERE is_copy), array_agg(source) FILTER (WHERE is_copy),
+               jsonb_agg(jsonb_build_object('what', 'url', 'parent', repository, 'url', url))
+                   FILTER (WHERE is_new)
+        INTO copies, sources, needs FROM judged;
+        IF needs IS NOT NULL THEN
+            RETURN;
+        END IF;
+        FOR n IN 1 .. last LOOP
+            IF digests[n] IS NOT NULL THEN
+                stored := (SELECT s.content || '{}' FROM ingest.pin_sets s  -- || unpacks it once
+                           WHERE s.repository_id = repository AND s.digest = digests[n]);
+                SELECT jsonb_object_agg(p.key, p.value - 'address' || '{"is_copy": true}'),
+                       stored ? 'in_step' AND bool_and(p.value ? 'submodule')
+                INTO own, in_step FROM jsonb_each(stored -> 'pins') p
+                WHERE coalesce(p.value ->> 'url', '') = ANY (copies) AND (p.value ? 'url' OR ingest.is_copy(
+                    holders, NULL, p.value ->> 'revision'));
+            ELSIF in_step THEN
+                SELECT jsonb_object_agg(p.key, p.value || jsonb_build_object(
+                           'revision', coalesce(rolls[n] -> p.key -> 1, p.value -> 'revision'))),
+                       bool_and(coalesce(rolls[n] -> p.key -> 0 = p.value -> 'revision', true))
+                INTO own, in_step FROM jsonb_each(own) p;
+            END IF;
+            IF digests[n] IS NULL AND in_step IS NOT TRUE THEN
+                unread := unread || shas[n];
+                CONTINUE;
+            END IF;
+            sets[n] := jsonb_build_object('problems', (
+                SELECT coalesce(jsonb_object_agg(p.key, p.value), '{}') FROM jsonb_each(stored -> 'problems') p
+                WHERE sources IS NULL OR p.key = ANY (sources)
+            )) || CASE WHEN own IS NOT NULL THEN jsonb_build_object('pins', own) ELSE
+                -- The newest keeps them all, to tell of any that is closed.
+                stored - '{problems,instead}'::text[] || jsonb_build_object('pins', (
+                    SELECT coalesce(jsonb_object_agg(p.key, p.value), '{}') FROM jsonb_each(stored -> 'pins') p
+                    WHERE p.value ? 'nested' OR n = last)) END;
+        END LOOP;
+    END IF;
+    needs := (SELECT jsonb_agg(jsonb_build_object('what', 'version', 'revision', v.sha) ORDER BY v.n DESC)
+              FROM unnest(unread) WITH ORDINALITY v (sha, n));
+END $$;
+
+-- The search. It judges the newest version, and then every one from the last that is older than
+-- the commit. If the dates prove wrong, it starts from the first of all.
+--
+-- A `quick` one judges those that follow the commit's date, the one halfway between two that
+-- disagree, and around each change every version nearby and the reverts of that roll. It counts
+-- the others as `unread`.
+--
+-- `rolls` are the changes, oldest first. Some version has `seen` the commit's repository among its
+-- dependencies. An `obstacle` puts the rolls in doubt; `gaps` says what else could not be judged.
 CREATE OR REPLACE FUNCTION ingest.search_rolls(
-    repository int, fix text, since timestamptz, whole_line boolean DEFAULT false,
-    OUT rolls jsonb, OUT seen boolean, OUT obstacle text, OUT needs jsonb
+    repository int, fix text, since timestamptz, quick boolean, whole_line boolean DEFAULT false,
+    OUT rolls jsonb, OUT seen boolean, OUT obstacle text, OUT gaps jsonb, OUT versions int,
+    OUT unread int, OUT needs jsonb
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     nearby CONSTANT int := 24;
+    slack CONSTANT int := 86400;  -- for clocks that are a little off, or in the wrong zone
     tip CONSTANT text := ingest.resolve(repository, 'HEAD');
-    top CONSTANT bigint := (
-        SELECT m.place FROM ingest.commits c, ingest.landing(repository, c.id) m
-        WHERE c.sha = tip COLLATE "C");
-    written CONSTANT bigint := (
-        SELECT coalesce(date_part('epoch', c.committed_at), 0) FROM ingest.commits c
-        WHERE c.sha = fix COLLATE "C");
+    descendants CONSTANT text[] := ARRAY(SELECT ingest.climb(ARRAY[fix], NULL, NULL));
+    known jsonb := (SELECT jsonb_object_agg(sha, true) FROM unnest(descendants) sha);
+    parent CONSTANT text := (SELECT c.parents[1] FROM ingest.commits c WHERE c.sha = fix COLLATE "C");
+    -- One wrong clock must hide nothing, so the dates of its descendants and its parent count too.
+    written bigint := (
+        SELECT min(coalesce(date_part('epoch', c.committed_at), 0)) - slack * (NOT quick)::int
+        FROM ingest.commits c
+        WHERE c.sha = ANY ((descendants[:100] || CASE WHEN NOT quick THEN parent END) COLLATE "C"));
     lowest bigint := 0;
-    versions text[];
+    shas text[];
     clocks bigint[];
+    digests bytea[];
     last int;
-    first_after int;
+    start int;
     wanted int[];
     looked boolean[];
     verdicts boolean[];
     paths text[];
     obstacles text[];
+    closed text[];
+    found_needs jsonb[] := '{}';
+    deciding jsonb[];
     here int;
     before int;
     answer record;
-    closed text;
+    ahead boolean;
 BEGIN
-    IF top IS NULL THEN
+    IF NOT EXISTS (SELECT FROM ingest.commits c, ingest.landing(repository, c.id) WHERE c.sha = tip COLLATE "C") THEN
         RAISE no_data_found USING
             MESSAGE = 'the answer depends on history of the default branch that is not stored',
             HINT = 'Ingest the repository with no --since, or run gitiles-ingest carried.';
     END IF;
-    IF NOT whole_line THEN
-        SELECT coalesce(min(m.place) - (1000::bigint << 32), 0) INTO lowest FROM (
-            SELECT place FROM ingest.mainline
-            WHERE repository_id = repository AND clock < written ORDER BY place DESC LIMIT 1) m;
+    IF whole_line OR written > date_part('epoch', now()) THEN
+        written := 0;
     END IF;
-    SELECT * INTO versions, clocks FROM ingest.pin_versions(repository, tip, lowest);
-    last := cardinality(versions);
-    first_after := 1 + (SELECT count(*) FROM unnest(clocks) clock WHERE clock < written);
+    SELECT coalesce(min(m.place) - (1000::bigint << 32), 0) INTO lowest FROM (
+        SELECT place FROM ingest.mainline
+        WHERE repository_id = repository AND clock < written ORDER BY place DESC LIMIT 1) m;
+    SELECT * INTO shas, clocks, digests FROM ingest.pin_versions(repository, lowest);
+    last := cardinality(shas);
+    start := CASE WHEN last <= 2 * nearby THEN 1
+                  ELSE greatest(1, (SELECT count(*) FROM unnest(clocks) clock WHERE clock < written)) END;
     looked := array_fill(false, ARRAY[last]);
     verdicts := array_fill(NULL::boolean, ARRAY[last]);
+    obstacles := array_fill(NULL::text, ARRAY[last]);
+    closed := obstacles;
     wanted := ARRAY[last];
-    needs := '[]';
     LOOP
-        wanted := ARRAY(SELECT DISTINCT n FROM unnest(wanted) n WHERE NOT looked[n] ORDER BY n DESC);
+        wanted := ARRAY(SELECT DISTINCT n FROM unnest(wanted) n WHERE NOT looked[n] ORDER BY n);
         EXIT WHEN wanted = '{}';
-        FOREACH here IN ARRAY wanted LOOP
-            answer := ingest.carrying(repository, versions[here], fix, since);
+        IF NOT quick AND looked[last] THEN  -- with the next one, so that they end in one that is read
+            wanted := wanted || wanted[cardinality(wanted)] + 1;
+        END IF;
+        SELECT d.sets, d.needs INTO deciding, needs FROM ingest.deciding_pins(
+            repository, ARRAY(SELECT shas[n] FROM unnest(wanted) n),
+            ARRAY(SELECT digests[n] FROM unnest(wanted) n), NOT quick, fix, since) d;
+        IF needs IS NOT NULL THEN
+            RETURN;
+        END IF;
+        FOR n IN REVERSE cardinality(wanted) .. 1 LOOP
+            IF deciding[n] IS DISTINCT FROM deciding[n + 1] THEN
+                answer := ingest.carrying(repository, deciding[n], fix, known, since);
+                found_needs := found_needs || ARRAY(SELECT jsonb_array_elements(answer.needs));
+                IF answer.lacking IS NOT NULL AND n > 1 THEN  -- older pins tend to be its ancestors
+                    known := known || (SELECT jsonb_object_agg(w.sha, false)
+                                       FROM ingest.walk(ARRAY[answer.lacking], '{}', 1000) w);
+                END IF;
+            END IF;
+            here := wanted[n];
             looked[here] := true;
             verdicts[here] := answer.verdict;
             paths[here] := answer.dependency;
             obstacles[here] := answer.obstacle;
+            closed[here] := CASE WHEN NOT answer.seen THEN answer.closed END;
             seen := seen IS TRUE OR answer.seen;
-            closed := coalesce(closed, answer.closed);
-            needs := needs || answer.needs;
+            -- Each undecided pin may cost a long walk, and one range may decide them all.
+            IF cardinality(found_needs) >= 2000 OR found_needs[50] ->> 'what' = 'range' AND n > 2 THEN
+                answer := ingest.carrying(repository, deciding[1], fix, known, since);
+                found_needs := found_needs || ARRAY(SELECT jsonb_array_elements(answer.needs));
+                EXIT;
+            END IF;
         END LOOP;
+        needs := to_jsonb(found_needs || ARRAY(
+            SELECT jsonb_build_object('what', 'commit', 'parent', repository, 'url', r.url,
+                                      'followed', r.url, 'revision', parent)
+            FROM ingest.repositories r
+            WHERE r.id = ANY (ingest.holders(fix)) AND start > 1 AND NOT quick AND parent IS NOT NULL
+              AND NOT EXISTS (SELECT FROM ingest.commits c WHERE c.sha = parent COLLATE "C")
+              AND NOT EXISTS (SELECT FROM ingest.dependency_problem(repository, r.url, parent))
+              AND EXISTS (SELECT FROM ingest.dependency_urls u
+                          WHERE u.repository_id = repository AND u.followed = r.url)
+            LIMIT 1));
         IF needs <> '[]' THEN
             RETURN;
         END IF;
+        -- A pin that is younger than the version which has it shows that the clocks disagree.
+        ahead := wanted[1] = start AND EXISTS (
+            SELECT FROM jsonb_each(deciding[1] -> 'pins') p, ingest.commits c
+            WHERE c.sha = p.value ->> 'revision' COLLATE "C" AND p.value ? 'is_copy'
+              AND date_part('epoch', c.committed_at) > clocks[start] + slack);
+        IF written > 0 AND (lowest > 0 AND verdicts[1] IS TRUE OR NOT quick AND looked[start] AND (
+            start > 1 AND (verdicts[start] OR ahead)
+            OR lowest > 0 AND start = 1 AND (verdicts[1] IS NULL OR ahead))) THEN
+            SELECT * INTO rolls, seen, obstacle, gaps, versions, unread, needs
+            FROM ingest.search_rolls(repository, fix, since, quick, true);
+            RETURN;
+        ELSIF NOT quick AND looked[start] AND verdicts[start] IS NULL THEN
+            start := greatest(1, start - nearby);
+        END IF;
 
         wanted := ARRAY(SELECT generate_series(
-            CASE WHEN last <= 2 * nearby THEN 1 ELSE first_after - 1 END,
-            CASE WHEN last <= 2 * nearby THEN last ELSE first_after + nearby END));
+            start, CASE WHEN quick AND last > 2 * nearby THEN start + 1 + nearby ELSE last END));
         SELECT 0, '[]', obstacles[last] INTO before, rolls, obstacle;
         FOREACH here IN ARRAY ARRAY(SELECT n FROM generate_series(1, last) n WHERE verdicts[n] IS NOT NULL) LOOP
             IF verdicts[here] <> (verdicts[before] IS TRUE) THEN
-                wanted := wanted || coalesce(
+                wanted := wanted || CASE WHEN quick THEN coalesce(
                     (SELECT ARRAY[n] FROM generate_series(before + 1, here - 1) n WHERE NOT looked[n]
                      ORDER BY abs(before + here - 2 * n), n LIMIT 1),
                     ARRAY(SELECT generate_series(here - nearby, here + nearby)
                           UNION ALL
-                          SELECT array_position(versions, l.sha) - step
+                          SELECT array_position(shas, l.sha) - step
                           FROM git.commit_links l, generate_series(0, 1) step
-                          WHERE l.target_sha = versions[here] COLLATE "C"));
+                          WHERE l.target_sha = shas[here] COLLATE "C")) END;
                 rolls := rolls || jsonb_build_object(
-                    'sha', versions[here], 'added', verdicts[here],
+                    'sha', shas[here], 'added', verdicts[here],
                     'dependency', coalesce(paths[here], paths[before]));
                 -- A version that could not be judged may itself be the roll.
                 obstacle := coalesce(obstacle, CASE WHEN here > before + 1 THEN obstacles[here - 1] END);
             END IF;
             before := here;
         END LOOP;
-        IF verdicts[1] AND lowest > 0 THEN  -- its date was far off
-            SELECT * INTO rolls, seen, obstacle, needs FROM ingest.search_rolls(repository, fix, since, true);
-            RETURN;
-        END IF;
     END LOOP;
     IF NOT seen THEN
-        obstacle := coalesce(obstacle, 'no dependency that could be opened holds the commit; ' || closed);
+        obstacle := coalesce(obstacle, 'no dependency that could be opened holds the commit; '
+                                       || (array_remove(closed, NULL))[1]);
     END IF;
+    SELECT count(*), count(*) FILTER (WHERE NOT looked[n]) INTO versions, unread
+    FROM generate_series(least(start, array_position(looked, true)), last) n;
+    gaps := (
+        SELECT coalesce(jsonb_agg(g ORDER BY n), '[]') FROM (
+            SELECT min(n) AS n, count(*) AS versions, shas[min(n)] AS first, shas[max(n)] AS last,
+                   min(cause) AS cause
+            FROM (SELECT v.n::int, cause, v.n - row_number() OVER (ORDER BY v.n) AS run
+                  FROM unnest(obstacles, closed) WITH ORDINALITY v (obstacle, closed, n),
+                      coalesce(v.obstacle, CASE WHEN seen THEN v.closed END) cause
+                  WHERE cause IS NOT NULL) v
+            GROUP BY run) g);
 END $$;
 
 CREATE OR REPLACE FUNCTION ingest.carried(repository int, fix text)
 RETURNS TABLE (sha text, dependency text, added boolean) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
-    search CONSTANT record := ingest.search_rolls(repository, fix, '-infinity');
+    search CONSTANT record := ingest.search_rolls(repository, fix, '-infinity', false);
 BEGIN
     IF search.needs <> '[]' OR search.obstacle IS NOT NULL THEN
         RAISE no_data_found USING

@@ -95,16 +95,17 @@ def expected_rows(top: Project, old: str, new: str, prefix="", scope="all") -> C
     rows: Counter = Counter()
     for project in before.keys() | after.keys():
         path, pin = after.get(project) or before[project]
+        path = path if pin.source == "DEPS" else prefix + path  # as src/PATH starts at the top
         if project not in before or project not in after:
-            rows[None, None, prefix + path, None, False] += 1
+            rows[None, None, path, None, False] += 1
             continue
         start = before[project][1].sha
         rolls = _rolls(top, old, new, project)
         for removed, span in ((False, (start, pin.sha)), (True, (pin.sha, start))):
             for sha in project.between(*span):
-                rows[project.url, sha, prefix + path, rolls.get((sha, removed)), removed] += 1
+                rows[project.url, sha, path, rolls.get((sha, removed)), removed] += 1
         deeper = _scope_below(top, new, pin)
-        rows += expected_rows(project, start, pin.sha, f"{prefix}{path}/", deeper)
+        rows += expected_rows(project, start, pin.sha, f"{path}/", deeper)
     return rows
 
 

@@ -40,6 +40,11 @@ WATCHED = ["https://watched.example/x"]
             "https://git.example.org/r/a/x",
             "https://git.example.org/r/plugins/gitiles/x",
         ),
+        (
+            "https://git.example.org/r/plugins/gitiles/top",
+            "ssh://git.example.org:29418/x",
+            "https://git.example.org/r/plugins/gitiles/x",
+        ),
     ],
 )
 def test_a_url_is_followed_to_a_known_host(parent, url, asked):
@@ -67,14 +72,12 @@ def test_any_other_url_is_refused(parent, url):
         followed(url, parent, SETTINGS, WATCHED)
 
 
-def test_the_refusal_of_github_shows_a_setting_that_mends_it():
-    url = "https://github.com/KhronosGroup/glslang.git"
-    with pytest.raises(TargetError) as refusal:
+def test_a_refusal_names_the_setting_that_mends_it():
+    url = "https://github.com/KhronosGroup/glslang"
+    with pytest.raises(TargetError, match=r"add github\.com to GITILES_INGEST_ALLOWED_HOSTS"):
         followed(url, PARENT, Settings.from_environment({}), [])
-    name, _, value = str(refusal.value).split()[-1].partition("=")
-    assert followed(url, PARENT, Settings.from_environment({name: value}), []) == (
-        "https://chromium.googlesource.com/external/github.com/KhronosGroup/glslang"
-    )
+    allowed = Settings.from_environment({"GITILES_INGEST_ALLOWED_HOSTS": "github.com"})
+    assert followed(f"{url}.git", PARENT, allowed, []) == url
 
 
 @pytest.mark.parametrize("value", ["https://a/", "=https://a/", "a=b", "a=https://me:secret@b/"])

@@ -6,6 +6,7 @@ from worker.targets import (
     canonical_repository,
     child_repository,
     host_of,
+    index_prefix,
     is_full_id,
     project_name,
 )
@@ -75,3 +76,9 @@ def test_an_index_entry_cannot_escape(name: str) -> None:
 def test_a_full_id_is_forty_lower_case_digits() -> None:
     assert is_full_id("a1" * 20)
     assert not any(map(is_full_id, ["a1" * 19, "a1" * 20 + "\n", "A1" * 20, "g1" * 20]))
+
+
+def test_a_repository_may_have_the_name_of_gerrits_plugin():
+    url = f"{HOST}/plugins/gitiles"
+    assert canonical_repository(f"{HOST}/a/plugins/gitiles.git/+/main") == url
+    assert (project_name(url), index_prefix(url)) == ("plugins/gitiles", "")

@@ -18,11 +18,14 @@ from worker.render import carried as render
     help="The repository that rolls the dependency: a URL, or a stored one's name.",
 )
 @options.repo
-def carried(how: Asking, text: str, parent: str, repo: str | None) -> None:
+@click.option(
+    "--quick", is_flag=True, help="Read only some versions of the pins. It can miss a roll."
+)
+def carried(how: Asking, text: str, parent: str, repo: str | None, quick: bool) -> None:
     """List the rolls that brought a dependency's commit in, or took it out.
 
-    COMMIT is anything that `show` takes. The search follows the default branch, and fetches what
-    it lacks. It reads only some versions of a long history; see docs/reference/dependencies.md.
+    COMMIT is anything that `show` takes. The search follows the default branch, and reads every
+    version of its pins since the commit could first have come in. Each is fetched once.
 
     \b
     Example:
@@ -30,7 +33,8 @@ def carried(how: Asking, text: str, parent: str, repo: str | None) -> None:
     """
     dependency, revision = how.commit(text, repo)
     how.ask(
-        Question(parent, revision, dependency),
+        Question(parent, revision, dependency, quick),
         render.lines,
+        notes=render.notes,
         gap=lambda answer: answer.problem and f"The answer may be wrong: {answer.problem}",
     )

@@ -141,6 +141,8 @@ class Meter:
             done, left, noun = now.patches, now.awaited_patches, "patches"
         if (now.files or now.awaited_files) and not left:
             done, left, noun = now.files, now.awaited_files, "files"
+        if now.pins + now.awaited_pins and not left:
+            done, left, noun = now.pins, now.awaited_pins, "requests for pins"
         text = f"{done:,} of {done + left:,} {noun}" if left else f"{done:,} {noun} so far"
         text = text if done + left else _NOTHING_YET
         text += f", {now.received / 1e6:,.1f} MB received by Git" * bool(now.received)

@@ -59,4 +59,5 @@ def _notes(form: str, answer: Log) -> list[str]:
     if answer.backwards:
         return [render.swapped(answer)]
     summary = [f"{render.summary(answer)}."] * (form == "text")
+    summary += [f"Note: {answer.notice}"] * bool(answer.notice)
     return [*summary, *render.near(answer.near_paths), *render.unconfirmed(answer)]

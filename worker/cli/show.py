@@ -16,7 +16,8 @@ from worker.render import commit as render
 @click.argument("text", metavar="TARGET")
 @options.repo
 @click.option("--all-refs", is_flag=True, help="List every ref that contains it, however many.")
-def show(how: Asking, text: str, repo: str | None, all_refs: bool) -> None:
+@click.option("--deps", is_flag=True, help="Also list what is pinned at that commit.")
+def show(how: Asking, text: str, repo: str | None, all_refs: bool, deps: bool) -> None:
     """Print one commit with its files, its story and the refs that contain it.
 
     TARGET is a commit's URL, ID, short ID, position or saved document, or with --repo a ref's name.
@@ -29,5 +30,14 @@ def show(how: Asking, text: str, repo: str | None, all_refs: bool) -> None:
       gitiles-ingest show a10e42f219
       gitiles-ingest show '#1200345' --repo https://chromium.googlesource.com/chromium/src
     """
-    question = cast(Question[Details], DetailedQuestion(*how.commit(text, repo)))
-    how.ask(question, partial(render.lines, all_refs=all_refs))
+    question = cast(Question[Details], DetailedQuestion(*how.commit(text, repo), deps))
+    how.ask(question, partial(render.lines, all_refs=all_refs), notes=_notes, gap=_gap)
+
+
+def _notes(commit: Details) -> list[str]:
+    return [f"Note: {commit.notice}"] if commit.notice else []
+
+
+def _gap(commit: Details) -> str | None:
+    problems = (pin.problem for pin in commit.pins or () if pin.failed)
+    return next((f"The list of pins is not whole: {problem}." for problem in problems), None)

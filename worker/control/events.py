@@ -15,7 +15,7 @@ from worker.jobs import index
 from worker.jobs.crawl import requests
 from worker.jobs.crawl.listings import Coverage
 from worker.ledger import changes
-from worker.targets import child_repository, host_of, project_name
+from worker.targets import child_repository, host_of, index_prefix, project_name
 
 # A watched repository may have no row yet, so its name is found from the end of its URL.
 _CANDIDATES = """
@@ -117,7 +117,7 @@ def _is_on(watch: Watch, host: str | None) -> bool:
 
 
 def _below(tx: Transaction, index: Watch, project: str) -> Watch | None:
-    prefix = f"{project_name(index.url)}/".lstrip("/")
+    prefix = index_prefix(index.url)
     if not project.startswith(prefix):
         return None
     try:

@@ -14,7 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from worker.db.session import COMMON, NO_TIME_LIMITS, PLANNER, Session
 from worker.errors import ServiceError, UsageError
-from worker.settings import PREFIX, Settings
+from worker.settings import PREFIX, RulesFile, Settings
 from worker.text import first_line
 
 # An outage, a deadlock or a full disk, as opposed to a statement that Postgres refuses.
@@ -47,8 +47,11 @@ SPLIT_SHAS = "string_to_array(%(shas)s, ',')"
 class Transaction:
     """Statements raise psycopg's errors, whichever way they are sent."""
 
-    def __init__(self, connection: sqlalchemy.Connection) -> None:
+    def __init__(
+        self, connection: sqlalchemy.Connection, pin_rules: RulesFile | None = None
+    ) -> None:
         self.connection = connection
+        self.pin_rules = pin_rules  # by which a question tells whether stored pins are current
         driver = connection.connection.driver_connection
         assert isinstance(driver, Session)
         self.driver = driver
@@ -115,7 +118,7 @@ class Database:
             # Most steps are simply done again if a crash undoes them, so none waits for the disk.
             own = {"lock_timeout": f"{lock_seconds}s", "synchronous_commit": "off"}
             self._settings |= PLANNER | NO_TIME_LIMITS | own
-        self._pipeline = pipeline
+        self._pipeline, self._pin_rules = pipeline, settings.pin_rules
         self._turn = threading.RLock()
         self._engine = sqlalchemy.create_engine(
             "postgresql+psycopg://",
@@ -174,7 +177,7 @@ class Database:
                 self._turn if self._pipeline else nullcontext(),
                 self._engine.begin() as connection,
             ):
-                tx = Transaction(connection)
+                tx = Transaction(connection, self._pin_rules)
                 try:
                     if tx.driver.pooled:
                         self._begin_pooled(tx)

@@ -37,6 +37,7 @@ RULES = {
     "pending_refs": Rule.DROP,
     "pin_files": Rule.UNITE,
     "pin_moves": Rule.UNITE,
+    "pin_readers": Rule.UNITE,
     "pin_sets": Rule.UNITE,
     "pin_trees": Rule.UNITE,
     "pinned_revisions": Rule.UNITE,

@@ -64,7 +64,7 @@ class Kind(Generic[S, F, P]):
     reports_refusals = False  # it records why its repository is not served, and does not fail
     waits_for_replicas = False  # a 404 at its first step may be a replica's lag
     # What it adds to a summary. A walk's own commits are those that needed no request.
-    counts: ClassVar[Literal["commits", "walked", "patches", "files"]] = "commits"
+    counts: ClassVar[Literal["commits", "walked", "patches", "files", "pins"]] = "commits"
     refreshes_repository = False
 
     def submit(self, tx: Transaction, jobs: Mapping[Any, NewJob]) -> list[int]:

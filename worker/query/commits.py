@@ -96,6 +96,22 @@ class Position:
 
 
 @dataclass(frozen=True)
+class Pin:
+    """A dependency's `revision` as written, and its commit or why that is not known.
+
+    If `failed`, the path is that of a file of pins which could not be read.
+    """
+
+    path: str
+    url: str | None
+    revision: str | None
+    sha: str | None
+    source: str
+    problem: str | None
+    failed: bool
+
+
+@dataclass(frozen=True)
 class Commit:
     """A commit with its files, and the repositories that hold it."""
 
@@ -114,6 +130,8 @@ class Commit:
     positions: list[Position]
     repositories: list[str]
     as_of: str | None  # when the host last confirmed the ref that it was asked by
+    pins: list[Pin] | None = None  # if they were asked for
+    notice: str | None = None  # no pins were found, or some files that may hold them are not read
 
 
 _DECODER = msgspec.json.Decoder(Commit)

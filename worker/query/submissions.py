@@ -81,6 +81,8 @@ class Outcome:
     awaited_patches: int = 0
     files: int = 0  # and patches, that a question reads
     awaited_files: int = 0
+    pins: int = 0  # requests for pins that have been answered
+    awaited_pins: int = 0
     open_jobs: int = 0
     received: int = 0  # bytes, by the fetches of Git packs that are under way
 
@@ -122,4 +124,6 @@ def outcome(tx: Transaction, mark: UUID) -> Outcome:
         if counts == "files":
             ((done, left),) = tx.rows(_FILES, mark=mark, kind=kind)
             found.files, found.awaited_files = done or 0, left or 0
+        found.pins += jobs * (is_done and counts == "pins")
+        found.awaited_pins += jobs * (is_open and counts == "pins")
     return found

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import msgspec
+
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError
 from worker.jobs.dependencies.carried import CarriedKind, CarriedState
+from worker.jobs.dependencies.readers import is_current
 from worker.jobs.question import Need
 from worker.ledger.job import Options
 from worker.questions import ask, refs, resolve
@@ -18,7 +21,8 @@ SELECT r.default_branch, f.history_complete FROM ingest.repositories r LEFT JOIN
 WHERE r.url = %(url)s
 """
 _SEARCH = """
-SELECT rolls, seen, obstacle FROM ingest.search_rolls(%(id)s, %(sha)s, '-infinity')
+SELECT rolls, seen, obstacle, gaps, versions, unread
+FROM ingest.search_rolls(%(id)s, %(sha)s, '-infinity', %(quick)s)
 WHERE needs = '[]'
 """
 _COMMIT = "SELECT subject, to_json(committed_at) #>> '{}' FROM ingest.commits WHERE sha = %(sha)s"
@@ -36,6 +40,16 @@ class Roll:
 
 
 @dataclass(frozen=True)
+class Gap:
+    """Versions of the pins, from `first` to `last`, whose dependency could not be looked into."""
+
+    first: str
+    last: str
+    versions: int
+    cause: str
+
+
+@dataclass(frozen=True)
 class Carried:
     """The rolls, oldest first. With a `problem` they may be wrong, and git.carried refuses."""
 
@@ -45,6 +59,9 @@ class Carried:
     is_dependency: bool  # a repository that holds the commit is pinned there
     problem: str | None
     as_of: str | None  # when the host last confirmed the default branch
+    versions: int  # of the pins, since the commit could first have come in
+    unread: int  # of those; none unless the search was quick
+    gaps: list[Gap]
 
 
 class Question(ask.Question[Carried], frozen=True):
@@ -52,6 +69,7 @@ class Question(ask.Question[Carried], frozen=True):
 
     revision: str
     dependency: str | None = None  # the commit's own repository
+    quick: bool = False  # it reads only some versions of the pins
 
     def urls(self, tx: Transaction) -> list[str]:
         own = [resolve.repository(tx, self.dependency)] if self.dependency else []
@@ -67,8 +85,12 @@ class Question(ask.Question[Carried], frozen=True):
         if not is_crawled:
             options = Options(refs=(branch or "refs/heads/*",))
             yield [crawled.crawl(tx, options)]
-        elif not fix.sha or (found := self._search(tx, url, fix.sha)) is None or found.problem:
-            fields = {"stage": "store", "progress": CarriedState()}
+        elif (
+            not (fix.sha and is_current(tx, crawled.id))
+            or (found := self._search(tx, url, fix.sha)) is None
+            or found.problem
+        ):
+            fields = {"stage": "store", "progress": CarriedState(quick=self.quick)}
             yield [Need(CarriedKind.name, url, fix.sha or sha, fields)]
 
     def answer(self, tx: Transaction) -> Carried:
@@ -85,11 +107,14 @@ class Question(ask.Question[Carried], frozen=True):
     def _search(self, tx: Transaction, url: str, sha: str) -> Carried | None:
         """None if it needs something that is not stored."""
         id_, _ = resolve.stored_repository(tx, url)
-        for found, seen, problem in tx.rows(_SEARCH, id=id_, sha=sha):
+        for found, seen, problem, gaps, *counts in tx.rows(
+            _SEARCH, id=id_, sha=sha, quick=self.quick
+        ):
             rolls = [
                 Roll(r["sha"], r["dependency"], r["added"], *tx.rows(_COMMIT, sha=r["sha"])[0])
                 for r in found
             ]
             as_of = resolve.as_of(resolve.revision(tx, url, "HEAD"))
-            return Carried(url, sha, rolls, seen, problem, as_of)
+            gaps = msgspec.convert(gaps, list[Gap])
+            return Carried(url, sha, rolls, seen, problem, as_of, counts[0], counts[1], gaps)
         return None

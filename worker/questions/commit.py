@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from worker import versions
 from worker.db.connection import Transaction
 from worker.db.contents import Patch
+from worker.errors import UsageError
 from worker.jobs import content
 from worker.jobs.question import Need
 from worker.query import commits
 from worker.query.commits import Commit
-from worker.questions import ask, contains, refs, resolve
+from worker.questions import ask, contains, pins, refs, resolve
 from worker.questions.contains import Story
 from worker.records import LinkKind
 
@@ -58,6 +59,7 @@ class Question(ask.Question[Commit], frozen=True):
     """With no repository, any that holds the commit will do."""
 
     revision: str
+    deps: bool = False  # also what it pins
 
     def urls(self, tx: Transaction) -> list[str]:
         if self.repository:
@@ -71,11 +73,19 @@ class Question(ask.Question[Commit], frozen=True):
         if len(commit.parents) > 1 and not commit.changes_known:
             for url in self.urls(tx):
                 yield content.needs(tx, url, [Patch(commit.sha)])
+        if self.deps:
+            yield pins.needs(tx, self._holder(tx), found.require())
 
     def answer(self, tx: Transaction) -> Commit:
         found = resolve.revision(tx, self.repository, self.revision)
         (commit,) = commits.read_many(tx, [found.require()])
-        return replace(commit, as_of=resolve.as_of(found))
+        pinned, notice = pins.read(tx, self._holder(tx), commit.sha) if self.deps else (None, None)
+        return replace(commit, as_of=resolve.as_of(found), pins=pinned, notice=notice)
+
+    def _holder(self, tx: Transaction) -> str:
+        for url in self.urls(tx):
+            return url
+        raise UsageError("That commit is stored for no repository. Name one to read its pins from.")
 
 
 class DetailedQuestion(Question, frozen=True):

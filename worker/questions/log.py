@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from worker.db import ranges, sources
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError
+from worker.jobs.dependencies.readers import reader_of
 from worker.jobs.dependencies.rolls import RollsKind, RollsState
 from worker.jobs.question import Need
 from worker.jobs.range import RangeKind, RangeState
@@ -50,12 +51,17 @@ SELECT path, url, nullif(old_revision, ''), nullif(new_revision, ''), old_sha, n
 # The pins of both ends are read, as is what each commit between them has moved, and no fetch
 # could add to any dependency.
 _ARE_OPENED = f"""
-SELECT ingest.pins_at(%(id)s, %(old)s) IS NOT NULL AND ingest.pins_at(%(id)s, %(new)s) IS NOT NULL
+SELECT ingest.reader_at(%(id)s, %(old)s) = %(reader)s
+   AND ingest.reader_at(%(id)s, %(new)s) = %(reader)s
    AND NOT EXISTS (SELECT FROM ingest.commits c
                    WHERE c.id = ANY ((ingest.between(%(id)s, %(old)s, %(new)s)).ids)
-                     AND NOT ingest.moves_known(%(id)s, c, has_manifest))
+                     AND NOT ingest.moves_known(%(id)s, c, watched, %(reader)s))
    AND NOT EXISTS (SELECT {_DEPENDENCIES} WHERE NOT settled)
-FROM ingest.has_manifest(%(id)s, %(new)s) has_manifest
+FROM ingest.watched(%(id)s) watched
+"""
+_NOTICE = """
+SELECT pins ->> 'notice' FROM ingest.pins_at(%(id)s, %(new)s) pins
+WHERE pins ? 'pins' OR NOT ingest.pins_at(%(id)s, %(old)s) ? 'pins'
 """
 
 
@@ -115,6 +121,7 @@ class Log:
     unread_merges: int = 0  # that may change a path themselves, and are left out
     unchecked: int = 0  # entries of the net change that the old end's files may yet show it has
     no_gitiles: list[str] = field(default_factory=list)  # the repositories with no such pages
+    notice: str | None = None  # no pins were found, or some files that may hold them are not read
 
 
 class Question(ask.Question[Log], frozen=True):
@@ -139,7 +146,7 @@ class Question(ask.Question[Log], frozen=True):
             if not walked.has_way_back:  # NEW..OLD shows what had already shipped
                 yield [span.swapped().fetch(optional=not self.net)]
             for paths in self._to_open(tx, span) if self.deps else ():
-                if not tx.value(_ARE_OPENED, **span.ids, paths=paths):
+                if not span.is_opened(tx, paths):
                     yield [span.open_dependencies(paths)]
             if self.merges and (paths := self._paths(tx, span).filter().paths):
                 yield from Merges(tx, walked.walks, paths).needs(span.url)
@@ -178,12 +185,13 @@ class Question(ask.Question[Log], frozen=True):
             unread_merges=unread,
             unchecked=len(net.unchecked(tx, span.id, span.old, walked.walks, own)),
             no_gitiles=sources.without_gitiles(tx, {span.url, *(r.repository or "" for r in rows)}),
+            notice=tx.value(_NOTICE, **span.ids) if deps else None,
         )
 
     def can_open_more(self, tx: Transaction) -> bool:
         """Whether a fetch could add to its dependencies."""
         span = self.span(tx)
-        return not all(tx.value(_ARE_OPENED, **span.ids, paths=p) for p in self._to_open(tx, span))
+        return not all(span.is_opened(tx, p) for p in self._to_open(tx, span))
 
     @property
     def messages_of(self) -> str | None:
@@ -248,6 +256,10 @@ class Span:
         if both_ways and walked.size and not walked.has_way_back:
             raise self.swapped()._refusal("The net change depends on what only the older end has.")
         return walked
+
+    def is_opened(self, tx: Transaction, paths: list[str] | None) -> bool:
+        reader = reader_of(tx, self.id).name
+        return bool(tx.value(_ARE_OPENED, **self.ids, paths=paths, reader=reader))
 
     def swapped(self) -> "Span":
         return Span(self.id, self.url, self.new, self.old, self.ends[::-1])

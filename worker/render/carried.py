@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from worker.questions.carried import Carried
-from worker.text import SHORT_ID, printable
+from worker.text import SHORT_ID, count, printable
+
+_GAPS_SHOWN = 5
 
 
 def lines(answer: Carried) -> Iterator[str]:
@@ -20,3 +22,20 @@ def lines(answer: Carried) -> Iterator[str]:
     else:
         yield f"No dependency of {answer.repository} is a repository that holds {sha}."
         yield "If one is the same project at another URL, give the commit by that URL."
+
+
+def notes(answer: Carried) -> Iterator[str]:
+    """What the answer does not rest on."""
+    if answer.unread:
+        yield (
+            f"Note: --quick did not read {answer.unread:,} of {count(answer.versions, 'version')} "
+            "of the pins. A roll out and back in among those would be missed."
+        )
+    for gap in answer.gaps[:_GAPS_SHOWN]:
+        ends = " to ".join(dict.fromkeys((gap.first[:SHORT_ID], gap.last[:SHORT_ID])))
+        yield printable(
+            f"Note: {count(gap.versions, 'version')} of the pins ({ends}) could not be looked "
+            f"into, and may have the commit or lack it: {gap.cause}"
+        )
+    if more := len(answer.gaps[_GAPS_SHOWN:]):
+        yield f"Note: --json lists {count(more, 'more such gap')}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from worker.query.commits import File, Person
+from worker.query.commits import File, Person, Pin
 from worker.questions.commit import Details, Place
 from worker.questions.contains import Story
 from worker.text import SHORT_ID, command_line, count, printable
@@ -26,6 +26,7 @@ def lines(commit: Details, *, all_refs: bool) -> Iterator[str]:
         yield printable(f"    {line}", keep="\t").rstrip(" ")
     yield ""
     yield from map(printable, _files(commit))
+    yield from map(printable, _pins([pin for pin in commit.pins or () if not pin.failed]))
 
 
 def story_lines(story: Story) -> Iterator[str]:
@@ -87,6 +88,17 @@ def _files(commit: Details) -> Iterator[str]:
     for file in commit.files:
         source = f"{file.old_path} -> " if file.change in ("rename", "copy") else ""
         yield f"  {file.change:<6}  {source}{file.path}{_amount(file)}"
+
+
+def _pins(pins: list[Pin]) -> Iterator[str]:
+    if pins:
+        yield from ("", count(len(pins), "pin"))
+    for pin in pins:
+        name = (pin.revision or "").removeprefix("refs/tags/")
+        remarks = [name] * (not (pin.sha or "").startswith(name)) + [pin.problem or ""]
+        remark = "; ".join(filter(None, remarks))
+        line = f"  {(pin.sha or '-')[:SHORT_ID]:<{SHORT_ID}}  {pin.path}  {pin.url or '(no URL)'}"
+        yield line + f"  ({remark})" * bool(remark)
 
 
 def _amount(file: File) -> str:

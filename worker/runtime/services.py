@@ -9,6 +9,7 @@ import redis
 from worker.db import schema
 from worker.db.connection import OUTAGES, Database, describe_outage
 from worker.errors import ServiceError, UsageError
+from worker.jobs.dependencies.readers import load_rules
 from worker.runtime.embedded import Servers
 from worker.settings import PREFIX, Settings
 from worker.sources import ratelimit
@@ -56,6 +57,7 @@ def connect(
     Without `start`, embedded servers are used only if they already run.
     """
     settings = Settings.from_environment()
+    load_rules(settings.pin_rules)
     servers, embedded = Servers(settings.home), settings.database_url is None
     with ExitStack() as stack:
         if settings.redis_url is None:

@@ -17,6 +17,7 @@ from worker.targets.repositories import (
     authenticated_url,
     child_repository,
     host_of,
+    index_prefix,
     is_on_gerrit,
     project_name,
 )

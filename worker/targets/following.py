@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from worker.errors import TargetError
 from worker.settings import PREFIX, Settings
-from worker.targets.repositories import host_of, is_on_gerrit, without_authentication
+from worker.targets.repositories import host_of, without_authentication
 from worker.targets.urls import canonical_repository, repository_label
 
 _OTHER_PROTOCOL = re.compile(
@@ -18,7 +18,7 @@ _PLUGIN = "/plugins/gitiles"
 
 def followed(url: str, parent: str, settings: Settings, watched: Collection[str]) -> str:
     """The repository to ask for a dependency of `parent`. Raises TargetError if there is none."""
-    label = repository_label(_mirrored(url, settings.mirrors))
+    label = repository_label(_mirrored(url, settings.mirrors, parent))
     host = host_of(label)
     mirrors = (_origin(mirror) for mirror in settings.mirrors.values())
     known = {_origin(parent), *map(_origin, watched), *mirrors}
@@ -37,10 +37,10 @@ def followed(url: str, parent: str, settings: Settings, watched: Collection[str]
     try:
         return canonical_repository(_in_gitiles(origin + urlsplit(label).path, parent))
     except TargetError:
-        raise _refusal(host, gitiles=False) from None
+        raise _refusal(host, is_allowed=True) from None
 
 
-def _mirrored(url: str, mirrors: Mapping[str, str]) -> str:
+def _mirrored(url: str, mirrors: Mapping[str, str], parent: str) -> str:
     """An SSH or git:// URL is matched as it is written, and as https:// on the same host."""
     other = _OTHER_PROTOCOL.match(url)
     web = f"https://{other[1] or other[2]}/{url[other.end() :].lstrip('/')}" if other else url
@@ -48,6 +48,8 @@ def _mirrored(url: str, mirrors: Mapping[str, str]) -> str:
         for spelling in (url, web):
             if spelling.startswith(start):
                 return mirrors[start] + spelling.removeprefix(start)
+    if other and _gerrit_of(parent) and urlsplit(web).hostname == urlsplit(parent).hostname:
+        return f"{_gerrit_of(parent)}{_PLUGIN}{urlsplit(web).path}"  # SSH has no context path
     return web
 
 
@@ -55,21 +57,21 @@ def _origin(url: str) -> str:
     return f"{urlsplit(url).scheme}://{host_of(url)}"
 
 
+def _gerrit_of(url: str) -> str | None:
+    server, _, project = url.partition(f"{_PLUGIN}/")
+    return server if project else None
+
+
 def _in_gitiles(url: str, parent: str) -> str:
     """On Gerrit, a repository is cloned from one path and browsed at another."""
-    server = parent.partition(_PLUGIN)[0]
-    if is_on_gerrit(parent) and not is_on_gerrit(url) and url.startswith(f"{server}/"):
+    server = _gerrit_of(parent)
+    if server and not _gerrit_of(url) and url.startswith(f"{server}/"):
         return server + _PLUGIN + without_authentication(url.removeprefix(server))
     return url
 
 
-def _refusal(host: str, *, gitiles: bool = True) -> TargetError:
-    if host == "github.com":
-        return TargetError(
-            "github.com is not a Gitiles host; name a mirror, as in "
-            f"{PREFIX}MIRRORS=https://github.com/=https://chromium.googlesource.com/external/github.com/"
-        )
+def _refusal(host: str, *, is_allowed: bool = False) -> TargetError:
     mirror = f"name a mirror in {PREFIX}MIRRORS"
-    if not gitiles:
-        return TargetError(f"its URL on {host} is not that of a Gitiles repository; {mirror}")
+    if is_allowed:
+        return TargetError(f"its URL on {host} is not that of a repository; {mirror}")
     return TargetError(f"its host is not allowed; add {host} to {PREFIX}ALLOWED_HOSTS, or {mirror}")

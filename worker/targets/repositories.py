@@ -25,6 +25,12 @@ def project_name(url: str) -> str:
     return unquote(project_path(urlsplit(url).path))
 
 
+def index_prefix(url: str) -> str:
+    """What the names of the repositories in the index at this URL start with."""
+    name = unquote(_PLUGIN.split(urlsplit(url).path, maxsplit=1)[-1].strip("/"))
+    return name and f"{name}/"
+
+
 def authenticated_url(url: str) -> str:
     """A canonical URL, or a request below one, with the `/a/` that asks for credentials."""
     request = _REQUEST.fullmatch(url)
@@ -54,7 +60,8 @@ def is_on_gerrit(path: str) -> bool:
 
 
 def project_path(path: str) -> str:
-    return _PLUGIN.split(path, maxsplit=1)[-1].strip("/")
+    """A plain Gitiles host may have a repository of the plugin's own name."""
+    return (path if _PLUGIN.fullmatch(path) else _PLUGIN.split(path, maxsplit=1)[-1]).strip("/")
 
 
 def clean_path(path: str) -> str:

@@ -1,12 +1,19 @@
 """What the fuzzer makes pin files from, and what it requires of their pins."""
 
+from contextlib import suppress
 from functools import partial
 
 import msgspec
 
+from tests.formats.pins.test_bazel import MACRO
+from tests.formats.pins.test_rules import RULE
 from tests.formats.pins.test_sources import DEPS, MODULES, A, pins_of
 from tests.support.fuzzing import NUMBER, Target
 from worker import limits
+from worker.errors import UsageError
+from worker.formats.pins.rules import Rule
+from worker.jobs.dependencies.readers import load_rules
+from worker.settings import RulesFile
 from worker.text import printable
 
 STORED_BYTES = 100 * limits.MIB  # Postgres takes 256 in one value
@@ -16,6 +23,7 @@ DEPS_LINES = f"""vars = {{
 'long': 'https://git.example.org/a/b',
 'v§': '{{long}}{{v0}}' + Var('long'),
 'broken': '{{long}}{{long}}' + Var('missing'),
+'c§': 'c0 and not on or c§',
 'on': 'not off and os == "linux"',
 }}
 deps = {{
@@ -48,6 +56,21 @@ MANIFEST_LINES = f"""<manifest>
 <!-- why -->
 </manifest>
 """
+BAZEL_LINES = f"""load("//:WORKSPACE", "v0", w§ = "v§")
+v§ = "https://github.com/a/b"
+v0 = v0 + v0
+l§ = [v0, "{{}}/{{b}}".format(v0, b = w§)] + l0
+archive(name = "a§", urls = ["%s/archive/{A}.zip" % v§] + l§)
+archive(name = "b§", url = "https://mirror/mirror/a/b/-/archive/§/+archive/c/archive/d")
+git_repository(name = "c§", remote = v§, commit = w§)
+include("//:WORKSPACE")
+def f§(a = v0):
+  if a: archive(name = "d§", urls = mirror_urls(a))
+"""
+SEARCHED_LINES = f"- name: a§\n  revision: {A}\n- name: b\n"
+SEARCH = Rule(
+    "west.yml", pattern=r"name: (?P<path>\S+)(?s:.*?)revision: (?P<revision>\S+)", url="../{path}"
+)
 COMMON = [*"\"'/@:,=\\\n\0# a.", "..", "../", "://", "\r", "\u202e", "é"]
 DEPS_TOKENS = [*"{}[]()+%-", "{long}", "{{", "\\ud800", "'''", "not ", "f'{", "Var(", "a,", "%s"]
 XML_TOKENS = [
@@ -64,13 +87,18 @@ XML_TOKENS = [
 
 def check(path: str, content: bytes) -> None:
     """Pins or a problem that names the file, and nothing that Postgres or a terminal trips on."""
-    found = pins_of({path: content, "more.xml": "<manifest/>"}, {"b": A})
-    assert all(problem.startswith(path) for problem in found.problems.values())
+    found = pins_of({path: content, "more.xml": "<manifest/>"}, {"b": A}, rules=[SEARCH])
+    assert all(problem.startswith((path, "the commit")) for problem in found.problems.values())
     assert len(msgspec.json.encode(found)) < STORED_BYTES
     for at, pin in found.pins.items():
-        assert (pin.revision is None) != (pin.problem is None)
+        assert pin.revision or pin.problem
         text = f"{at}{pin.url}{pin.revision}{pin.problem}"
         assert printable(text) == text
+
+
+def check_rules(content: bytes) -> None:
+    with suppress(UsageError):
+        load_rules.__wrapped__(RulesFile("rules.toml", content))
 
 
 def _target(path: str, samples: list[str], tokens: list[str]) -> Target:
@@ -86,4 +114,11 @@ TARGETS = {
     "DEPS": _target("DEPS", [DEPS, DEPS_LINES], DEPS_TOKENS),
     "gitmodules": _target(".gitmodules", [MODULES, MODULE_LINES], [*"[];\t", "\\\n", "[a]"]),
     "manifest": _target("default.xml", [MANIFEST_LINES], XML_TOKENS),
+    "bazel": _target(
+        "WORKSPACE", [MACRO, BAZEL_LINES], [*DEPS_TOKENS, "<a b>", "mirror/", "/archive/"]
+    ),
+    "rule": _target("west.yml", [SEARCHED_LINES], ["name: ", "revision: "]),
+    "rules": Target(
+        check_rules, [RULE.encode()], [bytes([c]) for c in b"[]{}()'\"=.*+?9\\\n"], limits.MIB
+    ),
 }

@@ -10,7 +10,9 @@ from tests.formats.pins.fuzz_targets import TARGETS
 from tests.formats.pins.test_sources import A, manifest, pins_of
 from tests.support.fuzzing import Target, capped, generate
 from worker.errors import IngestError
-from worker.formats.pins import pin_file, tree
+from worker.formats.pins import pin_file
+from worker.formats.pins.gclient import Gclient
+from worker.formats.pins.layouts import Watch, from_listings
 
 LINK = f'"mode": 57344, "type": "commit", "id": "{A}", "name": "a"'
 
@@ -23,15 +25,17 @@ def test_any_file_gives_pins_or_a_problem_that_names_it(name):
 
 def test_any_listing_gives_a_layout_or_a_named_error():
     listing = f'{{"id": "{A}", "entries": [{{{LINK}}}]}}'.encode()
-    target = Target(tree, [listing], [bytes([c]) for c in b'"{}[],:\\0'], 300)
+    target = Target(bytes, [listing], [bytes([c]) for c in b'"{}[],:\\0'], 300)
     for seed in range(400):
         with suppress(IngestError):
-            layout = tree(generate(target, seed), recursive=True)
+            layout = from_listings(Watch(), {"": generate(target, seed)}, None)
             assert all(len(sha) == 40 for _, sha in layout.entries.values())
 
 
 def deps(variables, value, count=9_999):
-    entries = "".join(f"'src/{number}': {value},\n" for number in range(count))
+    entries = "".join(
+        f"'src/{number}': {value},\n".replace("§", f"{number}") for number in range(count)
+    )
     return f"vars = {{{variables}}}\ndeps = {{{entries}}}"
 
 
@@ -49,6 +53,17 @@ COSTLY = {
         "DEPS",
         deps(f"'v': '{'é' * 2000}'", repr("{v}" * 130)),
         "2,048 characters",
+    ),
+    "long conditions, many times": (
+        "DEPS",
+        deps(f"'v': '{'a or ' * 400}'", "{'url': 'u', 'condition': '{v}b§'}"),
+        "follows a branch",
+    ),
+    "URLs that nearly fit": (
+        "WORKSPACE",
+        f"u = 'https://h{'/-/archive' * 28}/'\n"
+        + "".join(f"a(name='{number}', urls=[u, u, u, u])\n" for number in range(3000)),
+        "names no commit",
     ),
     "one name, extended": (
         "default.xml",
@@ -78,6 +93,6 @@ def test_a_lack_of_memory_is_not_taken_for_a_fault_of_the_file():
         room = psutil.Process().memory_info().data + 30 * 10**6
         resource.setrlimit(resource.RLIMIT_DATA, (room, room))
         with pytest.raises(MemoryError):
-            pin_file("DEPS", content)
+            pin_file(Gclient().syntax, content)
 
     assert capped(parse, b"a\n" * 240_000).fault is None

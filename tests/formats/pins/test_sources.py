@@ -1,11 +1,13 @@
 """Each source of pins, as Git, gclient and repo read it."""
 
 import subprocess
+from functools import cache
 
 import pytest
 
 from worker import limits
-from worker.formats.pins import Change, Layout, Unread, pin_file, pin_set, versions
+from worker.formats.pins import Change, Layout, Learnt, Reader, Unread, Unwatched, pin_file
+from worker.formats.pins.gitmodules import Gitlinks
 from worker.formats.pins.layouts import GITLINK, SYMLINK
 from worker.formats.values import blob_id
 
@@ -14,12 +16,19 @@ A, B = "a" * 40, "b" * 40
 FILE = 0o100644
 
 
-def pins_of(files, gitlinks=(), *, whole=True, links=()):
+def pins_of(files, gitlinks=(), *, whole=True, links=(), folders=(), rules=(), url=URL, instead=()):
     contents = {p: text.encode() if isinstance(text, str) else text for p, text in files.items()}
     entries = {p: (SYMLINK if p in links else FILE, blob_id(c)) for p, c in contents.items()}
-    layout = Layout(entries | {p: (GITLINK, sha) for p, sha in dict(gitlinks).items()}, whole)
-    read = {v: pin_file(v.syntax, contents[path]) for path, v in versions(layout).items()}
-    return pin_set(URL, layout, read.get)
+    blobs = {blob: contents[path] for path, (_, blob) in entries.items()}
+    entries |= {path: (GITLINK, sha) for path, sha in dict(gitlinks).items()}
+    stored = cache(lambda version: pin_file(version.syntax, blobs[version.blob]))
+    reader = Reader(url, rules, Learnt(instead=dict(instead)))
+    while True:
+        layout = Layout(reader.watch.keep(entries), whole, reader.watch, folders=list(folders))
+        try:
+            return reader.pin_set(layout, stored)
+        except Unwatched as unwatched:
+            reader = reader.having_learnt(unwatched.pattern, {})
 
 
 def plainly(found):
@@ -60,7 +69,7 @@ def test_gitmodules_are_read_as_git_reads_them():
     values = dict(row.split("\n") for row in listed.stdout.split("\0") if row)
     expected = {v: values[k[:-4] + "url"] for k, v in values.items() if k.endswith(".path")}
     assert len(expected) == 3
-    assert pin_file(".gitmodules", MODULES.encode()).urls == expected
+    assert {path: m["url"] for path, m in Gitlinks().parse(MODULES).items()} == expected
 
 
 @pytest.mark.parametrize(
@@ -106,10 +115,60 @@ def test_deps_are_built_from_sums_and_variables(saved):
         "sum": ("https://git.example.org/sum.git", A),
         "dict": ("https://git.example.org/base/dict", B),
         "ssh": ("git@git.example.org:ssh", "refs/tags/v1"),
-        "win": ("https://git.example.org/win", "refs/tags/v1.2"),
-        "../beside": ("https://git.example.org/beside", A),
+        "win": ("https://git.example.org/win", "v1.2"),
+        "../beside": ("https://git.example.org/team/beside", A),
     }
-    assert {path for path, pin in found.pins.items() if pin.nested == "all"} == {"sum", "win"}
+    assert {path for path, pin in found.pins.items() if pin.nested == "DEPS"} == {"sum", "win"}
+
+
+@pytest.mark.parametrize(
+    ("written", "folders", "paths"),
+    [
+        (["core/ext/lib"], ["core"], ["core/ext/lib"]),
+        (["src/ext/lib"], ["core"], ["ext/lib"]),
+        (["src/src/testing"], ["src"], ["src/testing"]),
+        (["src", "src/ext/addon"], [], ["src", "src/ext/addon"]),
+    ],
+)
+def test_the_first_folder_goes_only_if_it_is_the_checkouts_own(written, folders, paths):
+    found = pins_of({"DEPS": f"deps = {dict.fromkeys(written, 'u')}"}, folders=folders)
+    assert list(found.pins) == paths
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        f"Var('at') % 'lib' + '@{A}'",
+        f"'%s@%s' % (Var('at') % 'lib', '{A}')",
+        f"Var('at') % 'lib' + '@refs/heads/x:{A}'",
+        f"Var('at') % 'lib' + '/@{A}'",
+        f"'/lib@{A}'",
+    ],
+)
+def test_each_of_gclients_spellings_gives_the_same_pin(value):
+    text = f"vars = {{'at': 'https://git.example.org/team/%s'}}\ndeps = {{'lib': {value}}}"
+    assert plainly(pins_of({"DEPS": text})) == {"lib": ("https://git.example.org/team/lib", A)}
+
+
+def test_a_password_in_a_variable_is_not_kept():
+    text = "vars = {'p': 'secret'}\ndeps = {'a': 'https://me:{p}@h/a@v1'}\nrecursedeps = ['a']"
+    assert "secret" not in repr(pins_of({"DEPS": text}))
+
+
+def test_submodules_carry_gclients_settings_where_they_rule():
+    files = {
+        "DEPS": "git_dependencies = 'SUBMODULES'",
+        ".gitmodules": '[submodule "a"]\npath=a\nurl=u\n'
+        "gclient-recursedeps=true\ngclient-condition=x",
+    }
+    (pin,) = pins_of(files, {"a": A}).pins.values()
+    assert (pin.revision, pin.nested, pin.unless) == (A, "DEPS", '$."x".holds == false')
+
+
+def test_a_manifest_below_gerrits_plugin_stays_there():
+    plugin = "https://git.example.org/r/plugins/gitiles"
+    found = pins_of({"default.xml": manifest('<project name="x"/>')}, url=f"{plugin}/manifest")
+    assert found.pins["x"].url == f"{plugin}/x"
 
 
 def test_relative_paths_are_kept_whole():
@@ -231,7 +290,7 @@ MANY = range(limits.DEPENDENCIES + 1)
         (".gitmodules", '[submodule "a"]\npath = a\nurl = "../a\n', "line 3"),
         ("default.xml", "<manifest>\n<project", "XML at line 2"),
         ("default.xml", '<!DOCTYPE m [<!ENTITY e "x">]><manifest>&e;</manifest>', "entity"),
-        ("default.xml", manifest('<include name="default.xml"/>'), "twice"),
+        ("default.xml", manifest('<include name="default.xml"/>'), "within itself"),
         ("default.xml", manifest('<include name="no.xml"/>'), "includes no.xml, which is not"),
         ("default.xml", manifest('<project name="a"/>' * len(MANY)), "limit of 10,000"),
     ],
@@ -246,7 +305,7 @@ def test_a_file_that_cannot_be_read_is_named_and_costs_only_itself(path, text, c
 
 
 def test_a_layout_follows_changes_both_ways():
-    before = Layout({"a": (GITLINK, A)}, whole=True)
+    before = Layout({"a": (GITLINK, A)}, True, Reader(URL).watch)
     changes = [
         Change("a", (GITLINK, A), None),
         Change("a", None, (FILE, B)),
@@ -254,5 +313,4 @@ def test_a_layout_follows_changes_both_ways():
     ]
     assert before.after(changes).entries == {"DEPS": (FILE, B)}
     assert before.after(changes).after(change.undone() for change in changes) == before
-    assert before.after([Change("pom.xml", None, (FILE, B))]) is before
-    assert not before.after([Change("default.xml", None, (FILE, B))]).whole
+    assert before.after([Change("a/pom.xml", None, (FILE, B))]) is before

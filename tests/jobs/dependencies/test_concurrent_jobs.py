@@ -8,7 +8,7 @@ from tests.support.costs import metered
 from worker.db import repositories
 from worker.db.connection import Database
 from worker.db.pins import Pins
-from worker.formats.pins import Layout, PinSet
+from worker.formats.pins import Reader
 from worker.jobs.dependencies.levels import _Dependency
 
 URL = "https://host.invalid/lib"
@@ -17,22 +17,21 @@ DEADLOCK = "DO $$ BEGIN RAISE deadlock_detected; END $$"
 
 
 def test_writers_that_meet_commits_in_opposite_orders_do_not_deadlock(cluster):
-    layout = Layout({}, whole=True)
+    read_as = b"digest", Reader(URL)
 
     def assign_both(repository):
         with database.transaction() as tx:
             for sha in (SECOND, FIRST):
-                Pins(tx, repository).assign([sha], layout)
+                Pins(tx, repository).assign([sha], *read_as)
 
     with closing(Database(cluster.settings)) as database, ThreadPoolExecutor() as pool:
         with database.transaction() as tx:
             repository = repositories.ensure(tx, [URL])[URL]
-            Pins(tx, repository).add_set(layout, PinSet())
         with database.transaction() as tx:
-            Pins(tx, repository).assign([FIRST], layout)
+            Pins(tx, repository).assign([FIRST], *read_as)
             other = pool.submit(assign_both, repository)
             eventually(lambda: tx.value(IS_WAITED_FOR))
-            Pins(tx, repository).assign([SECOND], layout)
+            Pins(tx, repository).assign([SECOND], *read_as)
         other.result()
     assert cluster.column("SELECT sha FROM ingest.commit_pins ORDER BY sha") == [FIRST, SECOND]
 
@@ -42,10 +41,10 @@ def test_a_deadlock_while_moves_are_read_is_not_taken_for_a_crash(postgres, proj
     old, middle, new = (top.commit({"lib": lib.at(sha)}) for sha in lib.commits(3))
     assign = Pins.assign
 
-    def assign_or_deadlock(self, shas, layout):
+    def assign_or_deadlock(self, shas, *read_as):
         if middle in shas:  # only the range's ends are read before its moves
             self._tx.run(DEADLOCK)
-        assign(self, shas, layout)
+        assign(self, shas, *read_as)
 
     monkeypatch.setattr(Pins, "assign", assign_or_deadlock)
     with metered(postgres) as meter:

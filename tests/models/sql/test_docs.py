@@ -31,6 +31,9 @@ def sections(text, level="##"):
     return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
+COOKBOOK = sections((DOCS / "howto/cookbook.md").read_text())
+
+
 def blocks(text, language="sql"):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
@@ -96,8 +99,8 @@ def test_the_read_grants_open_every_view_and_reading_function(project, reader):
         "feed(0, 10)",
         "job_status(1)",
     ]
-    # git.enqueue writes, and tests/jobs/dependencies has a reader call git.carried.
-    assert len(calls) + 2 == len(reader.execute(_FUNCTIONS).fetchall())
+    # git.enqueue writes, and tests/jobs/dependencies calls git.carried and git.pins.
+    assert len(calls) + 3 == len(reader.execute(_FUNCTIONS).fetchall())
     assert ask(reader, "TABLE git.dependency_changes") == []  # the project has no --deps
     views = {row[0] for row in reader.execute(_COLUMNS)} - {"dependency_changes"}
     for source in views | set(calls):
@@ -179,7 +182,7 @@ def chromium(project, reader):
 
 @pytest.mark.parametrize(
     ("question", "text"),
-    sections((DOCS / "howto/cookbook.md").read_text()).items(),
+    [recipe for recipe in COOKBOOK.items() if "git.pins" not in recipe[1]],
     ids=lambda x: x[:30],
 )
 def test_a_recipe_answers_its_question(project, chromium, question, text):

@@ -66,7 +66,13 @@ def test_a_url_names_the_same_repository_as_on_the_command_line(draft):
             "/.git",
         ),
         *("/b/../c", "/b\\c", "/b?x=/y", "/b#z", "/b/+/main", "/b/%2B/main", f"/b.git@{ID}"),
-        *("/r/a/plugins/gitiles/b", "/a/plugins/gitiles/a/b", "/r/plugins/gitiles", "/secret@b/c"),
+        *(
+            "/r/a/plugins/gitiles/b",
+            "/a/plugins/gitiles/a/b",
+            "/r/plugins/gitiles",
+            "/plugins/gitiles",
+            "/secret@b/c",
+        ),
         "/" + "b" * 1100,
     ]
     others = [

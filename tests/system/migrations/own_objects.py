@@ -22,6 +22,7 @@ _ARGUMENTS = {
     "is_ancestor": "tip.sha, tip.sha",
     "job_status": "1",
     "log": "url, tip.sha || '~1', tip.sha",
+    "pins": None,  # it raises until the pins are stored
     "refs_containing": "url, tip.sha",
     "resolve": "url, 'main'",
     "search": "'commit'",

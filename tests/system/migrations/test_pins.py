@@ -33,7 +33,9 @@ def test_what_rests_on_a_verdict_that_may_be_false_is_cleared(empty):
                 parents = [sha]
         schema.migrate(database)
     assert empty.rows("TABLE ingest.pin_files") == []
-    assert empty.rows("SELECT sha, compared, opened FROM ingest.commit_pins ORDER BY 1") == [
+    assert empty.rows(
+        "SELECT sha, compared_by IS NOT NULL, opened FROM ingest.commit_pins ORDER BY 1"
+    ) == [
         (SOUND, True, False),
         (CHILD, False, False),
         (LATER, True, False),

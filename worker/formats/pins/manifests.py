@@ -2,14 +2,20 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from xml.parsers import expat
 
+from msgspec import Struct
+
 from worker import limits
-from worker.formats.pins.records import MANIFEST, Element, Pin, PinFile, UnreadableError
+from worker.formats.pins.checkouts import Checkout, Format
+from worker.formats.pins.records import Pin, UnreadableError
 from worker.formats.pins.spelling import (
     below,
+    following,
     is_absolute,
+    is_id,
     pin_at,
     plain,
     plain_path,
@@ -23,9 +29,35 @@ _TAGS = (
 )
 _ATTRIBUTES = ("name", "path", "dest-path", "remote", "revision", "fetch")
 _EXTENDED = ("remote", "revision")
+_ANY_XML = r".*\.xml"
 
 
-def manifest(text: str) -> PinFile:
+class Element(Struct, array_like=True, gc=False):
+    """`parent` is the place of the project that it lies in."""
+
+    tag: str
+    attributes: dict[str, str]
+    parent: int | None = None
+
+
+Read = Callable[[str], list[Element]]
+
+
+class Manifest(Format[list[Element]]):
+    source, files, content = "manifest", ("default.xml",), list[Element]
+    folder = ".repo/manifests"
+
+    def parse(self, text: str) -> list[Element]:
+        return _elements(text)
+
+    def sync(self, sha: str, others: Mapping[str, str]) -> list[str]:
+        return ["repo", "sync", "--detach", "--no-manifest-update"]
+
+    def pins(self, checkout: Checkout, path: str) -> dict[str, Pin]:
+        return _projects(checkout.url, path, cache(lambda at: checkout.read(self, at, _ANY_XML)))
+
+
+def _elements(text: str) -> list[Element]:
     """XML of another kind has no elements that count."""
     elements: list[Element] = []
     inside: list[tuple[str, int | None]] = []  # open tags, each with its place if it was kept
@@ -50,7 +82,7 @@ def manifest(text: str) -> PinFile:
         parser.Parse(text.lstrip(), True)
     except expat.ExpatError as error:
         raise UnreadableError(f"is not well-formed XML at line {error.lineno}") from None
-    return PinFile(elements=elements)
+    return elements
 
 
 def _refuse_entity(*_: object) -> None:
@@ -107,12 +139,12 @@ class _Projects:
         return project, {attribute: value for attribute, (_, value) in latest.items() if value}
 
 
-def projects(url: str, read: Callable[[str], PinFile]) -> dict[str, Pin]:
+def _projects(url: str, start: str, read: Read) -> dict[str, Pin]:
     """The pins of the manifest repository at `url`, whose files `read` gives by path."""
     remotes: dict[str | None, dict[str, str]] = {}
     default: dict[str, str] = {}
     found = _Projects()
-    for number, (tag, given) in enumerate(_flattened(MANIFEST, read, None, []), 1):
+    for number, (tag, given) in enumerate(_flattened([start], read, None, set()), 1):
         require_few(number)
         if tag == "remote":
             remotes[given.get("name")] = given
@@ -124,7 +156,7 @@ def projects(url: str, read: Callable[[str], PinFile]) -> dict[str, Pin]:
             found.remove(given)
         elif tag == "extend-project":
             found.extend(number, given)
-        else:
+        elif tag == "submanifest":
             raise UnreadableError("has a submanifest, which is not read")
     pins = {}
     for project, extended in found:
@@ -138,22 +170,20 @@ def projects(url: str, read: Callable[[str], PinFile]) -> dict[str, Pin]:
 
 
 def _flattened(
-    path: str, read: Callable[[str], PinFile], revision: str | None, seen: list[str]
+    chain: list[str], read: Read, revision: str | None, seen: set[str]
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """Elements in order, with includes spliced in and what a project inherits filled in."""
-    if path in seen or len(seen) >= limits.MANIFEST_FILES:
-        raise UnreadableError(
-            f"includes {path} twice, or more than the limit of {limits.MANIFEST_FILES} files"
-        )
-    seen.append(path)
-    file = read(path)
-    if file.problem:
-        raise UnreadableError(f"includes {path}, which " * (path != MANIFEST) + file.problem)
-    if file.link is not None:
-        target = plain_path(posixpath.join(posixpath.dirname(path), file.link))
-        yield from _flattened(target, read, revision, seen)
+    """The last file's elements, with includes spliced in and what a project inherits filled in."""
+    seen.add(path := chain[-1])
+    if path in chain[:-1]:
+        raise UnreadableError(f"includes {path} within itself")
+    if len(seen) > limits.MANIFEST_FILES:
+        raise UnreadableError(f"includes more than the limit of {limits.MANIFEST_FILES} files")
+    try:
+        elements = read(path)
+    except UnreadableError as error:
+        raise UnreadableError(f"includes {path}, which " * bool(chain[1:]) + str(error)) from None
     filled: list[dict[str, str]] = []
-    for element in file.elements:
+    for element in elements:
         given = element.attributes
         if element.tag in ("project", "include") and not given.get("name"):
             raise UnreadableError(f"has a <{element.tag}> with no name in {path}")
@@ -161,11 +191,10 @@ def _flattened(
             given = _inherited(given, {} if element.parent is None else filled[element.parent])
             given = ({"revision": revision} if revision else {}) | given
         filled.append(given)
+        yield element.tag, given  # an include too, so that it counts against the limit
         if element.tag == "include":
-            included = plain_path(given["name"])
+            included = [*chain, plain_path(given["name"])]
             yield from _flattened(included, read, given.get("revision", revision), seen)
-        else:
-            yield element.tag, given
 
 
 def _inherited(given: dict[str, str], parent: dict[str, str]) -> dict[str, str]:
@@ -179,6 +208,8 @@ def _pin(url: str, fetch: str | None, name: str, revision: str) -> Pin:
         return Pin("manifest", problem="the manifest does not define its remote; add that remote")
     # Unlike Git, repo takes the manifest's own URL for a file, not a folder.
     base = fetch if is_absolute(fetch) else below(url, f"../{fetch}" if fetch[0] != "/" else fetch)
-    pin = pin_at("manifest", f"{base.rstrip('/')}/{name}", revision)
+    # To repo, a bare name is always a branch's.
+    at = pin_at if is_id(revision) or revision.startswith("refs/") else following
+    pin = at("manifest", f"{base.rstrip('/')}/{name}", revision)
     pin.nested = "gitlinks"
     return pin

@@ -9,8 +9,8 @@ from worker import limits
 from worker.formats.pins.records import UnreadableError
 
 # A string that is not closed goes as far as it can, so that nothing is scanned twice.
-_STRING = r"""(?s: '{3} (?:[^'\\]|\\.|'(?!''))*+ (?:'{3})? | "{3} (?:[^"\\]|\\.|"(?!""))*+ (?:"{3})?
-                 | ' (?:[^'\\\n]|\\.)*+ '? | " (?:[^"\\\n]|\\.)*+ "? )"""
+_STRING = r"""(?s: '{3} (?>[^'\\]|\\.|'(?!''))*+ (?:'{3})? | "{3} (?>[^"\\]|\\.|"(?!""))*+ (?:"{3})?
+                 | ' (?>[^'\\\n]|\\.)*+ '? | " (?>[^"\\\n]|\\.)*+ "? )"""
 _TOKEN = re.compile(rf"\#.* | (?i:(r?[ft]|[ft]r))? ({_STRING}) | [^\W\d]\w* | \d+ | \S", re.VERBOSE)
 _BYTES_A_TOKEN = 1500  # in the parser
 
@@ -30,3 +30,7 @@ def parse(text: str) -> ast.Module:
         # the file's fault, so it raises again here.
         bytes(tokens * _BYTES_A_TOKEN)
         raise UnreadableError("holds a NUL, or is nested too deeply to be parsed") from None
+
+
+def constant(node: ast.expr | None) -> object:
+    return node.value if isinstance(node, ast.Constant) else None

@@ -1,5 +1,6 @@
 """Jobs that work from what is stored, and start over each time that their children bring more."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +21,7 @@ _RANGE = "SELECT ingest.pin_range(%(repository)s, %(old)s, %(new)s)"
 
 class AskingState(State):
     asked: dict[str, int] = {}  # the child that was sent for each thing
+    rereads: dict[str, int] = {}  # by URL, how often it found the pins read by another reader
 
 
 class Pending(Exception):
@@ -53,10 +55,15 @@ class Asker:
                 self.job.go_to("store")
 
     def send(self, requests: Requests) -> None:
-        """Returns once all have ended. None is sent twice."""
+        """Returns once all have ended. None is sent twice. One job may stand for several."""
         if new := {key: job for key, job in requests.items() if key not in self._asked}:
-            self._asked.update(zip(new, changes.add(self.tx, list(new.values())), strict=True))
+            jobs = {id(job): job for job in new.values()}
+            ids = dict(zip(jobs, changes.add(self.tx, list(jobs.values())), strict=True))
+            self._asked.update({key: ids[id(job)] for key, job in new.items()})
             raise Pending
+
+    def has_sent(self, key: str) -> bool:
+        return key in self._asked
 
     def need(self, requests: Requests) -> None:
         """For things that are not stored, so it returns only if there are none."""
@@ -82,7 +89,9 @@ class Asker:
         return repositories.ensure(self.tx, [url])[url]
 
     def source(self, url: str, revision: str, state: SourceState) -> Requests:
-        key = state.version.blob + state.version.syntax if state.version else f"{url} {revision}"
+        key = f"{url} {revision}"
+        if state.what != "revision":
+            key += f" {zlib.crc32(repr((state.watch, state.folders)).encode())}"
         child = self.child(PinSourceKind.name, url, revision=revision, progress=state)
         return {f"{state.what} {key}": child}
 

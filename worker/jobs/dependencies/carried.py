@@ -1,25 +1,30 @@
 """Fetches what the search in ingest.search_rolls lacks, until it lacks nothing."""
 
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
 
 from worker.db import pins
-from worker.db.connection import Transaction
+from worker.db.connection import Transaction, as_array
 from worker.jobs.batch import Batch
 from worker.jobs.dependencies.asking import Asker, AskingState, Pending, Unavailable
 from worker.jobs.dependencies.levels import follow_urls
-from worker.jobs.dependencies.reading import read_pins
+from worker.jobs.dependencies.reading import FILE_KEY, current_reader, read_pins
 from worker.jobs.dependencies.sources import PinSourceKind, SourceState
 from worker.jobs.kind import Fetched, Kind, Parsed
 from worker.ledger.job import NO_REPOSITORY, Job
-from worker.text import brief
+from worker.text import brief, count
 
 _MOST_ASKED_FOR_AN_ID = 300
+_VERSIONS_AT_ONCE = 500
+_COMMITS_AT_ONCE = 10_000
+_RANGES_AT_ONCE = 25
 
 _NOW = "SELECT now()"
 _TIP = "SELECT ingest.resolve(%(repository)s, 'HEAD')"
-_NEEDS = "SELECT needs FROM ingest.search_rolls(%(repository)s, %(fix)s, %(since)s)"
+_NEEDS = "SELECT needs FROM ingest.search_rolls(%(repository)s, %(fix)s, %(since)s, %(quick)s)"
 _URL = "SELECT url FROM ingest.repositories WHERE id = %(id)s"
 _FIX = """
 SELECT sha FROM ingest.commits c WHERE sha BETWEEN %(start)s AND %(start)s || 'g'
@@ -33,19 +38,35 @@ SELECT DISTINCT f.followed FROM unnest(%(urls)s::text[]) url,
     ingest.followed(%(repository)s, url, now()) f
 WHERE f.followed IS NOT NULL ORDER BY 1
 """
-# From the lowest of these up, as far as is cheaper to read than a tree is to ask for.
-_LINE = """
-SELECT (SELECT sha FROM ingest.commits WHERE id = m.commit_id) FROM ingest.mainline m
-WHERE m.repository_id = %(repository)s AND ingest.on_line(m.place) AND m.place >= (
-    SELECT min(l.place) FROM ingest.commits c, ingest.landing(%(repository)s, c.id) l
-    WHERE c.sha = ANY (%(shas)s::text[]))
-ORDER BY m.place LIMIT 5000
+# The stretch of first parents that holds these, newest first. It starts at a commit whose pins are
+# read, if one is near, which spares a listing of a tree.
+_LINE = f"""
+WITH ends AS (
+    SELECT min(l.place) AS low, max(l.place) AS high
+    FROM ingest.commits c, ingest.landing(%(repository)s, c.id) l
+    WHERE c.sha = ANY (%(shas)s::text[])
+), line AS NOT MATERIALIZED (
+    SELECT m.place, (SELECT sha FROM ingest.commits WHERE id = m.commit_id) FROM ingest.mainline m
+    WHERE m.repository_id = %(repository)s AND ingest.on_line(m.place)
+)
+SELECT sha FROM line
+WHERE place BETWEEN (SELECT low FROM ends) AND (
+    SELECT coalesce((
+        SELECT place FROM line WHERE place > high AND place < high + (1000::bigint << 32)
+          AND ingest.reader_at(%(repository)s, sha) IS NOT NULL ORDER BY place LIMIT 1), high)
+    FROM ends)
+ORDER BY place DESC LIMIT {_COMMITS_AT_ONCE}
 """
+
+
+Need = dict[str, Any]
 
 
 class CarriedState(AskingState):
     began: datetime | None = None
-    listed: list[str] = []  # dependencies whose commits since the fix it has asked for
+    listed: list[str] = []  # a dependency, for each of its two ends that has been asked for
+    quick: bool = False
+    unread: list[str] = []  # the versions that it is reading, newest first
 
 
 class CarriedKind(Kind[CarriedState, Fetched, Parsed]):
@@ -59,12 +80,14 @@ class CarriedKind(Kind[CarriedState, Fetched, Parsed]):
         with asker.step():
             try:
                 _Search(asker, job.progress).advance()
+                job.note = None
                 job.finish()
             except Unavailable as cause:
+                job.note = None
                 job.fail(str(cause))
 
     def restart(self, tx: Transaction, job: Job[CarriedState]) -> None:
-        job.stage, job.progress = "store", CarriedState()
+        job.stage, job.progress = "store", CarriedState(quick=job.progress.quick)
 
     def describe(self, repository: str | None, revision: str, target: str | None) -> str:
         return f"the rolls of {revision} in {repository}"
@@ -79,9 +102,24 @@ class _Search:
         asker, tip = self._asker, self._tx.value(_TIP, **self._own)
         read_pins(asker, asker.job.url, [tip], [])
         fix = self._tx.value(_FIX, start=asker.job.revision) or self._find(tip)
-        if needs := self._tx.value(_NEEDS, **self._own, fix=fix, since=self._state.began):
+        if self._state.unread:
+            self._read_some()
+        given = {"fix": fix, "since": self._state.began, "quick": self._state.quick}
+        if needs := self._tx.value(_NEEDS, **self._own, **given):
             self._meet(needs, fix)
             raise Pending
+
+    def _read_some(self) -> None:
+        """The search is not made again until all that it asked for are read."""
+        asker, state = self._asker, self._state
+        versions = state.unread[:_VERSIONS_AT_ONCE]
+        line = self._tx.column(_LINE, **self._own, shas=as_array(versions))
+        near = set(line).intersection(versions) or set(versions)
+        read_pins(asker, asker.job.url, near, line)
+        state.unread = [sha for sha in state.unread if sha not in near]
+        for key in [key for key in state.asked if key.startswith(FILE_KEY)]:
+            del state.asked[key]
+        raise Pending
 
     def _find(self, tip: str) -> str:
         """Asks each dependency for a bare ID. Only the one that has it becomes a repository."""
@@ -107,32 +145,67 @@ class _Search:
             f"{asker.job.url}. Give its URL, or --repo."
         )
 
-    def _meet(self, needs: list[dict[str, Any]], fix: str) -> None:
+    def _meet(self, needs: list[Need], fix: str) -> None:
         asker = self._asker
         for parent in {need["parent"] for need in needs if need["what"] == "url"}:
             urls = [need["url"] for need in needs if need.get("parent") == parent]
             follow_urls(asker, self._tx.value(_URL, id=parent), urls)
-        if versions := [need["revision"] for need in needs if need["what"] == "version"]:
-            line = self._tx.column(_LINE, **self._own, shas=versions)
-            read_pins(asker, asker.job.url, versions, line)
-        # They come newest first. The oldest pin's range answers for most of the others.
-        ranges = {need["followed"]: need for need in needs if need["what"] == "range"}
-        for need in [*ranges.values(), *(need for need in needs if need["what"] == "pins")]:
-            try:
-                with suppress(Pending):
-                    self._open(need, fix)
-            except Unavailable as cause:
-                parts = [need["url"], need["revision"]]
-                pins.set_problem(self._tx, need["parent"], parts, brief(str(cause)))
+        self._state.unread = [need["revision"] for need in needs if need["what"] == "version"]
+        if len(self._state.unread) > _VERSIONS_AT_ONCE // 5:
+            asker.job.note = (
+                f"Reading {count(len(self._state.unread), 'version')} of the pins of "
+                f"{asker.job.url}, which are then stored."
+                + " --quick reads fewer."
+                * (not self._state.quick)
+            )
+        alike = defaultdict(list)
+        for need in needs:
+            if need["what"] in ("range", "pins"):
+                alike[need["what"], need["followed"]].append(need)
+            elif need["what"] == "commit":
+                with self._own_problem(need):
+                    asker.commit(need["followed"], need["revision"], optional=True)
+        for (what, url), group in alike.items():
+            with suppress(Pending):
+                if what == "range":
+                    self._place(url, group, fix)
+                else:
+                    self._read_nested(url, group)
 
-    def _open(self, need: dict[str, Any], fix: str) -> None:
-        asker, url = self._asker, need["followed"]
-        (pin,) = asker.resolve(url, [need["revision"]])
-        if need["what"] == "pins":
-            return read_pins(asker, url, [pin], [])
-        asker.commit(url, pin)
-        if url not in self._state.listed:  # the first is the tip's
-            self._state.listed.append(url)
-            asker.range(url, fix, pin)
-        asker.range(url, pin, fix)
-        return None
+    def _place(self, url: str, needs: list[Need], fix: str) -> None:
+        """They come newest first. The ranges of the two ends answer for most of the others."""
+        asker, turn = self._asker, self._state.listed.count(url)
+        for need in needs[:1] if turn == 0 else needs[-1 if turn == 1 else -_RANGES_AT_ONCE :]:
+            with self._own_problem(need):
+                (pin,) = asker.resolve(url, [need["revision"]])
+                asker.commit(url, pin)
+                self._state.listed += [url] * (turn < 2)
+                if turn == 0:
+                    asker.range(url, fix, pin)
+                asker.range(url, pin, fix)
+
+    def _read_nested(self, url: str, needs: list[Need]) -> None:
+        """The commits between the pins link them, so that one listing of a tree serves them all."""
+        asker, shas = self._asker, {}
+        for need in needs[:_VERSIONS_AT_ONCE]:
+            with self._own_problem(need):
+                instead = {need["file"]: need["scope"]} if need["file"] else {}
+                current_reader(asker, url, instead=instead)
+                shas[asker.resolve(url, [need["revision"]])[0]] = need
+        if len(shas) > 2:
+            with suppress(Unavailable):
+                newest, *_, oldest = shas
+                read_pins(asker, url, shas, asker.range(url, oldest, newest))
+        for sha, need in shas.items():
+            with self._own_problem(need):
+                read_pins(asker, url, [sha], [])
+
+    @contextmanager
+    def _own_problem(self, need: Need) -> Iterator[None]:
+        """What one pin lacks holds up no other."""
+        try:
+            with suppress(Pending):
+                yield
+        except Unavailable as cause:
+            parts = [need["url"], need["revision"]]
+            pins.set_problem(self._tx, need["parent"], parts, brief(str(cause)))

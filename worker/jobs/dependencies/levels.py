@@ -5,13 +5,14 @@ from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from worker.db import lookup, pins
 from worker.db.connection import Transaction, as_array, as_json
 from worker.errors import TargetError
 from worker.jobs.batch import Batch
 from worker.jobs.dependencies.asking import Asker, AskingState, Requests, Unavailable
-from worker.jobs.dependencies.reading import read_moves, read_pins
+from worker.jobs.dependencies.reading import current_reader, read_moves, read_pins
 from worker.jobs.kind import Fetched, Kind, Parsed
 from worker.ledger.job import Job
 from worker.targets.following import followed
@@ -22,12 +23,13 @@ _UNPLACED_PINS = 10  # pins in mid-range, outside the dependency's own range, th
 _WATCHED = "SELECT url FROM ingest.watches"
 _URLS = """
 SELECT coalesce(new_pin, old_pin) ->> 'url' FROM ingest.pin_differences(
-    ingest.pins_at(%(here)s, %(old)s), ingest.pins_at(%(here)s, %(new)s), %(scope)s)
+    ingest.pins_via(%(here)s, %(old)s, %(scope)s, %(prefix)s, %(handed)s::jsonb -> 'old'),
+    ingest.pins_via(%(here)s, %(new)s, %(scope)s, %(prefix)s, %(handed)s::jsonb -> 'new'))
 """
 _MOVED = """
 SELECT * FROM ingest.moved_dependencies(
     %(above)s::int[], %(old)s, %(new)s, %(members)s::text[], %(scope)s, %(prefix)s, %(breadth)s,
-    %(paths)s::text[])
+    %(paths)s::text[], %(handed)s::jsonb)
 WHERE outcome IN ('moved', 'refused')
 """
 _OPENED = """
@@ -35,8 +37,9 @@ SELECT added, removed, unplaced
 FROM ingest.opened_dependency(%(repository)s, %(old)s, %(new)s, %(history)s::jsonb)
 """
 _PINS_ANY = """
-SELECT true FROM unnest(%(shas)s::text[]) sha,
-    ingest.pin_differences(NULL, ingest.pins_at(%(here)s, sha), %(scope)s) LIMIT 1
+SELECT true FROM unnest(%(shas)s::text[]) sha
+WHERE ingest.pins_via(%(here)s, sha, %(scope)s, '', %(handed)s::jsonb -> 'new') -> 'pins' <> '{}'
+LIMIT 1
 """
 # A roll starts from its parent. One that brings a dependency back also starts from where that was
 # last seen, since a range may span the time that it was away.
@@ -65,6 +68,10 @@ class Level(Struct, omit_defaults=True):
     breadth: int = 1
     paths: list[str] | None = None
     all_pins: bool = False  # any two of its pins may later be asked about
+    handed: dict[str, Any] = {}
+
+    def parameters(self) -> dict[str, Any]:
+        return asdict(self) | {"here": self.above[-1], "handed": as_json(self.handed)}
 
 
 def follow_urls(asker: Asker, parent: str, urls: Collection[str | None]) -> None:
@@ -81,7 +88,7 @@ def follow_urls(asker: Asker, parent: str, urls: Collection[str | None]) -> None
 
 
 def moved_urls(asker: Asker, level: Level, old: str, new: str) -> list[str | None]:
-    return asker.tx.column(_URLS, here=level.above[-1], old=old, new=new, scope=level.scope)
+    return asker.tx.column(_URLS, **level.parameters(), old=old, new=new)
 
 
 def dependency_jobs(
@@ -89,18 +96,26 @@ def dependency_jobs(
 ) -> Requests:
     """For the job's own repository, once the pins of both ends are read."""
     follow_urls(asker, asker.job.url, moved_urls(asker, level, old, new))
-    where = {name: getattr(level, name) for name in level.__struct_fields__}
-    jobs = {}
+    where, jobs = level.parameters(), {}
     for move in asker.tx.records(_MOVED, **where, old=old, new=new, members=as_array(members)):
+        ends = move["old_revision"], move["new_revision"]
         if move["problem"]:
             _note(asker.job, move["path"], move["problem"])
+        elif (
+            level.all_pins
+            and ends[0] == ends[1]
+            and pins.has_recent_problem(asker.tx, level.above[-1], [move["url"], *ends])
+        ):
+            continue  # or each roll would ask a closed host about the same name
         elif url := move["followed"]:
             above, prefix = [*level.above, asker.repository_id(url)], f"{move['path']}/"
             below = Level(
                 above, move["nested"], prefix, move["fan_out"], level.paths, level.all_pins
             )
-            ends = move["old_revision"], move["new_revision"]
-            state = DependencyState({}, move["url"], ends, move["history"], below)
+            below.handed = move["below"] or {}
+            state = DependencyState(
+                url=move["url"], ends=ends, history=move["history"], level=below
+            )
             child = asker.child(
                 DependencyKind.name, url, revision="..".join(ends), stage="store", progress=state
             )
@@ -166,7 +181,7 @@ class _Dependency:
         self._adopt(added + removed)
         if unplaced:
             self._place(old, unplaced)
-        if old != new and self._level.scope != "none":
+        if self._level.scope != "none" and (old != new or self._level.handed.get("differs")):
             self._descend(old, new, added, removed)
 
     def _opened(self) -> Any:
@@ -206,8 +221,10 @@ class _Dependency:
         only_gitlinks = level.scope == "gitlinks" and not level.all_pins
         if only_gitlinks and not self._tx.value(_MAY_MOVE, shas=as_array(added + removed)):
             return
+        files = (level.handed.get(end, {}).get("file") for end in ("old", "new"))
+        current_reader(asker, self._url, instead=dict.fromkeys(filter(None, files), level.scope))
         read_pins(asker, self._url, [old, new], added + removed)
-        ends = {"here": level.above[-1], "shas": as_array([old, new]), "scope": level.scope}
+        ends = level.parameters() | {"shas": as_array([old, new])}
         every_roll = level.all_pins and self._tx.value(_PINS_ANY, **ends)
         if every_roll or moved_urls(asker, level, old, new):
             with suppress(Unavailable):  # which costs only the credit for some commits

@@ -4,12 +4,13 @@ from itertools import pairwise
 
 from worker import limits
 from worker.db.connection import Transaction, as_array
-from worker.db.pins import Pins
+from worker.db.pins import Pins, set_problem
 from worker.jobs.batch import Batch
 from worker.jobs.crawl import refs
-from worker.jobs.dependencies.asking import Asker, AskingState, Pending, Unavailable
-from worker.jobs.dependencies.levels import Level, dependency_jobs, roll_jobs
-from worker.jobs.dependencies.reading import read_moves, read_pins
+from worker.jobs.dependencies.asking import Asker, AskingState, Pending, Requests, Unavailable
+from worker.jobs.dependencies.levels import Level, dependency_jobs, follow_urls, roll_jobs
+from worker.jobs.dependencies.reading import current_reader, read_moves, read_pins
+from worker.jobs.dependencies.sources import SourceState
 from worker.jobs.kind import KINDS, Fetched, Kind, Parsed, typed
 from worker.ledger import changes
 from worker.ledger.job import LIVE, NO_REPOSITORY, OPEN, Job, NewJob
@@ -25,9 +26,10 @@ WITH RECURSIVE line (sha, parent, rolls, ends) AS (
     UNION ALL
     SELECT c.sha, c.parents[1], line.rolls + c.may_roll::int,
            c.old OR (SELECT opened FROM ingest.commit_pins
-                     WHERE repository_id = %(repository)s AND sha = c.sha) IS TRUE
+                     WHERE repository_id = %(repository)s AND sha = c.sha
+                       AND reader = %(reader)s) IS TRUE
     FROM line, LATERAL (
-        SELECT sha, parents, ingest.may_roll(c, %(has_manifest)s),
+        SELECT sha, parents, ingest.may_roll(c, %(watched)s),
                (extract(epoch FROM committed_at) < %(since)s) IS TRUE AS old
         FROM ingest.commits c WHERE sha = line.parent OFFSET 0) c  -- one probe, not a join
     WHERE NOT line.ends AND line.rolls <= %(most)s
@@ -61,7 +63,11 @@ SELECT ingest.holds(%(repository)s, id) FROM ingest.commits WHERE sha = %(tip)s
 _IS_OPENED = """
 SELECT opened FROM ingest.commit_pins WHERE repository_id = %(repository)s AND sha = %(sha)s
 """
-_HAS_MANIFEST = "SELECT ingest.has_manifest(%(repository)s, %(tip)s)"
+_WATCHED = "SELECT ingest.watched(%(repository)s)"
+_NAMES = """
+SELECT DISTINCT url, revision, followed FROM ingest.pin_rows(%(repository)s, %(sha)s)
+WHERE sha IS NULL AND revision IS NOT NULL AND url IS NOT NULL AND NOT is_branch
+"""
 _MOVED = """
 SELECT DISTINCT sha FROM ingest.pin_moves
 WHERE repository_id = %(repository)s AND sha = ANY (%(shas)s::text[])
@@ -75,6 +81,7 @@ class RollsState(AskingState):
     spans: list[Span] | None = None  # what is left to open
     paths: list[str] | None = None
     chunks: list[Chunk] = []  # what is left of the first branch, once its pins are read
+    commit: str | None = None  # one whose own pins are wanted
 
 
 Rolls = Job[RollsState]
@@ -100,6 +107,8 @@ class RollsKind(Kind[RollsState, Fetched, Parsed]):
             state.spans = _followed_spans(batch.tx, job)
         with asker.step():
             try:
+                if state.commit:
+                    _read_commit(asker, state.commit)
                 while state.spans:
                     old, new = state.spans[0]
                     if old:
@@ -135,6 +144,22 @@ def _followed_spans(tx: Transaction, job: Rolls) -> list[Span]:
         tips = [target.progress.tip, *(known[name].sha for name in branches)]
         return [(None, tip) for tip in tips if tip]
     return []
+
+
+def _read_commit(asker: Asker, sha: str) -> None:
+    """Its pins, and the commit of each tag or short ID among them."""
+    url, own = asker.job.url, {"repository": asker.job.repository_id, "sha": sha}
+    read_pins(asker, url, [sha], [])
+    follow_urls(asker, url, asker.tx.column(_NAMES, **own))
+    names = {
+        (written, revision): asker.source(followed, revision, SourceState(optional=True))
+        for written, revision, followed in asker.tx.rows(_NAMES, **own)
+        if followed
+    }
+    requests: Requests = {key: job for request in names.values() for key, job in request.items()}
+    asker.send(requests)
+    for parts, (key,) in sorted(names.items()):
+        set_problem(asker.tx, asker.job.repository_id, [*parts], asker.cause(key))
 
 
 def _open_range(asker: Asker, old: str, new: str, level: Level) -> None:
@@ -192,12 +217,11 @@ def _unopened(asker: Asker, tip: str) -> list[tuple[str, str]]:
         return []
     since = job.options.since
     most = limits.FIRST_ROLLS if since is None else _COMMITS
-    given = own | {"since": since, "most": most}
-    line = _line(asker.tx, **given, has_manifest=False)
+    reader = current_reader(asker, job.url).name
+    given = own | {"since": since, "most": most, "reader": reader}
+    line = _line(asker.tx, **given, watched=asker.tx.value(_WATCHED, **own))
     if line:
         read_pins(asker, job.url, [tip], [sha for sha, _, _ in line])
-    if line and asker.tx.value(_HAS_MANIFEST, **own):
-        line = _line(asker.tx, **given, has_manifest=True)
     if line and (line[-1][2] > most or len(line) > _COMMITS):
         line.pop()
     if line and line[-1][1] and not asker.tx.value(_IS_OPENED, **own, sha=line[-1][1]):

@@ -21,16 +21,21 @@ FROM unnest(%(shas)s::text[]) member (sha) LEFT JOIN LATERAL (
     SELECT parents FROM ingest.commits c WHERE c.sha = member.sha COLLATE "C" OFFSET 0) c ON true
 """
 _MOVES = """
-SELECT ingest.checkout_path(%(prefix)s, d.old_path, pin), pin, coalesce(f.followed, pin ->> 'url'),
+SELECT path_at, pin, coalesce(f.followed, pin ->> 'url'),
        theirs, ingest.pinned(theirs, d.old_pin ->> 'revision'),
-       ingest.pinned(theirs, d.new_pin ->> 'revision')
-FROM ingest.pin_differences(
-        ingest.pins_at(%(id)s, %(old)s), ingest.pins_at(%(id)s, %(new)s), %(scope)s) d
+       ingest.pinned(theirs, d.new_pin ->> 'revision'),
+       ingest.handed_down(%(via)s::jsonb, old_set, path_at, pin)::text
+FROM ingest.pins_via(%(id)s, %(old)s, %(scope)s, %(prefix)s, %(via)s::jsonb) old_set
+    CROSS JOIN ingest.pins_via(%(id)s, %(new)s, %(scope)s, %(prefix)s, %(via)s::jsonb) new_set
+    CROSS JOIN ingest.pin_differences(old_set, new_set) d
     CROSS JOIN coalesce(d.old_pin, d.new_pin) pin
+    CROSS JOIN ingest.checkout_path(%(prefix)s, d.old_path, pin) path_at
     LEFT JOIN ingest.followed(%(id)s, coalesce(d.new_pin, d.old_pin) ->> 'url', '-infinity') f
         ON true
     CROSS JOIN coalesce(f.repository_id, ingest.holder(d.new_pin ->> 'revision')) theirs
-WHERE ingest.revision_of(d.old_pin) IS DISTINCT FROM ingest.revision_of(d.new_pin)
+WHERE (ingest.revision_of(d.old_pin), d.old_pin -> 'label')
+      IS DISTINCT FROM (ingest.revision_of(d.new_pin), d.new_pin -> 'label')
+  AND NOT (coalesce(d.old_pin ? 'twin', true) AND coalesce(d.new_pin ? 'twin', true))
 ORDER BY d.path COLLATE "C"
 """
 
@@ -89,6 +94,7 @@ class _Place:
     scope: str
     within: Build = field(default_factory=lambda: Build((), ""))
     pin: Override | None = None
+    via: str | None = None  # what its parent hands down, as JSON
 
     def at(self, sha: str) -> Build:
         key = (*self.within.key, sha)
@@ -147,14 +153,12 @@ def _rolled(
     """One dependency after the other, each staying where it ended."""
     build = replace(place.at(before), key=(*roll.rolls, roll.sha))
     prefix = f"{place.pin.path}/" if place.pin else ""
-    moves = tx.rows(
-        _MOVES, id=place.above[-1], old=before, new=after, scope=place.scope, prefix=prefix
-    )
-    for path, pin, url, theirs, old, new in moves:
+    where = {"id": place.above[-1], "scope": place.scope, "prefix": prefix, "via": place.via}
+    for path, pin, url, theirs, old, new, via in tx.rows(_MOVES, **where, old=before, new=after):
         if theirs in place.above or (old and old == new):
             continue
         override = Override(path, "", pin["source"], pin.get("url"), "submodule" in pin)
-        inner = _Place((*place.above, theirs), url, pin.get("nested", "none"), build, override)
+        inner = _Place((*place.above, theirs), url, pin.get("nested", "none"), build, override, via)
         is_opened = False
         for step in _steps(tx, inner, old, new) if theirs and old and new else ():
             is_opened = True

@@ -129,7 +129,7 @@ class Connection:
         if self._client.has_secrets(prefixed) and not pages.is_forge(self._url):
             urls.insert(0, prefixed)
         if is_on_gerrit(self._url):
-            return [url.replace("/plugins/gitiles", "", 1) for url in urls]
+            return [url.replace("/plugins/gitiles/", "/", 1) for url in urls]
         # A repository's canonical URL has lost any `.git`, which some servers insist on.
         return [*urls, f"{self._url}.git"]
 

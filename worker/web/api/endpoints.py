@@ -54,6 +54,7 @@ class LogItems(Items[LogEntry]):
     backwards: bool
     unread_merges: int  # that may change a path themselves, and are left out
     unchecked: int  # items of the net change that the old end's files may yet show it has
+    notice: str | None
 
 
 class RefItems(Items[RefStatus]):
@@ -104,13 +105,14 @@ _get, _post = partial(_route, "GET"), partial(_route, "POST")
 class _Commit(Struct):
     id: Revision
     repo: Repository | None = None
+    deps: Annotated[bool, Meta(description="Also what it pins.")] = False
     fetch: Fetch = False
 
 
 @_get("/commits/{id}")
 async def get_commit(asker: Asker, asked: _Commit) -> Commit:
     """One commit with its files. A ref's name needs `repo`."""
-    return await asker.answer(commit.Question(asked.repo, asked.id), fetch=asked.fetch)
+    return await asker.answer(commit.Question(asked.repo, asked.id, asked.deps), fetch=asked.fetch)
 
 
 class _Log(_Paged):
@@ -149,7 +151,7 @@ async def get_log(asker: Asker, asked: _Log) -> LogItems:
     found = await asker.answer(question, fetch=asked.fetch)
     depth = new.count("/") - found.new.count("/")
     after = f"{found.old_sha}-{found.new_sha}-{skip + asked.size}" + f"-{depth}" * bool(depth)
-    about = found.as_of, found.backwards, found.unread_merges, found.unchecked
+    about = found.as_of, found.backwards, found.unread_merges, found.unchecked, found.notice
     return LogItems(found.entries, after if found.more else None, *about)
 
 
@@ -177,13 +179,14 @@ class _Carried(Struct):
     repo: Annotated[Repository, Meta(description="The repository that rolls the dependency.")]
     revision: Annotated[Revision, Meta(description="The dependency's commit.")]
     dependency: Annotated[Repository, Meta(description="That commit's repository.")] | None = None
+    quick: Annotated[bool, Meta(description="From only some versions of the pins.")] = False
     fetch: Fetch = False
 
 
 @_get("/carried")
 async def get_rolls(asker: Asker, asked: _Carried) -> Carried:
     """The rolls that brought a dependency's commit in or took it out, as git.carried."""
-    question = carried.Question(asked.repo, asked.revision, asked.dependency)
+    question = carried.Question(asked.repo, asked.revision, asked.dependency, asked.quick)
     return await asker.answer(question, fetch=asked.fetch)
 
 

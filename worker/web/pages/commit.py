@@ -10,6 +10,7 @@ from worker.db import messages, sources
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError
 from worker.formats.messages.causes import causes
+from worker.jobs.dependencies.readers import may_hold_pins
 from worker.query import lookups
 from worker.query.commits import Commit
 from worker.query.reading import attempt
@@ -83,6 +84,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         people=lookups.people(tx, url, commit.sha) if url else [],
         bugs=[(bug, url and bug_url(url, key)) for bug, key in bugs],
         files=commit.files[: _MORE_FILES if asked.files else _FILES],
+        changes_pins=may_hold_pins(file.path for file in commit.files),
         found=found,
         reaches=[_reach(change, asked.ref) for change in found.changes] if found else [],
         scope=scope(found) if found else [],

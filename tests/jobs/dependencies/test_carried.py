@@ -1,0 +1,132 @@
+"""The search for the rolls that brought a commit in or took it out."""
+
+import psycopg
+import pytest
+
+from tests.jobs.dependencies.asking import answered
+from tests.support.histories import GITLINK
+from worker.questions.carried import Question
+
+DAY = 86400
+
+
+def carried(cluster, top, sha):
+    """As a role that may read schema git, and nothing else."""
+    with cluster.connect() as connection, connection.transaction(force_rollback=True):
+        connection.execute("CREATE ROLE sheriff; GRANT USAGE ON SCHEMA git TO sheriff")
+        connection.execute("SET LOCAL ROLE sheriff")
+        return connection.execute("SELECT * FROM git.carried(%s, %s)", [top.url, sha]).fetchall()
+
+
+def rolls(answer):
+    return [(roll["sha"], roll["added"]) for roll in answer["rolls"]]
+
+
+def asked(pipeline, top, lib, sha):
+    return answered(pipeline, Question(top.url, sha, lib.url))
+
+
+def versions_read(host):
+    return sum(request.path.endswith("/DEPS") for request in host.requests)
+
+
+def test_quick_says_what_it_did_not_read_and_the_default_misses_nothing(cluster, host, project):
+    top, lib = project("top"), project("lib")
+    shas, others = lib.commits(6), (f"{n + 1:040x}" for n in range(200))
+
+    def roll(sha, others_first, message=None):
+        for _ in range(others_first):
+            top.commit({"other": lib.at(next(others), "DEPS", url="https://other.invalid/x")})
+        return top.commit({"lib": lib.at(sha, "DEPS")}, message=message)
+
+    roll(shas[0], 0)
+    first = roll(shas[3], 3)
+    reverted, again = (
+        roll(shas[1], 40, f"Revert\n\nThis reverts commit {first}.\n"),
+        roll(shas[4], 2),
+    )
+    out, last = roll(shas[1], 40), roll(shas[5], 9)  # with no word in their messages
+    roll(shas[5], 10)
+    expected = [(first, True), (reverted, False), (again, True), (out, False), (last, True)]
+
+    quick = cluster.json("carried", shas[2][:10], "--in", top.url, "--quick", "--json")
+    assert rolls(quick) == expected[:3]
+    assert (quick["versions"], quick["unread"]) == (110, 110 - versions_read(host))
+    said = cluster.run("carried", shas[2], "--in", top.url, "--quick").stderr
+    assert f"did not read {quick['unread']} of 110 versions" in said
+    with pytest.raises(psycopg.errors.NoDataFound, match="not stored"):
+        carried(cluster, top, shas[2])
+
+    assert rolls(cluster.json("carried", shas[2], "--in", top.url, "--json")) == expected
+    assert versions_read(host) == 110
+    assert carried(cluster, top, shas[2]) == [(sha, "lib", added) for sha, added in expected]
+    host.requests.clear()
+    assert f"{last[:10]}  in " in cluster.run("carried", shas[2], "--in", "top").stdout
+    assert [
+        r.target for r in host.requests if "/+refs" not in r.path and "HEAD" not in r.path
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("skew", "own_skew"), [(0, 400 * DAY), (400 * DAY, 0)], ids=["its own", "all"]
+)
+def test_only_versions_since_the_commit_are_read_though_dates_are_wrong(
+    pipeline, host, project, skew, own_skew
+):
+    top, lib = project("top"), project("lib")
+    lib.repo.now = top.repo.now + skew
+    first = lib.commit()
+    lib.repo.now += 10 * DAY
+    base = lib.commit()
+    lib.repo.now += own_skew
+    side = lib.commit(parents=[base], branch="side")
+    merge = lib.commit(parents=[base, side])
+    for number in range(50):
+        top.commit({"lib": lib.at(first, "DEPS"), f"{number}": lib.at(first, "DEPS", url="u")})
+    top.repo.now += 20 * DAY
+    landed = [top.commit({"lib": lib.at(sha, "DEPS")}) for sha in (merge, first)]
+
+    answer = asked(pipeline, top, lib, side)
+    assert [(roll.sha, roll.added) for roll in answer.rolls] == [
+        (landed[0], True),
+        (landed[1], False),
+    ]
+    assert versions_read(host) == (51 if skew else 2)
+
+
+def test_gitlinks_that_are_declared_in_step_stand_for_their_file(pipeline, host, project):
+    top, lib = project("top"), project("lib")
+    shas = lib.commits(12)
+
+    def roll(pinned, linked):
+        files = {
+            "DEPS": f"git_dependencies = 'SYNC'\ndeps = {{'src/lib': '{lib.url}@{pinned}'}}",
+            ".gitmodules": f'[submodule "lib"]\npath = lib\nurl = {lib.url}',
+            "lib": (GITLINK, linked),
+        }
+        return top.repo.commit("Roll", files)
+
+    landed = [roll(sha, sha) for sha in shas[:8]]
+    by_hand = roll(shas[1], shas[7])  # which forgot the gitlink
+    later = [roll(sha, sha) for sha in shas[8:]]
+    answer = asked(pipeline, top, lib, shas[4])
+    assert [roll.sha for roll in answer.rolls] == [landed[4], by_hand, later[0]]
+    assert versions_read(host) <= 6
+
+
+def test_carried_reaches_nested_dependencies_and_never_guesses(cluster, project):
+    top, middle, lib = project("top"), project("middle"), project("lib")
+    shas = lib.commits(3)
+    forked = lib.commit(parents=[shas[1]], branch=None)
+    pins = [middle.commit({"lib": lib.at(sha)}) for sha in (shas[0], shas[1], forked, shas[2])]
+    landed = [top.commit({"middle": middle.at(sha)}) for sha in pins]
+    cluster.run("ingest", top.url, lib.url)
+    with pytest.raises(psycopg.errors.NoDataFound, match="not stored"):
+        carried(cluster, top, shas[1])
+
+    said = cluster.run("carried", f"{lib.url}/+/{shas[1]}", "--in", top.url).stderr
+    assert f"1 version of the pins ({landed[2][:10]}) could not be looked into" in said
+    assert carried(cluster, top, shas[1]) == [(landed[1], "middle/lib", True)]
+    assert "only a fork has" in cluster.run("carried", shas[2], "--in", top.url, status=1).stderr
+    with pytest.raises(psycopg.errors.NoDataFound, match="only a fork has"):
+        carried(cluster, top, shas[2])
