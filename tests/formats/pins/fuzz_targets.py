@@ -6,6 +6,7 @@ from functools import partial
 import msgspec
 
 from tests.formats.pins.test_bazel import MACRO
+from tests.formats.pins.test_gomod import GO_MOD
 from tests.formats.pins.test_rules import RULE
 from tests.formats.pins.test_sources import DEPS, MODULES, A, pins_of
 from tests.support.fuzzing import NUMBER, Target
@@ -67,6 +68,11 @@ include("//:WORKSPACE")
 def f§(a = v0):
   if a: archive(name = "d§", urls = mirror_urls(a))
 """
+GO_LINES = """require (
+a.example/§.git/b/v2 v2.0.0-0.20240101120000-0123456789ab // why
+)
+replace a§ v1.0.0 => "b§" v1.0.§
+"""
 SEARCHED_LINES = f"- name: a§\n  revision: {A}\n- name: b\n"
 SEARCH = Rule(
     "west.yml", pattern=r"name: (?P<path>\S+)(?s:.*?)revision: (?P<revision>\S+)", url="../{path}"
@@ -117,6 +123,7 @@ TARGETS = {
     "bazel": _target(
         "WORKSPACE", [MACRO, BAZEL_LINES], [*DEPS_TOKENS, "<a b>", "mirror/", "/archive/"]
     ),
+    "go.mod": _target("go.mod", [GO_MOD, GO_LINES], [*"()`\t", "=>", "//", ".git", "require "]),
     "rule": _target("west.yml", [SEARCHED_LINES], ["name: ", "revision: "]),
     "rules": Target(
         check_rules, [RULE.encode()], [bytes([c]) for c in b"[]{}()'\"=.*+?9\\\n"], limits.MIB

@@ -6,6 +6,7 @@ from worker.formats.pins.bazel import Bazel
 from worker.formats.pins.checkouts import Format
 from worker.formats.pins.gclient import Gclient
 from worker.formats.pins.gitmodules import Gitlinks
+from worker.formats.pins.gomod import GoMod
 from worker.formats.pins.manifests import Manifest
 
 # They read in this order, and of two that pin one path the earlier wins.
@@ -13,6 +14,7 @@ FORMATS: tuple[Format[Any], ...] = (
     Gclient(),
     Gitlinks(),
     Manifest(),
+    GoMod(),
     Bazel(),
 )
 
