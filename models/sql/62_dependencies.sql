@@ -207,13 +207,14 @@ END $$;
 
 -- Every level, each dependency before its own. One that is open but whose own dependencies are
 -- not known has both commits and a `problem`. It is `settled` if no fetch could add to it.
+-- `parent` is the path of the one that pins it, which need not be a folder above it.
 CREATE OR REPLACE FUNCTION ingest.dependency_tree(
     above int[], old text, new text, members text[], scope text, prefix text, breadth bigint,
     paths text[], handed jsonb
 ) RETURNS TABLE (
     path text, url text, repository_id int, old_revision text, new_revision text, old_sha text,
     new_sha text, added text[], removed text[], added_by text[], removed_by text[], rolls int,
-    problem text, failed boolean, settled boolean
+    problem text, failed boolean, settled boolean, parent text, parent_url text
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
@@ -224,6 +225,8 @@ DECLARE
     descends boolean;
     cause text;
 BEGIN
+    parent := nullif(rtrim(prefix, '/'), '');
+    parent_url := (SELECT r.url FROM ingest.repositories r WHERE r.id = here);
     FOR move IN
         SELECT * FROM ingest.moved_dependencies(
             above, old, new, members, scope, prefix, breadth, paths, handed)
@@ -279,7 +282,7 @@ CREATE OR REPLACE FUNCTION ingest.range_dependencies(repository int, old text, n
 RETURNS TABLE (
     path text, url text, repository_id int, old_revision text, new_revision text, old_sha text,
     new_sha text, added text[], removed text[], added_by text[], removed_by text[], rolls int,
-    problem text, failed boolean, settled boolean
+    problem text, failed boolean, settled boolean, parent text, parent_url text
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
@@ -289,7 +292,8 @@ BEGIN
         -- Two files of a checkout may pin the same thing.
         RETURN QUERY
         SELECT d.path, d.url, d.repository_id, d.old_revision, d.new_revision, d.old_sha, d.new_sha, d.added,
-               d.removed, d.added_by, d.removed_by, d.rolls, d.problem, d.failed, d.settled
+               d.removed, d.added_by, d.removed_by, d.rolls, d.problem, d.failed, d.settled,
+               d.parent, d.parent_url
         FROM (
             SELECT DISTINCT ON (t.path, t.url, t.old_revision, t.new_revision, t.problem) *
             FROM ingest.dependency_tree(

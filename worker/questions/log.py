@@ -45,7 +45,7 @@ WHERE (%(walks)s::jsonb ->> 'dropped') <> '{}' AND net
 _DEPENDENCIES = "FROM ingest.range_dependencies(%(id)s, %(old)s, %(new)s, %(paths)s::text[])"
 _MOVED = f"""
 SELECT path, url, nullif(old_revision, ''), nullif(new_revision, ''), old_sha, new_sha, rolls,
-       added IS NOT NULL, problem, failed
+       added IS NOT NULL, problem, failed, parent, parent_url
 {_DEPENDENCIES}
 """
 # The pins of both ends are read, as is what each commit between them has moved, and no fetch
@@ -99,6 +99,8 @@ class Dependency:
     opened: bool
     problem: str | None
     failed: bool
+    parent: str | None  # the path of the dependency that pins it; None at the top
+    parent_url: str | None  # of the repository whose commits roll it
 
 
 @dataclass(frozen=True)

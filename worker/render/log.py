@@ -164,18 +164,11 @@ def as_markdown(log: Log, grouping: Grouping | None = None) -> Iterator[str]:
                 pins = link(_pins(dependency), address)
                 path = _STARTS_A_BLOCK.sub(r"\g<0>\\", markdown(dependency.path).lstrip(" "))
                 yield f"- {path} {pins}{_rolls(dependency)}"
-            parent = _parent_url(log, dependency)
+            parent = (dependency and dependency.parent_url) or log.repository
             for entry in section:
                 yield "  " * bool(dependency) + _markdown_line(log, entry, parent)
     for remark in _remarks(log):
         yield from ("", markdown(remark))
-
-
-def _parent_url(log: Log, dependency: Dependency | None) -> str:
-    """Of the repository whose commits roll it. A dependency is listed before its own."""
-    path = dependency.path if dependency else ""
-    above = [d.url for d in log.dependencies if d.opened and path.startswith(f"{d.path}/")]
-    return (above and above[-1]) or log.repository
 
 
 def _markdown_line(log: Log, entry: LogEntry, parent: str) -> str:

@@ -68,6 +68,12 @@ recursedeps = [('src/mid', 'tools/DEPS.embedded')]"""
     assert opened(pipeline, top, old, new, "beside") == ({beside}, {})
     everything = {("mid", mids[1], new), beside, ("mid/inner", lib.b, mids[1])}
     assert opened(pipeline, top, old, new) == (everything, {})
+    found = answered(pipeline, log.Question(top.url, old, new, deps=True))
+    assert {d.path: d.parent for d in found.dependencies} == {
+        "mid": None,
+        "beside": "mid",
+        "mid/inner": "mid",
+    }
 
 
 def test_a_parents_variable_moves_a_pin_of_a_dependency_that_stays(pipeline, project, lib):

@@ -5,7 +5,7 @@ from tests.support.superprojects import SOURCES, Project, expected_changes, expe
 from tests.system.simulation.actions import action, ask
 from tests.system.simulation.questions import fetch_for
 from worker.ledger.job import Options
-from worker.questions import carried, log
+from worker.questions import carried, commit, log
 
 
 class Superproject:
@@ -40,7 +40,8 @@ def open_rolls(run):
     if world.chance.random() < 0.5:
         fix = world.chance.choice(list(made.leaf.parents))
         asked = (
-            carried.Question(made.top.url, fix),
+            carried.Question(made.top.url, fix, quick=world.chance.random() < 0.3),
+            commit.Question(made.top.url, "main", deps=True),
             log.Question(made.top.url, made.old, "main", deps=True),
         )
         return fetch_for(world, world.chance.choice(asked), in_a_shell=True)

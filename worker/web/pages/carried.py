@@ -8,6 +8,7 @@ from worker.errors import NotStoredError, TimeLimitError
 from worker.query.reading import attempt
 from worker.questions import resolve
 from worker.questions.carried import Carried, Question
+from worker.render.carried import notes
 from worker.web.pages import missing
 from worker.web.pages.view import View, address
 
@@ -25,6 +26,10 @@ class Parent:
     url: str
     found: Carried | None
     offer: missing.Offer
+
+    @property
+    def notes(self) -> list[str]:
+        return list(notes(self.found)) if self.found else []
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A log as a tree, with each dependency's commits under the roll that brought them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from worker.db.connection import Transaction
@@ -28,10 +28,10 @@ def tree(tx: Transaction, log: Log) -> list[Node]:
     wanted = {entry.rolled_by for entry in log.entries if entry.rolled_by}
     if wanted - {entry.sha for entry in log.entries}:
         nodes = list(_with_rolls(tx, log, wanted))
-    return nest(nodes)
+    return nest(nodes, {each.path: each.parent for each in log.dependencies})
 
 
-def nest(nodes: list[Node]) -> list[Node]:
+def nest(nodes: list[Node], parents: Mapping[str, str | None]) -> list[Node]:
     entries = [(node, node.entry) for node in nodes if node.entry]
     # One commit may be in the range twice, where two paths pin the same repository.
     by_sha = defaultdict(list)
@@ -42,9 +42,7 @@ def nest(nodes: list[Node]) -> list[Node]:
         if (path := entry.dependency) is None:
             own.append(node)
             continue
-        above = (
-            roll for roll, at in by_sha[entry.rolled_by] if not at or path.startswith(f"{at}/")
-        )
+        above = (roll for roll, at in by_sha[entry.rolled_by] if at == parents.get(path))
         (next(above, None) or unknown[path]).rolled.setdefault(path, []).append(node)
     return [*own, *unknown.values()]
 
@@ -64,8 +62,8 @@ def pages(nodes: list[Node], rows: int) -> list[list[Node]]:
 def _with_rolls(tx: Transaction, log: Log, wanted: set[str]) -> Iterator[Node]:
     """The log's commits and the `wanted` rolls, and the rolls of those, all in their order."""
     span = (tx, log.repository, log.old_sha, log.new_sha)
-    urls = {each.path: each.url for each in log.dependencies if each.opened}
-    parents = [path for path in urls if any(other.startswith(f"{path}/") for other in urls)]
+    urls = {each.parent: each.parent_url for each in log.dependencies if each.parent}
+    parents = list(urls)
     listed = {(entry.dependency, entry.sha): entry for entry in log.entries if entry.sha}
     places: list[tuple[str | None, str, str | None]] = []
     # Backwards, a dependency comes before the one whose commits roll it.
