@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+import psycopg
+
 from benchmarks.measuring import measured
 from tests.support.cluster import Cluster
 from tests.support.gitiles import Gitiles, GitRepository
@@ -44,6 +46,7 @@ pattern = '(?P<revision>[0-9a-f]{{40}})'
 url = "https://github.com/llvm/llvm-project"
 path = "llvm"
 """
+ROLLS = "SELECT sha, added FROM git.carried(%s, %s)"
 LLVM = """
 SELECT c.sha, p.source, p.sha FROM git.commits_of(%(url)s, 'HEAD') c, git.pins(%(url)s, c.sha) p
 WHERE p.url LIKE '%%/llvm-project'
@@ -120,7 +123,7 @@ def carried(bench: Bench, each: int = 20) -> None:
     pins = dict(_pins_in_deps(bench, names))
     for name in names:
         commits = bench.git(name, "rev-list", "--since=2018-07-01", "HEAD").split()
-        fixes = sorted(chance.sample(commits, each), key=commits.index)
+        fixes = sorted(chance.sample(commits, each), key=commits.index, reverse=True)
         fixes += bench.git(name, "rev-parse", "--revs-only", "ffaecad326").split()
         for fix in fixes:
             having = {
@@ -129,13 +132,14 @@ def carried(bench: Bench, each: int = 20) -> None:
             }
             has = [(None, False), *((sha, at[name] in having) for sha, at in pins.items())]
             expected = [now for was, now in pairwise(has) if was[1] != now[1]]
-            asked = f"{bench.url(name)}/+/{fix}", "--in", bench.url("dawn"), "--json"
-            answer = json.loads(bench.run("carried", *asked))
-            if [(roll["sha"], roll["added"]) for roll in answer["rolls"]] != expected or answer[
-                "problem"
-            ]:
-                sys.exit(f"Git has {expected}, and the answer is {answer}.")
-            print(f"    {len(expected)} rolls in {answer['versions']:,} versions, as in Git")
+            try:
+                rolls = bench.cluster.rows(ROLLS, bench.url("dawn"), fix)
+            except psycopg.errors.NoDataFound:
+                bench.run("carried", f"{bench.url(name)}/+/{fix}", "--in", bench.url("dawn"))
+                rolls = bench.cluster.rows(ROLLS, bench.url("dawn"), fix)
+            if rolls != expected:
+                sys.exit(f"For {fix}, Git has {expected}, and the answer is {rolls}.")
+            print(f"  {name} {fix[:10]}: {len(rolls)} rolls, as in Git", flush=True)
 
 
 def _pins_in_deps(bench: Bench, names: tuple[str, ...]) -> Iterator[tuple[str, dict]]:

@@ -170,6 +170,23 @@ BEGIN
         HAVING bool_and(f.change = 'modify') AND count(*) FILTER (WHERE f.new_mode <> 57344) = 1);
 END $$;
 
+-- What ingest.deciding_pins takes from every set of this one's shape. The commit's repository is
+-- pinned under the URLs `copies`, by the formats `sources`.
+CREATE OR REPLACE FUNCTION ingest.deciding_plan(pins jsonb, copies text[], sources text[], holders int[])
+RETURNS jsonb LANGUAGE sql STABLE
+RETURN (
+    SELECT jsonb_build_object(
+        'copies', count(*) FILTER (WHERE is_copy) > 0,
+        'mark', CASE WHEN bool_or(is_copy) THEN '{"is_copy": true}'::jsonb ELSE '{}' END,
+        'paths', coalesce(jsonb_agg(p.key) FILTER (WHERE is_copy),
+                          jsonb_agg(p.key) FILTER (WHERE p.value ? 'nested'), '[]'),
+        'in_step', (pins ? 'in_step' AND bool_and(p.value ? 'submodule') FILTER (WHERE is_copy)) IS TRUE,
+        'problems', (SELECT coalesce(jsonb_object_agg(d.key, d.value), '{}') FROM jsonb_each(pins -> 'problems') d
+                     WHERE sources IS NULL OR d.key = ANY (sources)))
+    FROM jsonb_each(pins -> 'pins') p, LATERAL (
+        SELECT CASE WHEN p.value ? 'url' THEN p.value ->> 'url' = ANY (copies)
+                    ELSE ingest.is_copy(holders, NULL, p.value ->> 'revision') END) k (is_copy));
+
 -- For each of these versions, oldest first, the pins that decide whether it has `fix`: the copies
 -- of its repository, or with none those that have dependencies of their own. If the versions are
 -- `in_a_row`, and declare that their gitlinks keep in step, a plain roll need not be read.
@@ -177,7 +194,7 @@ CREATE OR REPLACE FUNCTION ingest.deciding_pins(
     repository int, shas text[], digests bytea[], in_a_row boolean, fix text, since timestamptz,
     OUT sets jsonb[], OUT needs jsonb
 ) LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp :keep_to_indexes SET work_mem = '32MB' AS $$
+SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     holders CONSTANT int[] := ingest.holders(fix);
     watched CONSTANT text := ingest.watched(repository);
@@ -189,26 +206,38 @@ DECLARE
     unread text[] := ARRAY(
         SELECT v.sha FROM unnest(shas, digests, rolls) v (sha, digest, roll)
         WHERE v.digest IS NULL AND v.roll IS NULL);
+    shapes text[];
     copies text[];
     sources text[];
-    stored jsonb;
+    plans jsonb := '{}';
+    plan jsonb;
+    pins jsonb;
+    rest jsonb;
     own jsonb;
     in_step boolean;
 BEGIN
     IF unread = '{}' THEN
-        WITH pins AS (
-            SELECT p.value ->> 'url' AS url, p.value ->> 'source' AS source,
+        -- Thousands of versions share a few shapes, and only the ends of each are looked at whole.
+        shapes := ARRAY(
+            SELECT (SELECT coalesce(s.content ->> 'shape', s.digest::text) FROM ingest.pin_sets s
+                    WHERE s.repository_id = repository AND s.digest = v.digest)
+            FROM unnest(digests) v (digest));
+        WITH ends AS (
+            SELECT DISTINCT unnest(ARRAY[min(v.n), max(v.n)]) AS n
+            FROM unnest(shapes) WITH ORDINALITY v (shape, n) WHERE v.shape IS NOT NULL GROUP BY v.shape
+        ), written AS (
+            SELECT p.value ->> 'url' COLLATE "C" AS url, p.value ->> 'source' COLLATE "C" AS source,
                    array_agg(DISTINCT p.value ->> 'revision' COLLATE "C") AS revisions
-            FROM ingest.pin_sets s, jsonb_each(s.content -> 'pins') p
-            WHERE s.repository_id = repository AND s.digest = ANY (digests) AND NOT p.value ? 'harmless'
+            FROM ends, ingest.pin_sets s, jsonb_each(s.content -> 'pins') p
+            WHERE s.repository_id = repository AND s.digest = digests[ends.n] AND NOT p.value ? 'harmless'
             GROUP BY 1, 2
         ), judged AS MATERIALIZED (
             SELECT url, source, url IS NOT NULL AND u.followed IS NULL AND u.problem IS NULL AS is_new,
                    EXISTS (SELECT FROM unnest(revisions) revision
                            WHERE ingest.is_copy(holders, u.repository_id, revision)) AS is_copy
-            FROM pins LEFT JOIN ingest.followed(repository, url, since) u ON true
+            FROM written LEFT JOIN ingest.followed(repository, url COLLATE "default", since) u ON true
         )
-        SELECT array_agg(coalesce(url, '')) FILTER (WHERE is_copy), array_agg(source) FILTER (WHERE is_copy),
+        SELECT array_agg(url) FILTER (WHERE is_copy), array_agg(source) FILTER (WHERE is_copy),
                jsonb_agg(jsonb_build_object('what', 'url', 'parent', repository, 'url', url))
                    FILTER (WHERE is_new)
         INTO copies, sources, needs FROM judged;
@@ -217,13 +246,22 @@ BEGIN
         END IF;
         FOR n IN 1 .. last LOOP
             IF digests[n] IS NOT NULL THEN
-                stored := (SELECT s.content || '{}' FROM ingest.pin_sets s  -- || unpacks it once
-                           WHERE s.repository_id = repository AND s.digest = digests[n]);
-                SELECT jsonb_object_agg(p.key, p.value - 'address' || '{"is_copy": true}'),
-                       stored ? 'in_step' AND bool_and(p.value ? 'submodule')
-                INTO own, in_step FROM jsonb_each(stored -> 'pins') p
-                WHERE coalesce(p.value ->> 'url', '') = ANY (copies) AND (p.value ? 'url' OR ingest.is_copy(
-                    holders, NULL, p.value ->> 'revision'));
+                plan := plans -> shapes[n];
+                IF plan IS NULL THEN
+                    SELECT ingest.deciding_plan(s.content, copies, sources, holders) INTO plan
+                    FROM ingest.pin_sets s WHERE s.repository_id = repository AND s.digest = digests[n];
+                    plans := plans || jsonb_build_object(shapes[n], plan);
+                END IF;
+                SELECT s.content -> 'pins', CASE WHEN plan -> 'copies' = 'false' THEN jsonb_build_object(
+                           'variables', s.content -> 'variables', 'folder', s.content -> 'folder') END
+                INTO pins, rest
+                FROM ingest.pin_sets s WHERE s.repository_id = repository AND s.digest = digests[n];
+                own := (SELECT coalesce(jsonb_object_agg(path, (pins -> path) || (plan -> 'mark')), '{}')
+                        FROM jsonb_array_elements_text(plan -> 'paths') path);
+                in_step := plan -> 'in_step';
+                IF n = last AND plan -> 'copies' = 'false' THEN  -- all, to tell of any that is closed
+                    own := coalesce(pins, '{}');
+                END IF;
             ELSIF in_step THEN
                 SELECT jsonb_object_agg(p.key, p.value || jsonb_build_object(
                            'revision', coalesce(rolls[n] -> p.key -> 1, p.value -> 'revision'))),
@@ -232,16 +270,10 @@ BEGIN
             END IF;
             IF digests[n] IS NULL AND in_step IS NOT TRUE THEN
                 unread := unread || shas[n];
-                CONTINUE;
+            ELSE
+                sets[n] := coalesce(jsonb_strip_nulls(rest), '{}')
+                           || jsonb_build_object('pins', own, 'problems', plan -> 'problems');
             END IF;
-            sets[n] := jsonb_build_object('problems', (
-                SELECT coalesce(jsonb_object_agg(p.key, p.value), '{}') FROM jsonb_each(stored -> 'problems') p
-                WHERE sources IS NULL OR p.key = ANY (sources)
-            )) || CASE WHEN own IS NOT NULL THEN jsonb_build_object('pins', own) ELSE
-                -- The newest keeps them all, to tell of any that is closed.
-                stored - '{problems,instead}'::text[] || jsonb_build_object('pins', (
-                    SELECT coalesce(jsonb_object_agg(p.key, p.value), '{}') FROM jsonb_each(stored -> 'pins') p
-                    WHERE p.value ? 'nested' OR n = last)) END;
         END LOOP;
     END IF;
     needs := (SELECT jsonb_agg(jsonb_build_object('what', 'version', 'revision', v.sha) ORDER BY v.n DESC)
@@ -302,9 +334,10 @@ BEGIN
     IF whole_line OR written > date_part('epoch', now()) THEN
         written := 0;
     END IF;
-    SELECT coalesce(min(m.place) - (1000::bigint << 32), 0) INTO lowest FROM (
+    SELECT coalesce(min(m.place) - (2 * nearby::bigint << 32), 0) INTO lowest FROM (
         SELECT place FROM ingest.mainline
-        WHERE repository_id = repository AND clock < written ORDER BY place DESC LIMIT 1) m;
+        WHERE repository_id = repository AND clock < written AND ingest.on_line(place)
+        ORDER BY place DESC LIMIT 1) m;
     SELECT * INTO shas, clocks, digests FROM ingest.pin_versions(repository, lowest);
     last := cardinality(shas);
     start := CASE WHEN last <= 2 * nearby THEN 1
@@ -353,7 +386,8 @@ BEGIN
             SELECT jsonb_build_object('what', 'commit', 'parent', repository, 'url', r.url,
                                       'followed', r.url, 'revision', parent)
             FROM ingest.repositories r
-            WHERE r.id = ANY (ingest.holders(fix)) AND start > 1 AND NOT quick AND parent IS NOT NULL
+            WHERE r.id = ANY (ingest.holders(fix)) AND (start > 1 OR lowest > 0) AND NOT quick
+              AND parent IS NOT NULL
               AND NOT EXISTS (SELECT FROM ingest.commits c WHERE c.sha = parent COLLATE "C")
               AND NOT EXISTS (SELECT FROM ingest.dependency_problem(repository, r.url, parent))
               AND EXISTS (SELECT FROM ingest.dependency_urls u

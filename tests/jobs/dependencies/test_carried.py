@@ -62,9 +62,7 @@ def test_quick_says_what_it_did_not_read_and_the_default_misses_nothing(cluster,
     assert carried(cluster, top, shas[2]) == [(sha, "lib", added) for sha, added in expected]
     host.requests.clear()
     assert f"{last[:10]}  in " in cluster.run("carried", shas[2], "--in", "top").stdout
-    assert [
-        r.target for r in host.requests if "/+refs" not in r.path and "HEAD" not in r.path
-    ] == []
+    assert len(host.requests) == 1  # which confirms the branch
 
 
 @pytest.mark.parametrize(
@@ -92,6 +90,21 @@ def test_only_versions_since_the_commit_are_read_though_dates_are_wrong(
         (landed[1], False),
     ]
     assert versions_read(host) == (51 if skew else 2)
+
+
+def test_an_old_side_branch_that_is_merged_late_hides_no_roll(pipeline, project):
+    top, lib = project("top"), project("lib")
+    root = top.repo.commit()
+    side = top.repo.commit(parents=[root], branch="side")
+    lib.repo.now = top.repo.now + 10 * DAY
+    shas = lib.commits(2)
+    top.repo.now += 20 * DAY
+    landed = [
+        top.repo.commit(files={"DEPS": f"deps = {{'lib': '{lib.url}@{s}'}}"}) for s in shas[::-1]
+    ]
+    top.repo.commits(50)
+    top.repo.commit(parents=[top.repo.tip(), side])
+    assert [roll.sha for roll in asked(pipeline, top, lib, shas[1]).rolls] == landed
 
 
 def test_gitlinks_that_are_declared_in_step_stand_for_their_file(pipeline, host, project):

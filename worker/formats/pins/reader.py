@@ -88,6 +88,8 @@ class Reader:
         found = _bounded(checkout.found)
         _mark_twins(found)
         found.notice = self._notice(found, layout)
+        places = {at: (p.url, p.source, p.nested, p.submodule) for at, p in found.pins.items()}
+        found.shape = _digest([places, found.problems, found.in_step])
         for path, source in self.learnt.instead.items():
             found.instead[path] = self._instead(layout, stored, path, source)
         return found

@@ -50,6 +50,7 @@ class PinSet(Struct, omit_defaults=True):
     variables: dict[str, Variable] = {}
     folder: str | None = None  # its own, where its paths are written from the folder above
     in_step: bool = False  # it declares that its gitlinks always equal its pins
+    shape: str | None = None  # the same for sets that differ in their revisions alone
     # By a file that some parent names in place of the usual one; None if the commit lacks it.
     instead: "dict[str, PinSet | None]" = {}
 
