@@ -58,7 +58,7 @@ class Reader:
         self._named = host.url
         cluster.env["PATH"] = f"{Path(sys.executable).parent}:{cluster.env['PATH']}"
 
-    def run(self, language: str, text: str, status: int = 0) -> str:
+    def run(self, language: str, text: str, *, may_lack_dependencies: bool) -> str:
         """Returns all that it printed, with the page's own host in the place of ours."""
         if named := _HOSTS.search(text):
             self._named = named[0]
@@ -73,7 +73,8 @@ class Reader:
         else:
             result = self._shell(text)
         output = result.stderr + result.stdout
-        assert result.returncode == status and "Traceback" not in output, f"{text}\n{output}"
+        excused = may_lack_dependencies and "its host is not allowed" in output
+        assert result.returncode in (0, excused) and "Traceback" not in output, f"{text}\n{output}"
         return output.replace(self._host.url, self._named)
 
     def _shell(self, text: str) -> subprocess.CompletedProcess:

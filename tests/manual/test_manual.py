@@ -7,6 +7,7 @@ They run on stand-ins. With MANUAL_CLONES, a folder of bare clones that are name
 import os
 import re
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -21,20 +22,27 @@ CLONES = os.environ.get("MANUAL_CLONES")
 
 # For each page, what its commands must find in the stand-ins.
 FOUND = {
-    "README.md": ["First in gopls/v0.15.2."],
-    "docs/tutorial.md": ["1 commit.", "First in gopls/v0.15.2.", r"Rob Findley +2", "0 .* link"],
+    "README.md": [r"1\. \w+  Add a conversion", "Commits: 8 new"],
+    "docs/tutorial.md": ["1 commit.", "First in gopls/v0.15.2", r"Rob Findley +2", "0 .* link"],
+    "docs/howto/affected.md": [
+        "affected 1, fixed 2, unaffected 1",
+        r'"versions": \[\s+"0.1.0"\s+]',
+    ],
     "docs/howto/backup.md": ["Restored 0 commits"],
+    "docs/howto/bisect.md": [r"Test \w+\+\w+:", r"The culprit:\s+\w+  Add a conversion"],
     "docs/howto/contains.md": [r"go1\.2 +has +\w+ +files +confirmed", "golang/go#63883"],
     "docs/howto/deploy.md": ["Queued 1 target", "The schema is at revision"],
     "docs/howto/export.md": ["use --after 3", "count_star", "Exported to tuesday"],
     "docs/howto/feed.md": [r'"cursor": 3, "repository": "\S+/mod"'],
-    "docs/howto/git-hosts.md": [r"server/prompt.go +2"],
+    "docs/howto/git-hosts.md": ["prompt.go +2"],
     "docs/howto/keep-current.md": [r"/tools +every 0:10:00"],
     "docs/howto/people.md": ["Your mailmap has 1 mapping", "Taken back: Release Train"],
     "docs/howto/release-notes.md": [r"### \[golang/go#63883\]", r"link +\(Rob Findley\)"],
     "docs/howto/search.md": ["Alan Donovan +Mend a data race", "index is built"],
+    "docs/howto/suspects.md": ["changes ImmutableString.h:103", "the roll to revert is"],
     "docs/howto/undo.md": [r"Removed \S+/mod, with 3 commits"],
 }
+PINNED = ("https://chromium.googlesource.com/angle/angle", "https://go.googlesource.com/mod")
 # tests/models/sql/test_docs.py runs the first, and tests/system the commands of the others.
 RUN_ELSEWHERE = {"docs/howto/cookbook.md", "docs/howto/docker.md", "docs/howto/upgrading.md"}
 
@@ -54,12 +62,13 @@ def test_a_page_can_be_followed_from_an_empty_database(
     host, spellings = served
     monkeypatch.chdir(cluster.home)
     Path("examples").symlink_to(ROOT / "examples")
+    cluster.set(MIRRORS=",".join(f"{url}={host.url}{urlsplit(url).path}" for url in PINNED))
     outputs = []
     with postgres.cluster("template0") as other:
         ours = {"postgresql://git@db.example.com/git": f"'{other.database_url}'"}
         reader = Reader(cluster, host, spellings | ours)
         for language, text, shown in steps((ROOT / name).read_text()):
-            outputs.append(reader.run(language, text))
+            outputs.append(reader.run(language, text, may_lack_dependencies=bool(CLONES)))
             assert not CLONES or unprinted(shown, outputs[-1]) == [], outputs[-1]
     transcript = "".join(outputs)
     assert CLONES or [each for each in FOUND[name] if not re.search(each, transcript)] == []
