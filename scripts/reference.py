@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from worker import cli
+from worker.settings import PREFIX, VARIABLES
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
 MARK = "<!-- scripts/reference.py writes the rest. -->\n"
@@ -16,11 +17,16 @@ _SHARED_BY = 3  # commands, from which on an option is explained only once
 
 
 def pages() -> dict[Path, str]:
-    parts = {FOLDER / "commands.md": _commands()}
+    parts = {FOLDER / "commands.md": _commands(), FOLDER / "settings.md": _settings()}
     return {
         path: path.read_text().partition(MARK)[0] + "\n".join([MARK, *lines]) + "\n"
         for path, lines in parts.items()
     }
+
+
+def _settings() -> Iterator[str]:
+    for name, (default, meaning) in VARIABLES.items():
+        yield f"- `{PREFIX}{name}{'=' * bool(default)}{default}`: {meaning}"
 
 
 def _commands() -> Iterator[str]:

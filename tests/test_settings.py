@@ -8,7 +8,7 @@ import redis
 from tests.support.cluster import COMMAND, bare_environment
 from worker.errors import UsageError
 from worker.pipeline.queues import create_app
-from worker.settings import PREFIX, Settings
+from worker.settings import PREFIX, VARIABLES, Settings
 
 ROOT = Path(__file__).parents[1]
 
@@ -129,9 +129,8 @@ def test_a_ca_file_that_is_missing_stops_ingest_before_its_workers_start(cluster
     assert "SSL_CERT_FILE" in line
 
 
-def test_the_manual_lists_every_setting_that_the_code_names():
+def test_every_setting_that_the_code_names_is_declared():
     source = "".join(path.read_text() for path in (ROOT / "worker").rglob("*.py"))
     marks = r'\{PREFIX\}|PREFIX \+ "|GITILES_INGEST_|(?<![.\w])(?:get|positive)\("'
     named = set(re.findall(rf"(?:{marks})([A-Z_]+)", source))
-    manual = (ROOT / "docs" / "reference/settings.md").read_text()
-    assert named == set(re.findall(rf"^\| `{PREFIX}(\w+)`", manual, re.MULTILINE))
+    assert named == VARIABLES.keys()

@@ -18,13 +18,33 @@ from worker.errors import UsageError
 
 PREFIX = "GITILES_INGEST_"
 _HOST = re.compile(r"(?:https?://)?((?:[a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::\d+)?)/?")
-_NAMES = (
-    *("DATABASE_URL", "REDIS_URL", "HOME", "CONDA_MIRROR", "LOG_LEVEL", "COMMAND"),
-    *("RATE", "HOST_RATES", "HOST_TOKENS", "IN_FLIGHT", "API_TOKEN", "ALLOWED_HOSTS"),
-    *("LEASE_SECONDS", "REQUEST_SECONDS", "RETRY_SECONDS", "STEP_SECONDS", "PAGE_SIZE"),
-    *("READ_TOKEN", "READ_SECONDS"),
-    *("HOST_TOKEN_FILES", "COOKIE_FILE", "MIRRORS", "CACHE_GB", "PIN_RULES"),
-)
+# Each with its default and its meaning. scripts/reference.py makes the manual's list of them.
+VARIABLES = {
+    "DATABASE_URL": ("", "Postgres 15 or later, written as for `psql`."),
+    "REDIS_URL": ("", "Redis 7 or later, or Valkey. It needs a database URL beside it."),
+    "HOME": ("", "Where embedded data and clones are kept, in place of the user's data folder."),
+    "CACHE_GB": ("20", "The most disk that a machine gives to what it fetched by Git's protocol."),
+    "CONDA_MIRROR": ("", "A mirror of conda-forge, for the embedded servers and Git."),
+    "RATE": ("4", "Requests a second to one host, across all workers; `0` is no limit."),
+    "HOST_RATES": ("", "Other rates for single hosts: `a.example.com=10,b.example.com=0.5`."),
+    "IN_FLIGHT": ("4", "Requests to one host at the same time, across all workers."),
+    "PAGE_SIZE": ("1000", "Commits with files in a request, up to 10,000; a listing is ten times."),
+    "REQUEST_SECONDS": ("300", "The time limit of a request, from connecting to its last byte."),
+    "HOST_TOKENS": ("", "Bearer tokens: `a.example.com=TOKEN`."),
+    "HOST_TOKEN_FILES": ("", "Files of tokens that are renewed: `a.example.com=/run/a.token`."),
+    "COOKIE_FILE": ("", "A cookie file, in place of `~/.gitcookies`."),
+    "ALLOWED_HOSTS": ("", "Hosts that pins and HTTP requests may name, besides the watched ones."),
+    "MIRRORS": ("", "Prefixes to rewrite in the URLs of dependencies: `FROM=TO,FROM=TO`."),
+    "PIN_RULES": ("", "A TOML file of your own pin rules."),
+    "API_TOKEN": ("", "The secret that opens all of the HTTP server."),
+    "READ_TOKEN": ("", "Another secret, which opens the pages and `/api` and queues nothing."),
+    "READ_SECONDS": ("10", "The time limit of each query behind a page or `/api`."),
+    "LEASE_SECONDS": ("30", "How long a dead or frozen worker keeps its jobs."),
+    "STEP_SECONDS": ("300", "The time limit of one step of a job, less its waits for a host."),
+    "RETRY_SECONDS": ("1", "The delay before the first retry. Later waits scale with it."),
+    "LOG_LEVEL": ("", "`debug`, which shows each request; `info`, `warning` or `error`."),
+    "COMMAND": ("", "The name by which hints call the program; `./run` sets it."),
+}
 _REDIS_TLS_OPTIONS = (
     "ssl_ca_certs",
     "ssl_certfile",
@@ -68,11 +88,11 @@ class Settings:
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
-        def get(name: str, default: str = "") -> str:
-            return environment.get(PREFIX + name, "").strip() or default
+        def get(name: str) -> str:
+            return environment.get(PREFIX + name, "").strip() or VARIABLES[name][0]
 
-        def positive(name: str, default: str) -> float:
-            return _positive(name, get(name, default))
+        def positive(name: str) -> float:
+            return _positive(name, get(name))
 
         _refuse_misspellings(environment)
         if get("REDIS_URL") and not get("DATABASE_URL"):
@@ -88,7 +108,7 @@ class Settings:
             database_url=_url("DATABASE_URL", get("DATABASE_URL"), "postgresql", "postgres"),
             redis_url=_redis_url(get("REDIS_URL")),
             home=_home(get("HOME")),
-            rate=_rate("RATE", get("RATE", "4")),
+            rate=_rate("RATE", get("RATE")),
             host_rates={
                 _host("HOST_RATES", host): _rate("HOST_RATES", rate)
                 for host, rate in _pairs("HOST_RATES", get("HOST_RATES")).items()
@@ -98,19 +118,19 @@ class Settings:
             cookie_file=get("COOKIE_FILE") or None,
             api_token=get("API_TOKEN") or None,
             read_token=get("READ_TOKEN") or None,
-            read_seconds=positive("READ_SECONDS", "10"),
+            read_seconds=positive("READ_SECONDS"),
             allowed_hosts=frozenset(
                 _host("ALLOWED_HOSTS", host) for host in _items(get("ALLOWED_HOSTS"))
             ),
             mirrors=_mirrors(get("MIRRORS")),
             pin_rules=_rules_file(get("PIN_RULES")),
-            in_flight=math.ceil(positive("IN_FLIGHT", "4")),
-            page_size=math.ceil(positive("PAGE_SIZE", "1000")),
-            lease_seconds=positive("LEASE_SECONDS", "30"),
-            request_seconds=positive("REQUEST_SECONDS", "300"),
-            retry_seconds=positive("RETRY_SECONDS", "1"),
-            step_seconds=positive("STEP_SECONDS", "300"),
-            cache_gb=positive("CACHE_GB", "20"),
+            in_flight=math.ceil(positive("IN_FLIGHT")),
+            page_size=math.ceil(positive("PAGE_SIZE")),
+            lease_seconds=positive("LEASE_SECONDS"),
+            request_seconds=positive("REQUEST_SECONDS"),
+            retry_seconds=positive("RETRY_SECONDS"),
+            step_seconds=positive("STEP_SECONDS"),
+            cache_gb=positive("CACHE_GB"),
         )
 
     @property
@@ -133,9 +153,9 @@ def _refuse_misspellings(environment: Mapping[str, str]) -> None:
     """Only near misses: Kubernetes sets names with this prefix for a service of this name."""
     for variable in environment:
         name = variable.removeprefix(PREFIX)
-        if name == variable or name in _NAMES:
+        if name == variable or name in VARIABLES:
             continue
-        for meant in difflib.get_close_matches(name, _NAMES, n=1, cutoff=0.85):
+        for meant in difflib.get_close_matches(name, VARIABLES, n=1, cutoff=0.85):
             raise UsageError(f"{variable} is not a setting. Did you mean {PREFIX}{meant}?")
 
 

@@ -31,6 +31,7 @@ FOUND = {
     "docs/howto/backup.md": ["Restored 0 commits"],
     "docs/howto/bisect.md": [r"Test \w+\+\w+:", r"The culprit:\s+\w+  Add a conversion"],
     "docs/howto/contains.md": [r"go1\.2 +has +\w+ +files +confirmed", "golang/go#63883"],
+    "docs/howto/dependencies.md": ["v0.19.0..v0.20.0, in 1 roll", "1 pin", " in .* Roll x/mod"],
     "docs/howto/deploy.md": ["Queued 1 target", "The schema is at revision"],
     "docs/howto/export.md": ["use --after 3", "count_star", "Exported to tuesday"],
     "docs/howto/feed.md": [r'"cursor": 3, "repository": "\S+/mod"'],
