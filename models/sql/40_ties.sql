@@ -435,7 +435,8 @@ END $$;
 -- One step of the search for ties: a commit's own, and where to look `next`. That is a commit, or
 -- a `title:` or `checksum:`, which many commits may share and which is so looked up only once.
 CREATE OR REPLACE FUNCTION ingest.ties_at(repository int, here text)
-RETURNS TABLE (next text, source text, target text, kind text, evidence text) LANGUAGE plpgsql STABLE
+RETURNS TABLE (next text, source text, target text, kind text, evidence text)
+LANGUAGE plpgsql STABLE ROWS 10  -- or each caller would set up hash tables for millions
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     it record;

@@ -1,13 +1,15 @@
 -- Which refs have a change: what history proposes, and what the files have said of that.
 
-CREATE OR REPLACE FUNCTION ingest.code_refs(repository int) RETURNS SETOF ingest.refs
-LANGUAGE sql STABLE AS $$
+-- Those with these names, or with NULL all, but for Gerrit's review notes.
+CREATE OR REPLACE FUNCTION ingest.code_refs(repository int, names text[])
+RETURNS SETOF ingest.refs LANGUAGE sql STABLE AS $$
     SELECT * FROM ingest.refs f
     WHERE f.repository_id = repository AND f.name NOT LIKE 'refs/changes/%/meta'
+      AND (names IS NULL OR f.name IN (SELECT unnest(names) COLLATE "C"))
 $$;
 
 -- Each ref's status by history, in the story of `root`, which is one of those that `start` is in.
-CREATE OR REPLACE FUNCTION ingest.history_status(repository int, start text, root text)
+CREATE OR REPLACE FUNCTION ingest.history_status(repository int, start text, root text, names text[])
 RETURNS TABLE (ref text, tip text, status text, sha text, evidence text) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes
 SET enable_hashjoin = on  -- it joins the refs to a function's rows, which have no index
@@ -22,7 +24,7 @@ BEGIN
            array_agg(m.evidence ORDER BY m.place)
     INTO members, applies, evidences
     FROM ingest.stories_of(repository, start) m WHERE m.root = history_status.root;
-    tips := members || ARRAY(SELECT f.sha FROM ingest.code_refs(repository) f);
+    tips := members || ARRAY(SELECT f.sha FROM ingest.code_refs(repository, names) f);
     RETURN QUERY
     WITH reach AS MATERIALIZED (
         SELECT r.tip COLLATE "C", r.reached FROM ingest.members_reached(repository, tips, members) r
@@ -37,7 +39,7 @@ BEGIN
                 WHEN f.history_complete THEN 'lacks' ELSE 'unknown' END,
            members[v.member], evidences[v.member]
     -- A full join can only be hashed, where a left one might loop over every ref for each.
-    FROM ingest.code_refs(repository) f
+    FROM ingest.code_refs(repository, names) f
     FULL JOIN (SELECT unnest(v.tips) AS tip, v.member FROM verdict v) v ON v.tip = f.sha
     WHERE coalesce(f.name, '') <> ''
     ORDER BY f.name;
@@ -62,7 +64,7 @@ BEGIN
     RETURN QUERY
     WITH proposed AS MATERIALIZED (
         SELECT h.*, own.confirmed, own.tip AS own_tip
-        FROM ingest.history_status(repository, start, root) h LEFT JOIN LATERAL (
+        FROM ingest.history_status(repository, start, root, NULL) h LEFT JOIN LATERAL (
             SELECT v.tip, v.confirmed FROM ingest.verdicts v
             WHERE (v.repository_id, v.change, v.tip) = (repository, root COLLATE "C", h.tip COLLATE "C")
               AND v.basis IS NOT DISTINCT FROM h.sha COLLATE "C" AND v.confirmed IS NOT NULL

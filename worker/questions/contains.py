@@ -34,7 +34,7 @@ ORDER BY m.place
 """
 
 _STATUS = "SELECT * FROM ingest.contains(%(id)s, %(sha)s, %(root)s)"
-_PROPOSED = "SELECT * FROM ingest.history_status(%(id)s, %(sha)s, %(root)s)"
+_PROPOSED = "SELECT * FROM ingest.history_status(%(id)s, %(sha)s, %(root)s, %(names)s::text[])"
 _DEFAULT = "SELECT default_branch FROM ingest.repositories WHERE id = %(id)s"
 
 _OLDEST_FIRST = """
@@ -191,8 +191,10 @@ def _proposals(
     """History's answers: the default branch's first, and then the newest releases'."""
     applying = [member.sha for member in story.members if member.role != "revert"]
     undoing = [member.sha for member in story.members if member.role == "revert"]
-    rows = tx.rows(_PROPOSED, id=crawled.id, sha=sha, root=story.change)
-    covered, is_release = Coverage(globs), _releases(crawled.globs([row[0] for row in rows]))
+    names, covered = known(tx, crawled.id), Coverage(globs)
+    asked = [name for name in names if name in covered] if globs else None
+    rows = tx.rows(_PROPOSED, id=crawled.id, sha=sha, root=story.change, names=asked)
+    is_release = _releases(crawled.globs(names))
     by_ref = {
         ref: Proposal(
             tip,
@@ -203,7 +205,6 @@ def _proposals(
             evidence == "subject",
         )
         for ref, tip, status, decider, evidence in rows
-        if not globs or ref in covered
     }
     default = tx.value(_DEFAULT, id=crawled.id)
     newest = tx.column(_OLDEST_FIRST, id=crawled.id, refs=list(by_ref))[::-1]
