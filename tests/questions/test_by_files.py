@@ -56,6 +56,9 @@ class History:
         self.land("unguarded", "guard", state="", more="tidy();\n")
         self.land("part", "part1", "part2")
         self.land("in-part", "part2", state="old", more="later();\n")
+        self.land("twice", files={"hunks": code("one") + code("two")})
+        self.land("hunks", files={"hunks": code("one", "new") + code("two", "new")})
+        self.land("one-hunk", files={"hunks": code("one", "new") + code("two")})
         again = self.land("again", "again")
         self.land("out", "again", state="old", title=f"Undo\n\nThis reverts commit {again}.\n")
         self.land("back", "again", more="mended();\n")
@@ -103,6 +106,7 @@ EXPECTED = {
     "hand": [("reverted", "by-hand", True, []), LACKS],
     "guard": [("reverted", "unguarded", True, []), LACKS],
     "part": [("partial", "in-part", True, ["part2"]), LACKS],
+    "hunks": [("partial", "one-hunk", True, ["hunks"]), ("lacks", None, False, [])],
     "again": [("has", "back", True, []), LACKS],
     "renamed": [("reverted", "undone-there", True, []), LACKS],
     "rewritten": [("has", "rewritten", False, []), LACKS],

@@ -7,8 +7,10 @@ from typing import Literal, Self
 from worker.formats.patches import FileDiff
 
 Side = Literal["old", "new"]
+State = Side | Literal["both"] | None  # None if the code has moved on
 
 MOST, LITTLE = 0.75, 0.25
+_A_PART = 0.1
 _LONGEST_RUN = 8
 _SPACE = b" \t\r\f\v"
 _EDGE = "\n"  # stands for a file's start and its end; no line can be this
@@ -60,26 +62,35 @@ class Marks:
 
     old: frozenset[Run]
     new: frozenset[Run]
+    hunks: tuple[tuple[str, float], ...]  # each one's old text, and its share of the diff
 
     @classmethod
     def of(cls, diff: FileDiff, after: Sequence[str]) -> Self:
         """`after` is the whole file, as the diff left it."""
-        before, done = [], 0
+        before, hunks, done = [], [], 0
         for hunk in diff.hunks:
             size = sum(line[:1] != "-" for line in hunk.lines)
             start = hunk.new_start - bool(size)
-            before += [*after[done:start], *(x[1:] for x in hunk.lines if x[:1] != "+")]
+            found = [line[1:] for line in hunk.lines if line[:1] != "+"]
+            before += [*after[done:start], *found]
+            hunks.append((_text(_squeezed(found)), sum(line[:1] != " " for line in hunk.lines)))
             done = start + size
         old, new = _squeezed([*before, *after[done:]]), _squeezed(after)
-        return cls(_only_in(old, new), _only_in(new, old))
+        whole, total = _text(new), sum(size for _, size in hunks)
+        shares = tuple((text, size / total) for text, size in hunks if text not in whole)
+        return cls(_only_in(old, new), _only_in(new, old), shares)
 
     def has_lines(self, side: Side) -> bool:
         """Whether that side has lines of its own, which say more than a run does."""
         return any(len(run) == 1 for run in getattr(self, side))
 
-    def side_of(self, lines: Sequence[str]) -> Side | None:
-        """For squeezed lines. None if the code has moved on from both."""
+    def state_of(self, lines: Sequence[str]) -> State:
+        """For squeezed lines. It is `both` if some hunks are as they were before the change."""
         old, new = _share(self.old, lines), _share(self.new, lines)
+        if LITTLE <= new < 1 and len(self.hunks) > 1:
+            whole = _text(lines)
+            if _A_PART < sum(share for text, share in self.hunks if text in whole) < 1 - _A_PART:
+                return "both"
         if self._shows("new", new, old):
             return "new"
         return "old" if self._shows("old", old, new) else None
@@ -93,6 +104,10 @@ class Marks:
 
 def opposite(side: Side) -> Side:
     return "old" if side == "new" else "new"
+
+
+def _text(lines: Sequence[str]) -> str:
+    return "\n".join(["", *lines, ""])
 
 
 def _runs(lines: Sequence[str], length: int) -> Iterable[Run]:

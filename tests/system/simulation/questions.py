@@ -31,6 +31,7 @@ def ask_a_question(run):
         [
             commit.Question(url, new),
             log.Question(url, old, new),
+            log.Question(url, old, new, ("d0",), net=True),
             contains.Question(url, new),
             suspects.Question(url, old, new, "files/0/1.txt:1: error: no_such_name"),
             bisect.Question(url, old, new),
@@ -54,3 +55,21 @@ def check_against_git(run):
             found = {entry.sha for entry in question.answer(tx).entries}
         history = [set(pusher.repo.git("rev-list", end).split()) for end in (old, new)]
         assert found == history[1] - history[0], (url, old, new)
+        _check_the_files(run, url, pusher.repo, new)
+
+
+def _check_the_files(run, url, repo, ref):
+    """A branch's own tip is there, and a merge's changes are Git's."""
+    questions = contains.Question(url, ref, (ref,)), commit.Question(url, ref)
+    for question in questions:
+        fetch_for(run.world, question)
+    run.drain()
+    with reading(run.world.database) as tx:
+        found, shown = (question.answer(tx) for question in questions)
+    ((own,),) = (change.refs for change in found.changes)
+    assert (own.status, own.checked) == ("has", True), (url, ref, own)
+    if len(shown.parents) > 1:
+        changed = repo.git("diff", "--name-only", "--no-renames", f"{ref}^", ref).split()
+        paths = {file.path for file in shown.files}
+        paths |= {file.old_path for file in shown.files if file.change == "rename"}
+        assert shown.changes_known and paths == set(changed), (url, ref)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from worker.db.connection import Transaction
 from worker.db.contents import Content, File, Patch
-from worker.formats.edits import Lines, Marks, Side, is_only_spacing, squeezed
+from worker.formats.edits import Lines, Marks, Side, State, is_only_spacing, squeezed
 from worker.formats.patches import FileDiff
 from worker.questions.by_files.reading import Check, Reading
 from worker.questions.by_files.versions import Graph, Versions
@@ -28,7 +28,7 @@ class Edit:
     versions: Versions
     lines: Lines = field(init=False)
     marks: Marks | None = None
-    sides: dict[str, Side | None] = field(default_factory=dict)  # of the versions read, by key
+    sides: dict[str, State] = field(default_factory=dict)  # of the versions read, by key
 
     def __post_init__(self) -> None:
         self.lines = Lines.of(self.diff) if self.diff else Lines()
@@ -42,6 +42,15 @@ class Edit:
             if blob.startswith(own) if blob and own else blob == own:
                 return "new" if side == "new" else "old"
         return None
+
+    @property
+    def replaces(self) -> bool:
+        """Whether it puts one thing for another. To find either again is then no accident."""
+        if not self.diff:
+            return bool(self.old_blob and self.new_blob)
+        if self.marks:
+            return self.marks.has_lines("old") and self.marks.has_lines("new")
+        return bool(self.lines.added and self.lines.removed)
 
     def needs_reading(self, version: File | None) -> bool:
         return version is not None and not (
@@ -79,7 +88,7 @@ def edits_of(tx: Transaction, graph: Graph, reading: Reading, sha: str) -> list[
     ]
 
 
-def sides(reading: Reading, versions: Mapping[Edit, File | None]) -> Check[dict[Edit, Side | None]]:
+def sides(reading: Reading, versions: Mapping[Edit, File | None]) -> Check[dict[Edit, State]]:
     unread = {edit: file for edit, file in versions.items() if file and edit.needs_reading(file)}
     yield [*unread.values(), *(edit.after for edit in unread if _has_after(edit))]
     for edit, file in unread.items():
@@ -102,7 +111,7 @@ def _has_after(edit: Edit) -> bool:
     return bool(edit.diff and edit.new_blob and edit.diff.change != "add")
 
 
-def _side(reading: Reading, edit: Edit, content: Content) -> Side | None:
+def _side(reading: Reading, edit: Edit, content: Content) -> State:
     if content.problem == "absent":
         return edit.side_by_id(None)
     by_id = edit.side_by_id(content.blob) if content.blob else None
@@ -115,4 +124,4 @@ def _side(reading: Reading, edit: Edit, content: Content) -> Side | None:
             return None
         after = reading[edit.after].lines() if _has_after(edit) else edit.diff.lines("+")
         edit.marks = Marks.of(edit.diff, after)
-    return edit.marks.side_of(squeezed(content.data))
+    return edit.marks.state_of(squeezed(content.data))

@@ -4,23 +4,23 @@ Files that agree confirm it. Files that disagree overrule it only if the commit 
 made or undid this change, and did not just move the code or sweep it away with much else.
 """
 
-from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
 
 from worker.db.connection import Transaction
 from worker.db.contents import File, Patch
-from worker.formats.edits import LITTLE, MOST, Lines, Side, opposite, squeezed
+from worker.formats.edits import LITTLE, MOST, Lines, Side, State, opposite, squeezed
 from worker.jobs.verdicts import Verdict
 from worker.questions.by_files.change import Edit, edits_of, sides, weight
 from worker.questions.by_files.reading import Check, Reading
+from worker.questions.by_files.turning import FEW_LINES, HALF, Line, Turn
 from worker.questions.by_files.versions import Graph, Step
 
-_HALF, _NEARLY_ALL = 0.5, 0.9
+_NEARLY_ALL = 0.9
 _PAST_VERSIONS = 12
-_FEW_LINES = 3  # as many may be alike by chance
+_MOST_FILES, _SAMPLE = 90, 40  # to read of one tip; past the first, only the second many
 
 _REACHES = "SELECT (ingest.ancestry(%(ancestor)s, %(sha)s)).verdict"
 _LINE_BELOW = "SELECT ingest.line_below(%(id)s, %(sha)s, 1000)"
@@ -60,6 +60,7 @@ class _Files:
     kept: list[Edit]
     turned: list[Edit]
     side: Side  # of the turned ones
+    is_sample: bool = False  # there were too many to read them all
 
     def share(self, edits: Sequence[Edit]) -> float:
         return weight(edits) / weight(self.edits)
@@ -92,8 +93,9 @@ class Judge:
         if files is None:
             return None
         if files.turned:
-            return (yield from self._dispute(proposal, files))
-        if not files.kept:
+            found = yield from self._dispute(proposal, files)
+            return found._replace(confirmed=False) if files.is_sample else found
+        if not files.kept or files.is_sample:
             return _UNDECIDED
         if proposal.status == "has":
             return Finding(files.share(files.kept) >= _NEARLY_ALL)
@@ -113,7 +115,7 @@ class Judge:
             present += (
                 len(edit.lines.added & lines) + len(edit.lines.removed - lines) + (not edit.lines)
             )
-        return (yield from self.check(proposal)) if present >= _HALF * weight(edits) else None
+        return (yield from self.check(proposal)) if present >= HALF * weight(edits) else None
 
     def _look(self, proposal: Proposal, edits: list[Edit]) -> Check[_Files | None]:
         expected: Side = "new" if proposal.status == "has" else "old"
@@ -122,16 +124,23 @@ class Judge:
             versions = {e: v for e, v in versions.items() if e.new_blob or _went(e, proposal)}
         if (yield from self._is_laid_out_anew(versions, proposal.tip)):
             return _Files(edits, [], [], opposite(expected))
-        found: dict[Edit, Side | None] = {}
+        unread = sorted(
+            (e for e in versions if e.needs_reading(versions[e])), key=lambda e: -e.weight
+        )
+        left_out = set(unread[_SAMPLE:] if len(unread) > _MOST_FILES else ())
+        versions = {edit: version for edit, version in versions.items() if edit not in left_out}
+        found: dict[Edit, State] = {}
         if proposal.status == "lacks":
             if (first := self._glance(versions, proposal)) is None:
                 return None
             found = yield from sides(self._reading, first)
         if proposal.status != "lacks" or "new" in found.values():
             found = yield from sides(self._reading, versions)
-        kept = [edit for edit in found if found[edit] == expected]
-        turned = [edit for edit in found if found[edit] == opposite(expected)]
-        return _Files(edits, kept, turned, opposite(expected))
+        # A file of which some hunks are undone is among both.
+        both = {edit for edit in found if found[edit] == "both" and expected == "new"}
+        kept = [edit for edit in found if found[edit] == expected or edit in both]
+        turned = [edit for edit in found if found[edit] == opposite(expected) or edit in both]
+        return _Files(edits, kept, turned, opposite(expected), bool(left_out))
 
     def _is_laid_out_anew(self, versions: Versions, tip: str) -> Check[bool]:
         """A branch may merge its files in under another folder. Then one request is enough."""
@@ -164,7 +173,7 @@ class Judge:
             for e, v in versions.items()
             if not e.needs_reading(v)
         )
-        past.sort(key=lambda edit: (edit.weight < _FEW_LINES, len(edit.versions.touches)))
+        past.sort(key=lambda edit: (edit.weight < FEW_LINES, len(edit.versions.touches)))
         skipped = set(past if "old" in known else past[1:])
         if past and past[0] not in skipped and (version := versions[past[0]]):
             if len(self._past) < _PAST_VERSIONS:
@@ -180,9 +189,10 @@ class Judge:
         return step.place is not None and step.place <= self._line_below(sha)
 
     def _dispute(self, proposal: Proposal, files: _Files) -> Check[Finding]:
-        witness = max(files.turned, key=lambda edit: (_is_replaced(edit), edit.weight))
-        line = _Line(self._reading, witness, proposal.tip, files.side)
-        is_whole = not files.kept and files.share(files.turned) >= _HALF
+        witness = max(files.turned, key=lambda e: (e not in files.kept, e.replaces, e.weight))
+        states: set[State] = {"old", "both"} if witness in files.kept else {files.side}
+        line = Line(self._reading, witness, proposal.tip, states)
+        is_whole = not files.kept and files.share(files.turned) >= HALF
         if proposal.sha:
             own = witness.versions.at(witness.versions.steps(proposal.sha))
             if (yield from line.is_turned(own)):  # the commit never did what it says, in this file
@@ -201,19 +211,21 @@ class Judge:
             return files.overrule(None, whole=True) if is_whole else _UNDECIDED
         sha = self._brought_by(step, witness, proposal)
         yield [Patch(sha)]
-        turn = _Turn(files, witness, self._lines_of(sha))
+        turn = Turn(files.edits, witness, files.side, self._lines_of(sha))
         if turn.moves_it():
             return _UNDECIDED
         if files.side == "old":  # files that have moved on may have kept their part
             is_whole = is_whole and files.share(files.turned) >= _NEARLY_ALL
         is_whole = is_whole or (not files.kept and turn.recall() >= MOST)
-        if before == files.side:  # this merge brought the deciding commit, and dropped its work
+        if before in states:  # this merge brought the deciding commit, and dropped its work
             is_believed = is_whole or bool(files.kept and line.at(place))
         elif files.side == "old":
             is_believed = turn.undoes(whole=is_whole, directly=before is not None)
         else:
             is_old = self._is_below(step, proposal.reference) and not proposal.sha
-            is_believed = turn.makes(whole=is_whole, directly=before is not None, earlier=is_old)
+            is_believed = turn.makes(
+                files.turned, whole=is_whole, directly=before is not None, earlier=is_old
+            )
         is_part = files.kept or (files.side == "old" and turn.recall() >= LITTLE)
         if not (is_believed and (is_whole or is_part)):
             return _UNDECIDED
@@ -249,97 +261,6 @@ class Judge:
             ]
         is_one = len(brought) == 1 and brought[0].sha != proposal.sha
         return brought[0].sha if is_one else step.sha
-
-
-class _Line:
-    """One file's versions along a commit's first parents, oldest first."""
-
-    def __init__(self, reading: Reading, edit: Edit, tip: str, side: Side) -> None:
-        self._reading, self._edit, self._side = reading, edit, side
-        self.steps = list(edit.versions.steps(tip))[::-1]
-
-    def at(self, place: int) -> File | None:
-        return self._edit.versions.at(self.steps[n] for n in range(place, -1, -1))
-
-    def first(self, holds: Callable[[Step], bool]) -> int:
-        return bisect_left(self.steps, True, key=holds)
-
-    def is_turned(self, version: File | None) -> Check[bool]:
-        return (yield from sides(self._reading, {self._edit: version}))[self._edit] == self._side
-
-    def turning_point(self, start: int) -> Check[int | None]:
-        """Strides that double from `start`, and then halves. So refs with one history ask alike."""
-        last, low, stride = len(self.steps) - 1, start - 1, 1
-        if start > last:
-            return None
-        while not (low + stride >= last or (yield from self.is_turned(self.at(low + stride)))):
-            low, stride = low + stride, stride * 2
-        while stride := stride // 2:
-            if not (low + stride >= last or (yield from self.is_turned(self.at(low + stride)))):
-                low += stride
-        return low + 1
-
-
-class _Turn:
-    """How the patch of the commit that turned a file compares with the change."""
-
-    def __init__(self, files: _Files, witness: Edit, patch: Mapping[str, Lines]) -> None:
-        self._files, self._witness = files, witness
-        is_undo = files.side == "old"
-        self._patch = {path: lines.undone() if is_undo else lines for path, lines in patch.items()}
-        self._alike = sum(len(edit.lines & self._in(edit)) for edit in files.edits)
-
-    def _in(self, edit: Edit) -> Lines:
-        return max((self._patch.get(name, Lines()) for name in edit.versions.names), key=len)
-
-    def recall(self) -> float:
-        """The share of the change that it makes or undoes."""
-        return self._alike / weight(self._files.edits)
-
-    def _purity(self) -> float:
-        """The share of its own lines that make or undo the change."""
-        size = sum(map(len, self._patch.values()))
-        return self._alike / size if size else 1
-
-    def moves_it(self) -> bool:
-        """Whether the lines that it takes out of the file turn up in others."""
-        own = {name for edit in self._files.edits for name in edit.versions.names}
-        is_undo, lines = self._files.side == "old", self._witness.lines
-        taken = lines.added if is_undo else lines.removed
-        others = (other for path, other in self._patch.items() if path not in own)
-        put = set().union(*(other.removed if is_undo else other.added for other in others))
-        telling = [line for line in taken if len(line) > 12]
-        is_replaced = _is_replaced(self._witness)
-        return not is_replaced and sum(line in put for line in telling) > LITTLE * len(telling)
-
-    def undoes(self, *, whole: bool, directly: bool) -> bool:
-        witness, own = self._witness, self._in(self._witness)
-        in_file = len(witness.lines & own) / len(own) if own else 1
-        if not whole:  # later work takes a little of most large changes back
-            is_aimed = self._purity() >= MOST or (_is_replaced(witness) and in_file >= MOST)
-            return directly and is_aimed
-        if _is_replaced(witness) or self._purity() >= _HALF:
-            return True
-        return directly and witness.old_blob is not None and in_file >= _HALF
-
-    def makes(self, *, whole: bool, directly: bool, earlier: bool) -> bool:
-        """`earlier` if it is in the change's own past. A change that puts old code back finds its
-        lines there, in a commit that did something else."""
-        is_clear = directly or sum(len(e.lines.added) for e in self._files.turned) > _FEW_LINES
-        if earlier:
-            return is_clear and min(self._purity(), self.recall()) >= _HALF
-        if whole or self._purity() >= _HALF or self.recall() >= _HALF:
-            return is_clear
-        return directly and _is_replaced(self._witness)
-
-
-def _is_replaced(edit: Edit) -> bool:
-    """Whether the change put one thing for another. To find either again is then no accident."""
-    if not edit.diff:
-        return bool(edit.old_blob and edit.new_blob)
-    if edit.marks:
-        return edit.marks.has_lines("old") and edit.marks.has_lines("new")
-    return bool(edit.lines.added and edit.lines.removed)
 
 
 def _went(edit: Edit, proposal: Proposal) -> bool:
