@@ -65,16 +65,20 @@ class Marks:
     hunks: tuple[tuple[str, float], ...]  # each one's old text, and its share of the diff
 
     @classmethod
-    def of(cls, diff: FileDiff, after: Sequence[str]) -> Self:
-        """`after` is the whole file, as the diff left it."""
+    def of(cls, diff: FileDiff, after: Sequence[str] | None) -> Self:
+        """`after` is the whole file, as the diff left it. Without it, a line that also stands
+        elsewhere in the file may be taken for a mark."""
         before, hunks, done = [], [], 0
         for hunk in diff.hunks:
             size = sum(line[:1] != "-" for line in hunk.lines)
             start = hunk.new_start - bool(size)
             found = [line[1:] for line in hunk.lines if line[:1] != "+"]
-            before += [*after[done:start], *found]
+            before += [*(after or ())[done:start], *found]
             hunks.append((_text(_squeezed(found)), sum(line[:1] != " " for line in hunk.lines)))
             done = start + size
+        if after is None:
+            after = [line[1:] for hunk in diff.hunks for line in hunk.lines if line[:1] != "-"]
+            done = len(after)
         old, new = _squeezed([*before, *after[done:]]), _squeezed(after)
         whole, total = _text(new), sum(size for _, size in hunks)
         shares = tuple((text, size / total) for text, size in hunks if text not in whole)

@@ -10,6 +10,8 @@ from worker.formats.patches import FileDiff
 from worker.questions.by_files.reading import Check, Reading
 from worker.questions.by_files.versions import Graph, Versions
 
+_MOST_AFTER = 90  # files; for more, the requests are better spent on the refs' versions
+
 _FILES = """
 SELECT path, change, old_id, new_id, '160000' IN (old_mode, new_mode)
 FROM git.file_changes WHERE sha = %(sha)s ORDER BY position
@@ -24,7 +26,7 @@ class Edit:
     old_blob: str | None  # for a merge, only the start of each
     new_blob: str | None
     diff: FileDiff | None
-    after: File
+    after: File | None  # as the change left it, if more than its patch is to be read
     versions: Versions
     lines: Lines = field(init=False)
     marks: Marks | None = None
@@ -76,12 +78,15 @@ def edits_of(tx: Transaction, graph: Graph, reading: Reading, sha: str) -> list[
         if old != new and not (old and new and path in readable and is_only_spacing(diffs[path]))
     ]
     versions = graph.files(telling)
+    in_part = {p for p in telling if p in readable and diffs[p].change not in ("add", "delete")}
     return [
         Edit(
             path,
             *blobs[path],
             readable.get(path),
-            File(sha, path, blobs[path][1] if path in whole else None),
+            File(sha, path, blobs[path][1] if path in whole else None)
+            if path in in_part and len(in_part) <= _MOST_AFTER
+            else None,
             versions[path],
         )
         for path in telling
@@ -90,7 +95,7 @@ def edits_of(tx: Transaction, graph: Graph, reading: Reading, sha: str) -> list[
 
 def sides(reading: Reading, versions: Mapping[Edit, File | None]) -> Check[dict[Edit, State]]:
     unread = {edit: file for edit, file in versions.items() if file and edit.needs_reading(file)}
-    yield [*unread.values(), *(edit.after for edit in unread if _has_after(edit))]
+    yield [*unread.values(), *(edit.after for edit in unread if edit.after)]
     for edit, file in unread.items():
         if file.key not in edit.sides:
             edit.sides[file.key] = _side(reading, edit, reading[file])
@@ -106,11 +111,6 @@ def weight(edits: Iterable[Edit]) -> int:
     return sum(edit.weight for edit in edits)
 
 
-def _has_after(edit: Edit) -> bool:
-    """Whether it must be fetched: a patch has the whole of a file that it adds or deletes."""
-    return bool(edit.diff and edit.new_blob and edit.diff.change != "add")
-
-
 def _side(reading: Reading, edit: Edit, content: Content) -> State:
     if content.problem == "absent":
         return edit.side_by_id(None)
@@ -120,8 +120,7 @@ def _side(reading: Reading, edit: Edit, content: Content) -> State:
     if not edit.diff:  # a gitlink's text is its ID
         return edit.side_by_id(content.data[:41].decode(errors="replace") or "empty")
     if not edit.marks:
-        if _has_after(edit) and reading[edit.after].problem:
+        if edit.after and reading[edit.after].problem:
             return None
-        after = reading[edit.after].lines() if _has_after(edit) else edit.diff.lines("+")
-        edit.marks = Marks.of(edit.diff, after)
+        edit.marks = Marks.of(edit.diff, reading[edit.after].lines() if edit.after else None)
     return edit.marks.state_of(squeezed(content.data))

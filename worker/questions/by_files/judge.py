@@ -20,7 +20,7 @@ from worker.questions.by_files.versions import Graph, Step
 
 _NEARLY_ALL = 0.9
 _PAST_VERSIONS = 12
-_MOST_FILES, _SAMPLE = 90, 40  # to read of one tip; past the first, only the second many
+_SAMPLE = 40  # files to read of a tip, where one question cannot read them all
 
 _REACHES = "SELECT (ingest.ancestry(%(ancestor)s, %(sha)s)).verdict"
 _LINE_BELOW = "SELECT ingest.line_below(%(id)s, %(sha)s, 1000)"
@@ -127,7 +127,8 @@ class Judge:
         unread = sorted(
             (e for e in versions if e.needs_reading(versions[e])), key=lambda e: -e.weight
         )
-        left_out = set(unread[_SAMPLE:] if len(unread) > _MOST_FILES else ())
+        wanted = (file for edit in unread for file in (versions[edit], edit.after) if file)
+        left_out = set(() if self._reading.can_afford(wanted) else unread[_SAMPLE:])
         versions = {edit: version for edit, version in versions.items() if edit not in left_out}
         found: dict[Edit, State] = {}
         if proposal.status == "lacks":

@@ -19,12 +19,16 @@ Check = Generator[Iterable[Wanted], None, T]
 
 class Reading:
     def __init__(self, tx: Transaction, requests: int) -> None:
-        self._tx, self._left = tx, requests
+        self._tx, self._most, self._left = tx, requests, requests
         self._read: dict[str, Content] = {}
         self.lacking: list[Wanted] = []  # not fetched yet, or refused
 
     def __getitem__(self, one: Wanted) -> Content:
         return self._read[one.key]
+
+    def can_afford(self, wanted: Iterable[Wanted]) -> bool:
+        """If it had little else to read."""
+        return sum(map(_price, wanted)) <= self._most * 0.9
 
     def run(self, checks: Mapping[K, Check[T]]) -> dict[K, T]:
         """The results of those that can end. The first are the first to be served."""
