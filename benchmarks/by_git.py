@@ -1,15 +1,16 @@
 """Ingestion by Git's protocol, beside the same work done with a clone from the same server."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from benchmarks import yardsticks
 from benchmarks.cases import ALL_STAGES, Bench, Lines, middle
-from benchmarks.measuring import Figures
+from benchmarks.measuring import Figures, measured
 from tests.support import oracle
 from tests.support.gitiles import Gitiles, GitRepository, iree
 from tests.support.histories import git_bytes
@@ -52,6 +53,32 @@ def blobless(bench: Bench) -> Lines:
     ratio = by_git.seconds / pair.seconds
     met = ratio <= 2 and by_git.megabytes <= _MOST_MEGABYTES
     yield f"IREE by Git: {by_git}; {ratio:.2f} times that", met
+
+
+def dependency(bench: Bench) -> Lines:
+    """A range of IREE over twenty rolls of StableHLO, with both on a plain Git host."""
+    path, upstream = "third_party/stablehlo", bench.stablehlo
+    known = set(git_bytes(upstream, "rev-list", "HEAD").decode().split())
+    raw = git_bytes(
+        bench.clone, "log", "--raw", "--no-abbrev", "--format=%H", iree().tip, "--", path
+    )
+    rolls = re.findall(r"(\w{40})\n\n:160000 160000 \w+ (\w+)", raw.decode())
+    # Some pins are on IREE's fork only.
+    (new, new_pin), *_, (old, old_pin) = [roll for roll in rolls if roll[1] in known][:20]
+    with (
+        _serving(bench, yardsticks.hosted(bench.clone, iree().tip)) as (url, _),
+        _serving(bench, nullcontext(upstream)) as (pinned, _),
+        bench.postgres.cluster() as cluster,
+    ):
+        cluster.set(MIRRORS=f"https://github.com/iree-org/stablehlo={pinned}")
+        with measured(bench.host) as figures:
+            log = cluster.json(
+                "log", f"{url}/+log/{old}..{new}", "--deps", "--path", path, "--json"
+            )
+    found = sorted(entry["sha"] for entry in log["entries"] if entry["dependency"] == path)
+    expected = git_bytes(upstream, "rev-list", f"{old_pin}..{new_pin}").decode().split()
+    yield f"IREE's {old[:10]}..{new[:10]}, from nothing stored: {figures}", None
+    yield f"  {len(found):,} commits of StableHLO, as Git has them", found == sorted(expected) != []
 
 
 def growth(bench: Bench) -> Lines:

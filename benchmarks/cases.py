@@ -45,6 +45,7 @@ class Bench:
     clone: Path | None
     perceval_program: str
     runs: int
+    stablehlo: Path | None = None
 
     def crawl(self) -> Lines:
         def running() -> Figures:

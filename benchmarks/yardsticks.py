@@ -25,8 +25,12 @@ CREATE INDEX ON file_changes (path);
 @contextmanager
 def hosted(clone: Path, tip: str) -> Iterator[Path]:
     """A repository with only the corpus's branch, packed with bitmaps as a host would have it."""
+    refs = _git("-C", clone, "show-ref").decode()
+    if refs == f"{tip} refs/heads/main\n" and any(clone.glob("objects/pack/*.bitmap")):
+        yield clone
+        return
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "iree.git")
+        path = Path(folder, "hosted.git")
         _git("init", "--bare", "-b", "main", path)
         pack = ["pack-objects", "-q", "--revs", "--delta-base-offset", path / "objects/pack/pack"]
         subprocess.run(["git", "-C", clone, *pack], input=f"{tip}\n".encode(), **_QUIETLY)
