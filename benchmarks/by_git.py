@@ -56,7 +56,7 @@ def blobless(bench: Bench) -> Lines:
 
 
 def dependency(bench: Bench) -> Lines:
-    """A range of IREE over twenty rolls of StableHLO, with both on a plain Git host."""
+    """A range of IREE over eight rolls of StableHLO, with both on a plain Git host."""
     path, upstream = "third_party/stablehlo", bench.stablehlo
     known = set(git_bytes(upstream, "rev-list", "HEAD").decode().split())
     raw = git_bytes(
@@ -64,7 +64,7 @@ def dependency(bench: Bench) -> Lines:
     )
     rolls = re.findall(r"(\w{40})\n\n:160000 160000 \w+ (\w+)", raw.decode())
     # Some pins are on IREE's fork only.
-    (new, new_pin), *_, (old, old_pin) = [roll for roll in rolls if roll[1] in known][:20]
+    (new, new_pin), *_, (old, old_pin) = [roll for roll in rolls if roll[1] in known][:8]
     with (
         _serving(bench, yardsticks.hosted(bench.clone, iree().tip)) as (url, _),
         _serving(bench, nullcontext(upstream)) as (pinned, _),
