@@ -76,7 +76,7 @@ def dependency(bench: Bench) -> Lines:
                 "log", f"{url}/+log/{old}..{new}", "--deps", "--path", path, "--json"
             )
     found = sorted(entry["sha"] for entry in log["entries"] if entry["dependency"] == path)
-    expected = git_bytes(upstream, "rev-list", f"{old_pin}..{new_pin}").decode().split()
+    expected = git_bytes(upstream, "rev-list", f"{old_pin}..{new_pin}", "--", ".").decode().split()
     yield f"IREE's {old[:10]}..{new[:10]}, from nothing stored: {figures}", None
     yield f"  {len(found):,} commits of StableHLO, as Git has them", found == sorted(expected) != []
 

@@ -2,12 +2,14 @@
 
 import pytest
 
+from tests.jobs.dependencies.asking import answered
 from tests.support import oracle
 from tests.support.gitiles import GitRepository
 from tests.support.gitiles.backend import fetches
 from tests.support.histories import corrupt_repository, git_facts, odd_repository
 from tests.support.shared import needs_shared
 from tests.support.superprojects import Project, expected_rows
+from worker.questions import carried
 
 SERVERS = {
     "version 2": {},
@@ -156,3 +158,20 @@ def test_a_range_opens_a_dependency_on_a_plain_host(pipeline, plain, tmp_path):
     """
     rows = pipeline.rows(query, top.url, old, new)
     assert sorted(rows) == sorted(expected_rows(top, old, new)) != []
+
+
+def test_carried_reads_a_thousand_versions_of_a_pin_file_in_a_few_requests(
+    pipeline, plain, tmp_path
+):
+    top, lib = (Project(plain, tmp_path, name) for name in ("top", "lib"))
+    shas, rolls = lib.commits(2), []
+    for number in range(1000):
+        other = lib.at(f"{number + 1:040x}", "DEPS", url="http://127.0.0.1:1/other")
+        pins = {"lib": lib.at(shas[number >= 600], "DEPS"), "other": other}
+        rolls.append(top.commit(pins, files={}))
+    pipeline.ingest(top.url, lib.url)
+    plain.requests.clear()
+    answer = answered(pipeline, carried.Question(top.url, shas[1], lib.url))
+    assert [roll.sha for roll in answer.rolls] == [rolls[600]]
+    assert pipeline.value("SELECT count(*) FROM ingest.pin_files") == 1000
+    assert len(plain.requests) <= 10, [request.body[:80] for request in plain.requests]
