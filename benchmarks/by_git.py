@@ -84,7 +84,7 @@ def dependency(bench: Bench) -> Lines:
 def growth(bench: Bench) -> Lines:
     """Made-up commits of three files each, with line counts."""
     seconds = {}
-    for count in (20_000, 200_000):
+    for count in (10_000, 100_000):
         with _serving(bench, _made_up(count)) as (url, _), bench.workers(ALL_STAGES) as cluster:
             figures = bench.timed(cluster, [url], patches=True, via="git")
             counted = "SELECT count(DISTINCT sha), sum(lines_added) FROM git.file_changes"
