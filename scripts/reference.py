@@ -32,7 +32,7 @@ def _settings() -> Iterator[str]:
 def _commands() -> Iterator[str]:
     jobs = {
         job: [leaf for name in names for leaf in _leaves(name, cli.load(name))]
-        for job, names in cli.JOBS.items()
+        for job, names in cli.GROUPS.items()
     }
     uses = Counter(
         _explained(option)

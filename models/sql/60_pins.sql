@@ -21,7 +21,7 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- The pattern of the paths that may hold a repository's pins; NULL if none has been read.
-CREATE OR REPLACE FUNCTION ingest.watched(repository int) RETURNS text LANGUAGE sql STABLE
+CREATE OR REPLACE FUNCTION ingest.pin_paths(repository int) RETURNS text LANGUAGE sql STABLE
 RETURN (SELECT '^(?:' || r.watched || ')$' FROM ingest.pin_readers r WHERE r.repository_id = repository);
 
 -- The commit that a pin's revision means; NULL if that is not known. A crawl's word on a tag
@@ -185,7 +185,7 @@ BEGIN
             WHERE f.commit_id = c.id AND (f.old_mode = 57344 OR f.new_mode = 57344))));
 END $$;
 
--- Whether a commit may move a pin, given ingest.watched. A merge, which lists no changes, may.
+-- Whether a commit may move a pin, given ingest.pin_paths. A merge, which lists no changes, may.
 CREATE OR REPLACE FUNCTION ingest.may_roll(c ingest.commits, watched text) RETURNS boolean
 LANGUAGE sql STABLE AS $$
     SELECT watched IS NULL OR NOT c.files_known OR EXISTS (

@@ -161,7 +161,7 @@ SET search_path = pg_catalog, pg_temp :keep_to_indexes
 SET enable_hashjoin = on  -- it joins the moves to their paths
 AS $$
 DECLARE
-    watched CONSTANT text := ingest.watched(repository);
+    watched CONSTANT text := ingest.pin_paths(repository);
 BEGIN
     RETURN (
         WITH RECURSIVE line (sha, number) AS (

@@ -1,4 +1,5 @@
 -- The dependencies that a range moved, and theirs. The workers ask the same functions what to fetch.
+-- A pin is JSON, whose keys worker/formats/pins/records.py explains.
 
 -- A repository that holds a commit.
 CREATE OR REPLACE FUNCTION ingest.holder(sha text) RETURNS int LANGUAGE sql STABLE AS $$
@@ -118,7 +119,7 @@ RETURN CASE WHEN depth > 8 THEN 'it is nested deeper than the limit of 8 levels'
 -- repositories on the way down, this one last. `handed` has each end's ingest.handed_down, as
 -- `below` has for the next level. With `paths`, only what lies in or holds one; and what lies
 -- `outside` them, but may put its own dependencies there.
--- An `outcome` is 'added', 'dropped', 'moved', 'harmless' if it is not meant to name a commit, or
+-- An `outcome` is 'added', 'dropped', 'moved', 'harmless' if it is not meant to be opened, or
 -- 'refused' if no request could open it.
 CREATE OR REPLACE FUNCTION ingest.moved_dependencies(
     above int[], old text, new text, members text[], scope text, prefix text, breadth bigint,
@@ -140,6 +141,7 @@ DECLARE
     move record;
     refusal text;
     differs boolean;
+    pinned int;
 BEGIN
     IF old = new AND NOT handed @> '{"differs": true}' THEN
         RETURN;
@@ -147,7 +149,7 @@ BEGIN
     FOR move IN
         SELECT *, coalesce(d.new_pin, d.old_pin) AS pin, count(*) OVER () AS moves
         FROM ingest.pin_differences(old_set, new_set) d
-        WHERE paths IS NOT NULL
+        WHERE paths IS NOT NULL  -- else a twin's commits are listed once, under the other's path
            OR NOT (coalesce(d.old_pin ? 'twin', true) AND coalesce(d.new_pin ? 'twin', true))
         ORDER BY d.path COLLATE "C"
     LOOP
@@ -160,11 +162,12 @@ BEGIN
         differs := move.old_pin ? 'handed' AND move.new_pin ? 'handed'
             AND (move.old_pin -> 'handed', move.old_pin -> 'file')
                 IS DISTINCT FROM (move.new_pin -> 'handed', move.new_pin -> 'file');
+        -- It stands still, and nothing that it is handed has changed.
         CONTINUE WHEN move.old_pin -> 'label' = move.new_pin -> 'label'
             OR old_revision = nullif(new_revision, '') AND NOT differs
                AND (NOT move.pin ? 'floats' OR ingest.pinned(theirs, new_revision) IS NOT NULL);
-        CONTINUE WHEN theirs = ANY (above) OR followed IS NULL
-            AND ingest.holder(move.pin ->> 'revision') = ANY (above);
+        pinned := CASE WHEN followed IS NULL THEN ingest.holder(move.pin ->> 'revision') ELSE theirs END;
+        CONTINUE WHEN pinned = ANY (trim_array(above, 1));  -- a cycle, back to one that is listed above
         below := jsonb_strip_nulls(jsonb_build_object(
             'old', ingest.handed_down(handed -> 'old', old_set, path, move.pin - 'file' || jsonb_strip_nulls(
                 jsonb_build_object('file', move.old_pin -> 'file'))),
@@ -172,6 +175,7 @@ BEGIN
         outside := paths IS NOT NULL AND NOT EXISTS (
             SELECT FROM unnest(paths) given, ltrim(given, '/') wanted
             WHERE wanted || '/' ^@ (path || '/') OR path ^@ (wanted || '/'));
+        -- No wanted path can lie in it, or in a dependency of its own.
         CONTINUE WHEN outside AND NOT EXISTS (
             SELECT FROM unnest(unclaimed) wanted
             WHERE (below -> 'new' ->> 'top') || wanted || '/' ^@ (below -> 'new' ->> 'root'));
@@ -188,6 +192,10 @@ BEGIN
         IF outcome IN ('added', 'dropped') THEN
             problem := format('it was %s, so it has no range; its history is at %s', outcome, coalesce(
                 coalesce(followed, url) || '/+log/' || (move.pin ->> 'revision'), url, 'no known URL'));
+        ELSIF outcome = 'moved' AND pinned = here THEN
+            outcome := 'harmless';
+            problem := format('it is its parent''s own repository; its commits are %s/+log/%s..%s',
+                (SELECT r.url FROM ingest.repositories r WHERE r.id = here), old_revision, new_revision);
         ELSIF outcome = 'moved' THEN
             problem := CASE WHEN url IS NULL THEN 'it has no URL; ingest its commits from their own '
                                                   'repository'
@@ -243,6 +251,7 @@ BEGIN
             RETURN NEXT;
             CONTINUE;
         END IF;
+        -- Two names for one commit.
         CONTINUE WHEN old_sha = new_sha AND NOT move.below @> '{"differs": true}';
 
         descends := added IS NOT NULL AND move.nested <> 'none'
@@ -264,6 +273,7 @@ BEGIN
                      'it follows the branch %s, unless its host says that this is a tag: ', new_revision)
                  ELSE '' END
             || coalesce(cause, 'it has not been opened; run gitiles-ingest log --deps on this range') END;
+        -- One outside the paths was opened only to reach its own dependencies.
         IF failed AND (cause IS NULL OR NOT move.outside)
            OR NOT move.outside AND old_sha IS DISTINCT FROM new_sha THEN
             RETURN NEXT;
@@ -307,7 +317,7 @@ BEGIN
     IF span.added IS NULL OR EXISTS (
         SELECT FROM ingest.commits c
         WHERE c.sha = ANY (span.added || span.removed COLLATE "C")
-          AND ingest.may_roll(c, ingest.watched(repository))
+          AND ingest.may_roll(c, ingest.pin_paths(repository))
     ) THEN
         SELECT '.', r.url, 0, true, false,
                'the pins of this range have not been read; run gitiles-ingest log --deps on it'

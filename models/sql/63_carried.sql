@@ -133,7 +133,7 @@ CREATE OR REPLACE FUNCTION ingest.pin_versions(
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
-    watched CONSTANT text := ingest.watched(repository);
+    watched CONSTANT text := ingest.pin_paths(repository);
     todays CONSTANT text := (SELECT r.name FROM ingest.pin_readers r WHERE r.repository_id = repository);
 BEGIN
     SELECT array_agg(l.sha ORDER BY l.place), array_agg(l.clock ORDER BY l.place),
@@ -197,7 +197,7 @@ CREATE OR REPLACE FUNCTION ingest.deciding_pins(
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     holders CONSTANT int[] := ingest.holders(fix);
-    watched CONSTANT text := ingest.watched(repository);
+    watched CONSTANT text := ingest.pin_paths(repository);
     last CONSTANT int := cardinality(shas);
     rolls CONSTANT jsonb[] := ARRAY(
         SELECT CASE WHEN in_a_row AND v.digest IS NULL AND v.n NOT IN (1, last)

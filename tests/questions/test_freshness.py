@@ -121,6 +121,16 @@ def test_the_api_lists_what_is_missing_and_fetches_only_for_its_own_token(site, 
     assert not any(f"/{tagged.name}/" in request.path for request in site.host.requests)
 
 
+def test_a_pins_tag_is_not_cut_short_like_an_id(site, project):
+    top, lib = project(), project()
+    pins = {tag: lib.commit() for tag in ("release-2024.1", "release-2024.2")}
+    for tag, sha in pins.items():
+        lib.repo.tag(tag, sha)
+    old, new = (top.commit({"lib": lib.at(sha, "DEPS", revision=tag)}) for tag, sha in pins.items())
+    printed = site.cluster.run("log", top.span(old, new), "--deps").stdout
+    assert "lib release-2024.1..release-2024.2" in printed
+
+
 def test_dependencies_with_one_cause_share_a_line(site, project):
     top, lib = project(), project()
     old, new = (

@@ -17,7 +17,7 @@ from worker.settings import foreign_celery_variables
 INTERRUPTED = 130
 
 # By the job that it is for: where each command is, and its line in the list.
-JOBS = {
+GROUPS = {
     "Store": {
         "check": ("check:check", "Say what a host allows, and about what a crawl would cost."),
         "ingest": ("ingest:ingest", "Store commits, ranges or repositories, and wait for them."),
@@ -56,7 +56,7 @@ JOBS = {
         "db": ("db:db", "Migrate, back up and restore, or keep the embedded servers up."),
     },
 }
-_COMMANDS = {name: entry for commands in JOBS.values() for name, entry in commands.items()}
+_COMMANDS = {name: entry for commands in GROUPS.values() for name, entry in commands.items()}
 
 
 class _LazyGroup(click.Group):
@@ -70,7 +70,7 @@ class _LazyGroup(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _COMMANDS))
-        for job, commands in JOBS.items():
+        for job, commands in GROUPS.items():
             with formatter.section(job):
                 formatter.write_dl([(name.ljust(width), c[1]) for name, c in commands.items()])
 

@@ -57,7 +57,7 @@ SELECT ingest.reader_at(%(id)s, %(old)s) = %(reader)s
                    WHERE c.id = ANY ((ingest.between(%(id)s, %(old)s, %(new)s)).ids)
                      AND NOT ingest.moves_known(%(id)s, c, watched, %(reader)s))
    AND NOT EXISTS (SELECT {_DEPENDENCIES} WHERE NOT settled)
-FROM ingest.watched(%(id)s) watched
+FROM ingest.pin_paths(%(id)s) watched
 """
 _NOTICE = """
 SELECT pins ->> 'notice' FROM ingest.pins_at(%(id)s, %(new)s) pins
@@ -142,11 +142,11 @@ class Question(ask.Question[Log], frozen=True):
         old, new = self._revisions(tx)
         yield old.needs + new.needs
         span = self.span(tx)
-        if (walked := span.walked(tx)) is None:
-            yield [span.fetch()]
+        if (walked := span.stored(tx)) is None:
+            yield [span.need()]
         elif walked.size:
             if not walked.has_way_back:  # NEW..OLD shows what had already shipped
-                yield [span.swapped().fetch(optional=not self.net)]
+                yield [span.swapped().need(optional=not self.net)]
             for paths in self._to_open(tx, span) if self.deps else ():
                 if not span.is_opened(tx, paths):
                     yield [span.open_dependencies(paths)]
@@ -249,11 +249,11 @@ class Span:
     def ids(self) -> dict[str, object]:
         return {"id": self.id, "old": self.old, "new": self.new}
 
-    def walked(self, tx: Transaction) -> ranges.Walked | None:
+    def stored(self, tx: Transaction) -> ranges.Walked | None:
         return ranges.walked(tx, self.id, self.old, self.new)
 
     def require(self, tx: Transaction, *, both_ways: bool) -> ranges.Walked:
-        if (walked := self.walked(tx)) is None:
+        if (walked := self.stored(tx)) is None:
             raise self._refusal("Some of the range's commits are not stored.")
         if both_ways and walked.size and not walked.has_way_back:
             raise self.swapped()._refusal("The net change depends on what only the older end has.")
@@ -266,7 +266,7 @@ class Span:
     def swapped(self) -> "Span":
         return Span(self.id, self.url, self.new, self.old, self.ends[::-1])
 
-    def fetch(self, *, optional: bool = False) -> Need:
+    def need(self, *, optional: bool = False) -> Need:
         fields = {"stage": "store", "progress": RangeState(old=self.old, tip=self.new)}
         return Need(RangeKind.name, self.url, f"{self.old}..{self.new}", fields, optional=optional)
 
@@ -279,5 +279,5 @@ class Span:
 
     def _refusal(self, cause: str) -> NotStoredError:
         return NotStoredError(
-            f"{cause} To fetch that: {command_line('ingest', self.fetch().target)}"
+            f"{cause} To fetch that: {command_line('ingest', self.need().target)}"
         )

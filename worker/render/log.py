@@ -12,7 +12,7 @@ import msgspec
 
 from worker import versions
 from worker.questions.log import Dependency, Log, LogEntry
-from worker.targets import pages
+from worker.targets import is_id, pages
 from worker.text import SHORT_ID, command_line, count, markdown, printable
 
 Grouping = Literal["bug", "directory"]
@@ -115,7 +115,7 @@ def _sections(
 def _pins(dependency: Dependency) -> str:
     pins = (dependency.old or "", dependency.new or "")
     return "..".join(
-        pin.removeprefix("refs/tags/") if "/" in pin else pin[:SHORT_ID] for pin in pins
+        pin[:SHORT_ID] if is_id(pin) else pin.removeprefix("refs/tags/") for pin in pins
     )
 
 

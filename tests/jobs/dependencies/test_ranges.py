@@ -146,6 +146,14 @@ def test_a_cycle_gives_no_row(pipeline, project):
     assert opened(pipeline, top, old, new) == ({}, {pins[1]: new})
 
 
+def test_a_pin_on_the_parents_own_repository_is_named_with_its_range(pipeline, project):
+    top = project("top")
+    pages = [top.commit(branch="pages") for _ in range(2)]
+    old, new = (top.commit({"site": top.at(sha)}) for sha in pages)
+    problems, _ = opened(pipeline, top, old, new)
+    assert problems["site"].endswith(f"its commits are {top.span(*pages)}")
+
+
 def test_nesting_past_the_limit_is_a_problem_and_the_rest_is_opened(pipeline, project):
     inner = project("level-9")
     ends = inner.commits(2)

@@ -9,7 +9,7 @@ from typing import Any
 from worker.db import pins
 from worker.db.connection import Transaction, as_array
 from worker.jobs.batch import Batch
-from worker.jobs.dependencies.asking import Asker, AskingState, Pending, Unavailable
+from worker.jobs.dependencies.children import Pending, Planner, PlanningState, Unavailable
 from worker.jobs.dependencies.levels import follow_urls
 from worker.jobs.dependencies.reading import FILE_KEY, current_reader, read_pins
 from worker.jobs.dependencies.sources import PinSourceKind, SourceState
@@ -62,7 +62,7 @@ ORDER BY place DESC LIMIT {_COMMITS_AT_ONCE}
 Need = dict[str, Any]
 
 
-class CarriedState(AskingState):
+class CarriedState(PlanningState):
     began: datetime | None = None
     listed: list[str] = []  # a dependency, for each of its two ends that has been asked for
     quick: bool = False
@@ -75,11 +75,11 @@ class CarriedKind(Kind[CarriedState, Fetched, Parsed]):
     name, state = "carried", CarriedState
 
     def store(self, job: Job[CarriedState], parsed: Parsed, batch: Batch) -> None:
-        asker = Asker(job, batch)
+        planner = Planner(job, batch)
         job.progress.began = job.progress.began or batch.tx.value(_NOW)
-        with asker.step():
+        with planner.step():
             try:
-                _Search(asker, job.progress).advance()
+                _Search(planner, job.progress).advance()
                 job.note = None
                 job.finish()
             except Unavailable as cause:
@@ -94,14 +94,14 @@ class CarriedKind(Kind[CarriedState, Fetched, Parsed]):
 
 
 class _Search:
-    def __init__(self, asker: Asker, state: CarriedState) -> None:
-        self._asker, self._state, self._tx = asker, state, asker.tx
-        self._own = {"repository": asker.job.repository_id}
+    def __init__(self, planner: Planner, state: CarriedState) -> None:
+        self._planner, self._state, self._tx = planner, state, planner.tx
+        self._own = {"repository": planner.job.repository_id}
 
     def advance(self) -> None:
-        asker, tip = self._asker, self._tx.value(_TIP, **self._own)
-        read_pins(asker, asker.job.url, [tip], [])
-        fix = self._tx.value(_FIX, start=asker.job.revision) or self._find(tip)
+        planner, tip = self._planner, self._tx.value(_TIP, **self._own)
+        read_pins(planner, planner.job.url, [tip], [])
+        fix = self._tx.value(_FIX, start=planner.job.revision) or self._find(tip)
         if self._state.unread:
             self._read_some()
         given = {"fix": fix, "since": self._state.began, "quick": self._state.quick}
@@ -111,11 +111,11 @@ class _Search:
 
     def _read_some(self) -> None:
         """The search is not made again until all that it asked for are read."""
-        asker, state = self._asker, self._state
+        planner, state = self._planner, self._state
         versions = state.unread[:_VERSIONS_AT_ONCE]
         line = self._tx.column(_LINE, **self._own, shas=as_array(versions))
         near = set(line).intersection(versions) or set(versions)
-        read_pins(asker, asker.job.url, near, line)
+        read_pins(planner, planner.job.url, near, line)
         state.unread = [sha for sha in state.unread if sha not in near]
         for key in [key for key in state.asked if key.startswith(FILE_KEY)]:
             del state.asked[key]
@@ -123,38 +123,38 @@ class _Search:
 
     def _find(self, tip: str) -> str:
         """Asks each dependency for a bare ID. Only the one that has it becomes a repository."""
-        asker, revision = self._asker, self._asker.job.revision
+        planner, revision = self._planner, self._planner.job.revision
         urls = self._tx.column(_PINNED_URLS, **self._own, tip=tip)
-        follow_urls(asker, asker.job.url, urls)
+        follow_urls(planner, planner.job.url, urls)
         candidates = self._tx.column(_FOLLOWED, **self._own, urls=urls)
         unowned = {"repository_id": NO_REPOSITORY, "progress": SourceState(optional=True)}
         if len(candidates) <= _MOST_ASKED_FOR_AN_ID:
-            asker.send(
+            planner.send(
                 {
-                    url: asker.child(
+                    url: planner.child(
                         PinSourceKind.name, url, target=url, revision=revision, **unowned
                     )
                     for url in candidates
                 }
             )
             for url in candidates:
-                if asker.cause(url) is None:
-                    asker.need(asker.source(url, revision, SourceState()))
+                if planner.cause(url) is None:
+                    planner.need(planner.source(url, revision, SourceState()))
         raise Unavailable(
             f"Commit {revision} is not stored, and was not found in a dependency of "
-            f"{asker.job.url}. Give its URL, or --repo."
+            f"{planner.job.url}. Give its URL, or --repo."
         )
 
     def _meet(self, needs: list[Need], fix: str) -> None:
-        asker = self._asker
+        planner = self._planner
         for parent in {need["parent"] for need in needs if need["what"] == "url"}:
             urls = [need["url"] for need in needs if need.get("parent") == parent]
-            follow_urls(asker, self._tx.value(_URL, id=parent), urls)
+            follow_urls(planner, self._tx.value(_URL, id=parent), urls)
         self._state.unread = [need["revision"] for need in needs if need["what"] == "version"]
         if len(self._state.unread) > _VERSIONS_AT_ONCE // 5:
-            asker.job.note = (
+            planner.job.note = (
                 f"Reading {count(len(self._state.unread), 'version')} of the pins of "
-                f"{asker.job.url}, which are then stored."
+                f"{planner.job.url}, which are then stored."
                 + " --quick reads fewer."
                 * (not self._state.quick)
             )
@@ -164,7 +164,7 @@ class _Search:
                 alike[need["what"], need["followed"]].append(need)
             elif need["what"] == "commit":
                 with self._own_problem(need):
-                    asker.commit(need["followed"], need["revision"], optional=True)
+                    planner.commit(need["followed"], need["revision"], optional=True)
         for (what, url), group in alike.items():
             with suppress(Pending):
                 if what == "range":
@@ -174,31 +174,31 @@ class _Search:
 
     def _place(self, url: str, needs: list[Need], fix: str) -> None:
         """They come newest first. The ranges of the two ends answer for most of the others."""
-        asker, turn = self._asker, self._state.listed.count(url)
+        planner, turn = self._planner, self._state.listed.count(url)
         for need in needs[:1] if turn == 0 else needs[-1 if turn == 1 else -_RANGES_AT_ONCE :]:
             with self._own_problem(need):
-                (pin,) = asker.resolve(url, [need["revision"]])
-                asker.commit(url, pin)
+                (pin,) = planner.resolve(url, [need["revision"]])
+                planner.commit(url, pin)
                 self._state.listed += [url] * (turn < 2)
                 if turn == 0:
-                    asker.range(url, fix, pin)
-                asker.range(url, pin, fix)
+                    planner.range(url, fix, pin)
+                planner.range(url, pin, fix)
 
     def _read_nested(self, url: str, needs: list[Need]) -> None:
         """The commits between the pins link them, so that one listing of a tree serves them all."""
-        asker, shas = self._asker, {}
+        planner, shas = self._planner, {}
         for need in needs[:_VERSIONS_AT_ONCE]:
             with self._own_problem(need):
                 instead = {need["file"]: need["scope"]} if need["file"] else {}
-                current_reader(asker, url, instead=instead)
-                shas[asker.resolve(url, [need["revision"]])[0]] = need
+                current_reader(planner, url, instead=instead)
+                shas[planner.resolve(url, [need["revision"]])[0]] = need
         if len(shas) > 2:
             with suppress(Unavailable):
                 newest, *_, oldest = shas
-                read_pins(asker, url, shas, asker.range(url, oldest, newest))
+                read_pins(planner, url, shas, planner.range(url, oldest, newest))
         for sha, need in shas.items():
             with self._own_problem(need):
-                read_pins(asker, url, [sha], [])
+                read_pins(planner, url, [sha], [])
 
     @contextmanager
     def _own_problem(self, need: Need) -> Iterator[None]:

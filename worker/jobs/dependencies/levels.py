@@ -11,7 +11,7 @@ from worker.db import lookup, pins
 from worker.db.connection import Transaction, as_array, as_json
 from worker.errors import TargetError
 from worker.jobs.batch import Batch
-from worker.jobs.dependencies.asking import Asker, AskingState, Requests, Unavailable
+from worker.jobs.dependencies.children import ChildJobs, Planner, PlanningState, Unavailable
 from worker.jobs.dependencies.reading import current_reader, read_moves, read_pins
 from worker.jobs.kind import Fetched, Kind, Parsed
 from worker.ledger.job import Job
@@ -60,55 +60,55 @@ _MAY_MOVE = "SELECT ingest.may_move_gitlinks(%(shas)s::text[])"
 
 
 class Level(Struct, omit_defaults=True):
-    """Where a repository lies in the checkout. ingest.moved_dependencies explains the fields."""
+    """Where a repository lies in the checkout, as ingest.moved_dependencies takes it."""
 
-    above: list[int]
-    scope: str = "all"
-    prefix: str = ""
-    breadth: int = 1
-    paths: list[str] | None = None
+    above: list[int]  # the repositories on the way down, this one last
+    scope: str = "all"  # which of its pins count: all at the top, and below it the pin's `nested`
+    prefix: str = ""  # its path and a slash
+    breadth: int = 1  # the product of how many moved at each level above, which is limited
+    paths: list[str] | None = None  # only what lies in these, or holds one
     all_pins: bool = False  # any two of its pins may later be asked about
-    handed: dict[str, Any] = {}
+    handed: dict[str, Any] = {}  # the variables and file that its parent names, at each end
 
     def parameters(self) -> dict[str, Any]:
         return asdict(self) | {"here": self.above[-1], "handed": as_json(self.handed)}
 
 
-def follow_urls(asker: Asker, parent: str, urls: Collection[str | None]) -> None:
+def follow_urls(planner: Planner, parent: str, urls: Collection[str | None]) -> None:
     """Records where the settings lead each URL in a repository's pins."""
-    watched, rows = asker.tx.column(_WATCHED), []
+    watched, rows = planner.tx.column(_WATCHED), []
     for url in filter(None, set(urls)):
         try:
             rows.append(
-                {"url": url, "followed": followed(url, parent, asker.batch.settings, watched)}
+                {"url": url, "followed": followed(url, parent, planner.batch.settings, watched)}
             )
         except TargetError as refusal:
             rows.append({"url": url, "problem": brief(str(refusal))})
-    pins.Pins(asker.tx, asker.repository_id(parent)).set_urls(rows)
+    pins.Pins(planner.tx, planner.repository_id(parent)).set_urls(rows)
 
 
-def moved_urls(asker: Asker, level: Level, old: str, new: str) -> list[str | None]:
-    return asker.tx.column(_URLS, **level.parameters(), old=old, new=new)
+def moved_urls(planner: Planner, level: Level, old: str, new: str) -> list[str | None]:
+    return planner.tx.column(_URLS, **level.parameters(), old=old, new=new)
 
 
 def dependency_jobs(
-    asker: Asker, level: Level, old: str, new: str, members: Collection[str]
-) -> Requests:
+    planner: Planner, level: Level, old: str, new: str, members: Collection[str]
+) -> ChildJobs:
     """For the job's own repository, once the pins of both ends are read."""
-    follow_urls(asker, asker.job.url, moved_urls(asker, level, old, new))
+    follow_urls(planner, planner.job.url, moved_urls(planner, level, old, new))
     where, jobs = level.parameters(), {}
-    for move in asker.tx.records(_MOVED, **where, old=old, new=new, members=as_array(members)):
+    for move in planner.tx.records(_MOVED, **where, old=old, new=new, members=as_array(members)):
         ends = move["old_revision"], move["new_revision"]
         if move["problem"]:
-            _note(asker.job, move["path"], move["problem"])
+            _note(planner.job, move["path"], move["problem"])
         elif (
             level.all_pins
             and ends[0] == ends[1]
-            and pins.has_recent_problem(asker.tx, level.above[-1], [move["url"], *ends])
+            and pins.has_recent_problem(planner.tx, level.above[-1], [move["url"], *ends])
         ):
             continue  # or each roll would ask a closed host about the same name
         elif url := move["followed"]:
-            above, prefix = [*level.above, asker.repository_id(url)], f"{move['path']}/"
+            above, prefix = [*level.above, planner.repository_id(url)], f"{move['path']}/"
             below = Level(
                 above, move["nested"], prefix, move["fan_out"], level.paths, level.all_pins
             )
@@ -116,19 +116,19 @@ def dependency_jobs(
             state = DependencyState(
                 url=move["url"], ends=ends, history=move["history"], level=below
             )
-            child = asker.child(
+            child = planner.child(
                 DependencyKind.name, url, revision="..".join(ends), stage="store", progress=state
             )
-            child.options = asker.job.options
+            child.options = planner.job.options
             jobs[f"dependency {move['path']} {child.revision}"] = child
     return jobs
 
 
-def roll_jobs(asker: Asker, level: Level, shas: Collection[str]) -> Requests:
+def roll_jobs(planner: Planner, level: Level, shas: Collection[str]) -> ChildJobs:
     """For each of these commits by itself, once their moves are stored."""
-    jobs: Requests = {}
-    for start, roll in asker.tx.rows(_ROLLS, here=level.above[-1], shas=as_array(shas)):
-        jobs |= dependency_jobs(asker, level, start, roll, [roll])
+    jobs: ChildJobs = {}
+    for start, roll in planner.tx.rows(_ROLLS, here=level.above[-1], shas=as_array(shas)):
+        jobs |= dependency_jobs(planner, level, start, roll, [roll])
     return jobs
 
 
@@ -138,7 +138,7 @@ def _note(job: Job[Any], path: str, problem: str) -> None:
         job.note = brief(f"Not expanded: {path} ({problem}). `log --deps` lists any others.")
 
 
-class DependencyState(AskingState):
+class DependencyState(PlanningState):
     url: str = ""  # as its parent has it
     ends: tuple[str, str] = ("", "")
     history: dict[str, Any] | None = None  # its entry in ingest.rolls_by_path
@@ -152,11 +152,11 @@ class DependencyKind(Kind[DependencyState, Fetched, Parsed]):
     reports_refusals = True
 
     def store(self, job: Job[DependencyState], parsed: Parsed, batch: Batch) -> None:
-        asker, state, problem = Asker(job, batch), job.progress, None
+        planner, state, problem = Planner(job, batch), job.progress, None
         assert state.level is not None
-        with asker.step():
+        with planner.step():
             try:
-                _Dependency(asker, state, state.level).open()
+                _Dependency(planner, state, state.level).open()
             except Unavailable as cause:
                 problem = brief(str(cause))
                 _note(job, state.level.prefix[:-1], problem)
@@ -168,12 +168,12 @@ class DependencyKind(Kind[DependencyState, Fetched, Parsed]):
 
 
 class _Dependency:
-    def __init__(self, asker: Asker, state: DependencyState, level: Level) -> None:
-        self._asker, self._state, self._level = asker, state, level
-        self._tx, self._url = asker.tx, asker.job.url
+    def __init__(self, planner: Planner, state: DependencyState, level: Level) -> None:
+        self._planner, self._state, self._level = planner, state, level
+        self._tx, self._url = planner.tx, planner.job.url
 
     def open(self) -> None:
-        old, new = self._asker.resolve(self._url, self._state.ends)
+        old, new = self._planner.resolve(self._url, self._state.ends)
         added, removed, unplaced = self._opened()
         if added is None:
             self._fetch(old, new)
@@ -185,21 +185,21 @@ class _Dependency:
             self._descend(old, new, added, removed)
 
     def _opened(self) -> Any:
-        state, here = self._state, self._asker.job.repository_id
+        state, here = self._state, self._planner.job.repository_id
         history = state.history and as_json(state.history)
         old, new = state.ends
         return self._tx.rows(_OPENED, repository=here, old=old, new=new, history=history)[0]
 
     def _fetch(self, old: str, new: str) -> None:
-        """Never returns while either side is missing."""
-        self._asker.range(self._url, old, new)
-        self._asker.range(self._url, new, old)
+        """Raises `Pending` or `Unavailable` until both ranges are stored."""
+        self._planner.range(self._url, old, new)
+        self._planner.range(self._url, new, old)
 
     def _adopt(self, shas: list[str]) -> None:
-        job = self._asker.job
+        job = self._planner.job
         stored = lookup.stored(self._tx, job.repository_id, shas)
         others = {sha: row for sha, row in stored.items() if not row.held}
-        self._asker.batch.adopt(job, others)
+        self._planner.batch.adopt(job, others)
         job.commits += len(others)
 
     def _place(self, old: str, unplaced: str) -> None:
@@ -210,25 +210,25 @@ class _Dependency:
         try:
             if len(self._state.asked) > 3 * _UNPLACED_PINS:
                 raise Unavailable("too many pins in mid-range lie outside the range")
-            (sha,) = self._asker.resolve(self._url, [unplaced], optional=True)
-            self._asker.commit(self._url, sha, optional=True)
+            (sha,) = self._planner.resolve(self._url, [unplaced], optional=True)
+            self._planner.commit(self._url, sha, optional=True)
             self._fetch(old, sha)
         except Unavailable as cause:
             pins.set_problem(self._tx, parent, parts, brief(str(cause)))
 
     def _descend(self, old: str, new: str, added: list[str], removed: list[str]) -> None:
-        asker, level = self._asker, self._level
+        planner, level = self._planner, self._level
         only_gitlinks = level.scope == "gitlinks" and not level.all_pins
         if only_gitlinks and not self._tx.value(_MAY_MOVE, shas=as_array(added + removed)):
             return
         files = (level.handed.get(end, {}).get("file") for end in ("old", "new"))
-        current_reader(asker, self._url, instead=dict.fromkeys(filter(None, files), level.scope))
-        read_pins(asker, self._url, [old, new], added + removed)
+        current_reader(planner, self._url, instead=dict.fromkeys(filter(None, files), level.scope))
+        read_pins(planner, self._url, [old, new], added + removed)
         ends = level.parameters() | {"shas": as_array([old, new])}
         every_roll = level.all_pins and self._tx.value(_PINS_ANY, **ends)
-        if every_roll or moved_urls(asker, level, old, new):
+        if every_roll or moved_urls(planner, level, old, new):
             with suppress(Unavailable):  # which costs only the credit for some commits
-                read_moves(asker, self._url, added)
-        asker.send(dependency_jobs(asker, level, old, new, added))
+                read_moves(planner, self._url, added)
+        planner.send(dependency_jobs(planner, level, old, new, added))
         if every_roll:
-            asker.send(roll_jobs(asker, level, added))
+            planner.send(roll_jobs(planner, level, added))

@@ -14,7 +14,7 @@ from worker.db import repositories
 from worker.db.pins import Files, Pins, Step, digest_of, steps
 from worker.formats.pins import Change, Layout, Reader, Unread, Unwatched
 from worker.formats.pins.layouts import GITLINK
-from worker.jobs.dependencies.asking import Asker, Pending, Requests, Unavailable
+from worker.jobs.dependencies.children import ChildJobs, Pending, Planner, Unavailable
 from worker.jobs.dependencies.readers import reader_of
 from worker.jobs.dependencies.sources import PinSourceKind, SourceState, Wanted
 from worker.settings import PREFIX
@@ -28,61 +28,61 @@ Links = Mapping[str, list[tuple[str, list[Change]]]]
 
 
 def current_reader(
-    asker: Asker, url: str, *, pattern: str | None = None, instead: Mapping[str, str] = {}
+    planner: Planner, url: str, *, pattern: str | None = None, instead: Mapping[str, str] = {}
 ) -> Reader:
     """Records it for SQL, with anything that it is to learn. `Learnt` explains those."""
-    id_ = asker.repository_id(url)
-    own, reader = Pins(asker.tx, id_), reader_of(asker.tx, id_)
+    id_ = planner.repository_id(url)
+    own, reader = Pins(planner.tx, id_), reader_of(planner.tx, id_)
     last = own.last_reader()
     is_new = pattern or instead.items() - reader.learnt.instead.items()
     if last == (reader.name, reader.watch.read) and not is_new:
         return reader
     if last and last[0] != reader.name:
-        rereads = asker.job.progress.rereads
+        rereads = planner.job.progress.rereads
         rereads[url] = rereads.get(url, 0) + 1
         if rereads[url] > _MOST_REREADS:
             raise Unavailable(f"the workers differ in their release or in {PREFIX}PIN_RULES")
     own.take_turn()
-    reader = reader_of(asker.tx, id_)
+    reader = reader_of(planner.tx, id_)
     if instead.keys() - reader.learnt.instead.keys() and not reader.learnt.has_room:
         raise Unavailable("too many of its files have been named as files of pins")
     own.set_reader(reader := reader.having_learnt(pattern, instead))
     return reader
 
 
-def read_pins(asker: Asker, url: str, shas: Collection[str], through: Collection[str]) -> None:
+def read_pins(planner: Planner, url: str, shas: Collection[str], through: Collection[str]) -> None:
     """Stores the pins of `shas`. The changes of the commits in `through` may spare requests."""
-    _Reading(asker, url, current_reader(asker, url), shas, through).read()
+    _Reading(planner, url, current_reader(planner, url), shas, through).read()
 
 
-def read_moves(asker: Asker, url: str, members: Collection[str]) -> None:
+def read_moves(planner: Planner, url: str, members: Collection[str]) -> None:
     """Stores what each of these commits moved."""
-    own, reader = Pins(asker.tx, asker.repository_id(url)), current_reader(asker, url)
+    own, reader = Pins(planner.tx, planner.repository_id(url)), current_reader(planner, url)
     compared = own.read(members, reader)
     if pending := [sha for sha in members if not compared.get(sha)]:
         try:
-            _Reading(asker, url, reader, None, members).read()
+            _Reading(planner, url, reader, None, members).read()
         except (Pending, Unavailable):  # after any other error the transaction is lost
-            own.compare(pending, reader, asker.batch.news)
+            own.compare(pending, reader, planner.batch.news)
             raise
-        own.compare(pending, reader, asker.batch.news)
+        own.compare(pending, reader, planner.batch.news)
 
 
 class _Reading:
     def __init__(
         self,
-        asker: Asker,
+        planner: Planner,
         url: str,
         reader: Reader,
         wanted: Collection[str] | None,
         through: Collection[str],
     ) -> None:
         """With `wanted` None, it is after all the commits and their first parents."""
-        self._asker, self._url, self._wanted, self._through = asker, url, wanted, through
+        self._planner, self._url, self._wanted, self._through = planner, url, wanted, through
         self._reader, self._watch = reader, reader.watch
-        self._own = Pins(asker.tx, asker.repository_id(url))
-        self._files = Files(asker.tx)
-        self._requests: Requests = {}
+        self._own = Pins(planner.tx, planner.repository_id(url))
+        self._files = Files(planner.tx)
+        self._children: ChildJobs = {}
         self._blobs: dict[str, Wanted] = {}
         self._room = _SETS_AT_ONCE
 
@@ -90,7 +90,7 @@ class _Reading:
         own, wanted = self._own, self._wanted
         if wanted is not None and own.read(wanted, self._reader).keys() == set(wanted):
             return
-        known = steps(self._asker.tx, {*self._through, *(wanted or ())}, self._watch)
+        known = steps(self._planner.tx, {*self._through, *(wanted or ())}, self._watch)
         links = _links(known, wanted or ())
         read, trees = own.read(links, self._reader), own.trees(links, self._watch)
         missing = set(links if wanted is None else wanted) - read.keys()
@@ -103,7 +103,7 @@ class _Reading:
             else:
                 unlisted.append(group)
         self._list(unlisted, known, missing)
-        self._asker.need(self._requests | self._file_requests())
+        self._planner.need(self._children | self._file_children())
 
     def _start(
         self, group: list[str], read: Collection[str], trees: Mapping[str, Layout]
@@ -130,7 +130,7 @@ class _Reading:
                     self._room -= 1
                 self._own.assign(shas, digest, self._reader)
             except Unwatched as unwatched:
-                current_reader(self._asker, self._url, pattern=unwatched.pattern)
+                current_reader(self._planner, self._url, pattern=unwatched.pattern)
                 raise Pending from None
             except Unread as unread:
                 if not unread.files:
@@ -153,7 +153,7 @@ class _Reading:
         # Gitlinks that move by themselves are pinned by no file, so only the whole tree has them.
         rolls = [step.changes for step in known.values() if step.changes]
         whole = 2 * sum(all(map(_is_gitlink, changes)) for changes in rolls) > len(rolls)
-        is_waiting = bool(self._requests or self._blobs)
+        is_waiting = bool(self._children or self._blobs)
         for sha in wanted if self._own.has_begun() else wanted[: int(not is_waiting)]:
             self._ask_for_tree(sha, whole)
 
@@ -173,27 +173,29 @@ class _Reading:
         state = SourceState("tree", watch=self._watch)
         if not (whole or was_whole):
             state.what, state.folders = "top", sorted({*folders, folder} - {""})
-        self._requests |= self._asker.source(self._url, sha, state)
+        self._children |= self._planner.source(self._url, sha, state)
 
-    def _file_requests(self) -> Requests:
+    def _file_children(self) -> ChildJobs:
         """As many files to a job as the host gives for one request."""
-        asker = self._asker
-        requests: Requests = {}
+        planner = self._planner
+        children: ChildJobs = {}
         keys = {
             f"{FILE_KEY}{blob} {zlib.crc32(repr(wanted.syntaxes).encode())}": wanted
             for blob, wanted in self._blobs.items()
         }
-        in_turn = sorted(keys, key=asker.has_sent)
-        size = repositories.files_at_once(asker.tx, asker.repository_id(self._url)) if keys else 1
+        in_turn = sorted(keys, key=planner.has_sent)
+        size = (
+            repositories.files_at_once(planner.tx, planner.repository_id(self._url)) if keys else 1
+        )
         for start in range(0, len(in_turn), size):
             part = in_turn[start : start + size]
             files = [keys[key] for key in part]
             state = SourceState("file", files)
-            job = asker.child(
+            job = planner.child(
                 PinSourceKind.name, self._url, revision=files[0].commit, progress=state
             )
-            requests |= dict.fromkeys(part, job)
-        return requests
+            children |= dict.fromkeys(part, job)
+        return children
 
 
 def _is_gitlink(change: Change) -> bool:

@@ -1,4 +1,8 @@
-"""What --deps adds to a target: the pins that its commits moved, and those dependencies' ranges."""
+"""Reading the pins that some commits moved, and opening those dependencies' ranges.
+
+A question, such as `log --deps`, adds this job with its `spans`. For `ingest --deps` it follows the
+target's job, and takes its spans from that.
+"""
 
 from itertools import pairwise
 
@@ -7,7 +11,13 @@ from worker.db.connection import Transaction, as_array
 from worker.db.pins import Pins, set_problem
 from worker.jobs.batch import Batch
 from worker.jobs.crawl import refs
-from worker.jobs.dependencies.asking import Asker, AskingState, Pending, Requests, Unavailable
+from worker.jobs.dependencies.children import (
+    ChildJobs,
+    Pending,
+    Planner,
+    PlanningState,
+    Unavailable,
+)
 from worker.jobs.dependencies.levels import Level, dependency_jobs, follow_urls, roll_jobs
 from worker.jobs.dependencies.reading import current_reader, read_moves, read_pins
 from worker.jobs.dependencies.sources import SourceState
@@ -63,7 +73,7 @@ SELECT ingest.holds(%(repository)s, id) FROM ingest.commits WHERE sha = %(tip)s
 _IS_OPENED = """
 SELECT opened FROM ingest.commit_pins WHERE repository_id = %(repository)s AND sha = %(sha)s
 """
-_WATCHED = "SELECT ingest.watched(%(repository)s)"
+_PIN_PATHS = "SELECT ingest.pin_paths(%(repository)s)"
 _NAMES = """
 SELECT DISTINCT url, revision, followed FROM ingest.pin_rows(%(repository)s, %(sha)s)
 WHERE sha IS NULL AND revision IS NOT NULL AND url IS NOT NULL AND NOT is_branch
@@ -73,12 +83,12 @@ SELECT DISTINCT sha FROM ingest.pin_moves
 WHERE repository_id = %(repository)s AND sha = ANY (%(shas)s::text[])
 """
 
-Span = tuple[str | None, str]  # the two ends of a range, or None and the tip of a branch
+Ends = tuple[str | None, str]  # the two ends of a range, or None and the tip of a branch
 Chunk = tuple[str, int]  # so many first parents, from this commit down
 
 
-class RollsState(AskingState):
-    spans: list[Span] | None = None  # what is left to open
+class RollsState(PlanningState):
+    spans: list[Ends] | None = None  # what is left to open
     paths: list[str] | None = None
     chunks: list[Chunk] = []  # what is left of the first branch, once its pins are read
     commit: str | None = None  # one whose own pins are wanted
@@ -94,7 +104,7 @@ class RollsKind(Kind[RollsState, Fetched, Parsed]):
         return job.options.deps and job.repository_id != NO_REPOSITORY
 
     def store(self, job: Rolls, parsed: Parsed, batch: Batch) -> None:
-        asker, state = Asker(job, batch), job.progress
+        planner, state = Planner(job, batch), job.progress
         if state.spans is None:
             # While a watch's first run goes on, each later one would ask for the same again.
             given = {"repository": job.repository_id, "kind": self.name, "id": job.id}
@@ -105,16 +115,18 @@ class RollsKind(Kind[RollsState, Fetched, Parsed]):
             ):
                 return job.wait("store", blocked_by=earlier)
             state.spans = _followed_spans(batch.tx, job)
-        with asker.step():
+        with planner.step():
             try:
                 if state.commit:
-                    _read_commit(asker, state.commit)
+                    _read_commit(planner, state.commit)
                 while state.spans:
                     old, new = state.spans[0]
                     if old:
-                        _open_range(asker, old, new, Level([job.repository_id], paths=state.paths))
+                        _open_range(
+                            planner, old, new, Level([job.repository_id], paths=state.paths)
+                        )
                     else:
-                        _open_branch(asker, state, new)
+                        _open_branch(planner, state, new)
                     state.spans = state.spans[1:]
                 job.finish()
             except Unavailable as cause:
@@ -128,7 +140,7 @@ class RollsKind(Kind[RollsState, Fetched, Parsed]):
         return f"the dependencies of {super().describe(repository, revision, target)}"
 
 
-def _followed_spans(tx: Transaction, job: Rolls) -> list[Span]:
+def _followed_spans(tx: Transaction, job: Rolls) -> list[Ends]:
     """What the target that it follows stood for. If that came to nothing, it says why itself."""
     for target in typed(changes.read(tx, [job.follows or 0])):
         kind = KINDS[target.kind]
@@ -146,85 +158,87 @@ def _followed_spans(tx: Transaction, job: Rolls) -> list[Span]:
     return []
 
 
-def _read_commit(asker: Asker, sha: str) -> None:
+def _read_commit(planner: Planner, sha: str) -> None:
     """Its pins, and the commit of each tag or short ID among them."""
-    url, own = asker.job.url, {"repository": asker.job.repository_id, "sha": sha}
-    read_pins(asker, url, [sha], [])
-    follow_urls(asker, url, asker.tx.column(_NAMES, **own))
+    url, own = planner.job.url, {"repository": planner.job.repository_id, "sha": sha}
+    read_pins(planner, url, [sha], [])
+    follow_urls(planner, url, planner.tx.column(_NAMES, **own))
     names = {
-        (written, revision): asker.source(followed, revision, SourceState(optional=True))
-        for written, revision, followed in asker.tx.rows(_NAMES, **own)
+        (written, revision): planner.source(followed, revision, SourceState(optional=True))
+        for written, revision, followed in planner.tx.rows(_NAMES, **own)
         if followed
     }
-    requests: Requests = {key: job for request in names.values() for key, job in request.items()}
-    asker.send(requests)
+    children: ChildJobs = {key: job for request in names.values() for key, job in request.items()}
+    planner.send(children)
     for parts, (key,) in sorted(names.items()):
-        set_problem(asker.tx, asker.job.repository_id, [*parts], asker.cause(key))
+        set_problem(planner.tx, planner.job.repository_id, [*parts], planner.cause(key))
 
 
-def _open_range(asker: Asker, old: str, new: str, level: Level) -> None:
-    url = asker.job.url
-    members = asker.range(url, old, new)
-    read_pins(asker, url, [old, new], members + (asker.stored_range(url, new, old) or []))
+def _open_range(planner: Planner, old: str, new: str, level: Level) -> None:
+    url = planner.job.url
+    members = planner.range(url, old, new)
+    read_pins(planner, url, [old, new], members + (planner.stored_range(url, new, old) or []))
     try:
-        read_moves(asker, url, members)
+        read_moves(planner, url, members)
     except Unavailable:  # the ends are enough to open the dependencies
-        asker.send(dependency_jobs(asker, level, old, new, members))
+        planner.send(dependency_jobs(planner, level, old, new, members))
         raise
-    asker.send(dependency_jobs(asker, level, old, new, members))
+    planner.send(dependency_jobs(planner, level, old, new, members))
 
 
-def _open_branch(asker: Asker, state: RollsState, tip: str) -> None:
+def _open_branch(planner: Planner, state: RollsState, tip: str) -> None:
     """Oldest first, so that what is marked as opened has nothing unopened just below it."""
     if not state.chunks:
-        if not (line := _unopened(asker, tip)):
+        if not (line := _unopened(planner, tip)):
             return
-        _read_branch(asker, line, tip)
-        state.chunks = _in_chunks(asker, line)
+        _read_branch(planner, line, tip)
+        state.chunks = _in_chunks(planner, line)
         state.asked.clear()  # a single roll has the same range, and needs more of it
     top, size = state.chunks[0]
-    shas = asker.tx.column(_FIRST_PARENTS, top=top, size=size)
-    asker.send(roll_jobs(asker, Level([asker.job.repository_id], all_pins=True), shas))
-    Pins(asker.tx, asker.job.repository_id).mark_opened(shas)
+    shas = planner.tx.column(_FIRST_PARENTS, top=top, size=size)
+    planner.send(roll_jobs(planner, Level([planner.job.repository_id], all_pins=True), shas))
+    Pins(planner.tx, planner.job.repository_id).mark_opened(shas)
     state.asked.clear()
     state.chunks = state.chunks[1:]
     if state.chunks:
         raise Pending
 
 
-def _read_branch(asker: Asker, line: list[tuple[str, str]], tip: str) -> None:
+def _read_branch(planner: Planner, line: list[tuple[str, str]], tip: str) -> None:
     """Returns once its pins and moves are stored, and its dependencies' commits."""
-    url, bottom = asker.job.url, line[0][1] or line[0][0]
-    members = list({*(sha for sha, _ in line), *(asker.stored_range(url, bottom, tip) or ())})
-    read_pins(asker, url, [bottom, tip], members)
-    read_moves(asker, url, members)
+    url, bottom = planner.job.url, line[0][1] or line[0][0]
+    members = list({*(sha for sha, _ in line), *(planner.stored_range(url, bottom, tip) or ())})
+    read_pins(planner, url, [bottom, tip], members)
+    read_moves(planner, url, members)
     # One range for each dependency brings what its many rolls would each have asked for.
-    asker.send(dependency_jobs(asker, Level([asker.job.repository_id]), bottom, tip, []))
+    planner.send(dependency_jobs(planner, Level([planner.job.repository_id]), bottom, tip, []))
 
 
-def _in_chunks(asker: Asker, line: list[tuple[str, str]]) -> list[Chunk]:
+def _in_chunks(planner: Planner, line: list[tuple[str, str]]) -> list[Chunk]:
     shas = [sha for sha, _ in line]
-    moved = set(asker.tx.column(_MOVED, repository=asker.job.repository_id, shas=as_array(shas)))
+    moved = set(
+        planner.tx.column(_MOVED, repository=planner.job.repository_id, shas=as_array(shas))
+    )
     rolls = [place for place, (sha, parent) in enumerate(line) if parent and sha in moved]
     bounds = [0, *rolls[_ROLLS_AT_ONCE::_ROLLS_AT_ONCE], len(line)]
     return [(shas[end - 1], end - start) for start, end in pairwise(bounds)]
 
 
-def _unopened(asker: Asker, tip: str) -> list[tuple[str, str]]:
+def _unopened(planner: Planner, tip: str) -> list[tuple[str, str]]:
     """Each commit with its parent, oldest first."""
-    job, own = asker.job, {"repository": asker.job.repository_id, "tip": tip}
-    if not asker.tx.value(_IS_HELD, **own):
+    job, own = planner.job, {"repository": planner.job.repository_id, "tip": tip}
+    if not planner.tx.value(_IS_HELD, **own):
         return []
     since = job.options.since
     most = limits.FIRST_ROLLS if since is None else _COMMITS
-    reader = current_reader(asker, job.url).name
+    reader = current_reader(planner, job.url).name
     given = own | {"since": since, "most": most, "reader": reader}
-    line = _line(asker.tx, **given, watched=asker.tx.value(_WATCHED, **own))
+    line = _line(planner.tx, **given, watched=planner.tx.value(_PIN_PATHS, **own))
     if line:
-        read_pins(asker, job.url, [tip], [sha for sha, _, _ in line])
+        read_pins(planner, job.url, [tip], [sha for sha, _, _ in line])
     if line and (line[-1][2] > most or len(line) > _COMMITS):
         line.pop()
-    if line and line[-1][1] and not asker.tx.value(_IS_OPENED, **own, sha=line[-1][1]):
+    if line and line[-1][1] and not planner.tx.value(_IS_OPENED, **own, sha=line[-1][1]):
         job.note = (
             f"The rolls of {job.url} are opened back to {line[-1][0][:10]}, which is "
             f"{count(line[-1][2], 'roll')} and {count(len(line), 'commit')}. "

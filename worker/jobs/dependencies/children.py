@@ -19,7 +19,7 @@ from worker.targets import host_of
 _RANGE = "SELECT ingest.pin_range(%(repository)s, %(old)s, %(new)s)"
 
 
-class AskingState(State):
+class PlanningState(State):
     asked: dict[str, int] = {}  # the child that was sent for each thing
     rereads: dict[str, int] = {}  # by URL, how often it found the pins read by another reader
 
@@ -32,10 +32,10 @@ class Unavailable(Exception):
     """It was asked for, and is still not stored. The message says why."""
 
 
-Requests = dict[str, NewJob]
+ChildJobs = dict[str, NewJob]
 
 
-class Asker:
+class Planner:
     """One store step of such a job."""
 
     def __init__(self, job: Job[Any], batch: Batch) -> None:
@@ -54,9 +54,9 @@ class Asker:
             else:
                 self.job.go_to("store")
 
-    def send(self, requests: Requests) -> None:
+    def send(self, children: ChildJobs) -> None:
         """Returns once all have ended. None is sent twice. One job may stand for several."""
-        if new := {key: job for key, job in requests.items() if key not in self._asked}:
+        if new := {key: job for key, job in children.items() if key not in self._asked}:
             jobs = {id(job): job for job in new.values()}
             ids = dict(zip(jobs, changes.add(self.tx, list(jobs.values())), strict=True))
             self._asked.update({key: ids[id(job)] for key, job in new.items()})
@@ -65,11 +65,11 @@ class Asker:
     def has_sent(self, key: str) -> bool:
         return key in self._asked
 
-    def need(self, requests: Requests) -> None:
+    def need(self, children: ChildJobs) -> None:
         """For things that are not stored, so it returns only if there are none."""
-        self.send(requests)
-        if requests:
-            causes = filter(None, map(self.cause, requests))
+        self.send(children)
+        if children:
+            causes = filter(None, map(self.cause, children))
             raise Unavailable(next(causes, "the host's answers do not add up; ask again"))
 
     def cause(self, key: str) -> str | None:
@@ -88,7 +88,7 @@ class Asker:
             return self.job.repository_id
         return repositories.ensure(self.tx, [url])[url]
 
-    def source(self, url: str, revision: str, state: SourceState) -> Requests:
+    def source(self, url: str, revision: str, state: SourceState) -> ChildJobs:
         key = f"{url} {revision}"
         if state.what != "revision":
             key += f" {zlib.crc32(repr((state.watch, state.folders)).encode())}"
@@ -98,12 +98,12 @@ class Asker:
     def resolve(self, url: str, revisions: Sequence[str], *, optional: bool = False) -> list[str]:
         """The commits that pins' revisions mean."""
         own = Pins(self.tx, self.repository_id(url))
-        requests: Requests = {}
+        children: ChildJobs = {}
         shas = [own.pinned(revision) or "" for revision in revisions]
         for revision, sha in zip(revisions, shas, strict=True):
             if not sha:
-                requests |= self.source(url, revision, SourceState(optional=optional))
-        self.need(requests)
+                children |= self.source(url, revision, SourceState(optional=optional))
+        self.need(children)
         return shas
 
     def commit(self, url: str, sha: str, *, optional: bool = False) -> None:
