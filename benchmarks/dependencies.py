@@ -62,9 +62,9 @@ class Bench:
     def url(self, name: str) -> str:
         return f"{self.host.url}/{name}"
 
-    def git(self, name: str, *arguments: str, given: str | None = None) -> str:
+    def git(self, name: str, *arguments: str) -> str:
         command = ["git", "-C", self.folder / f"{name}.git", *arguments]
-        return subprocess.run(command, input=given, text=True, capture_output=True).stdout
+        return subprocess.run(command, text=True, capture_output=True).stdout
 
     def run(self, *command: str) -> str:
         """With no limit on its time."""
@@ -118,9 +118,9 @@ def llvm(bench: Bench) -> None:
 
 def carried(bench: Bench, each: int = 20) -> None:
     """Against a search for the dependency's URL and ID in each of Dawn's versions of DEPS."""
-    names, chance = ("angle", "glslang", "SPIRV-Tools"), random.Random(1)
+    names, chance = ("SPIRV-Tools", "glslang", "angle"), random.Random(1)
     bench.run("ingest", bench.url("dawn"), "--ref", "main")
-    pins = dict(_pins_in_deps(bench, names))
+    pins = _pins_in_deps(bench, names)
     for name in names:
         commits = bench.git(name, "rev-list", "--since=2018-07-01", "HEAD").split()
         fixes = sorted(chance.sample(commits, each), key=commits.index, reverse=True)
@@ -130,7 +130,7 @@ def carried(bench: Bench, each: int = 20) -> None:
                 fix,
                 *bench.git(name, "rev-list", "--ancestry-path", "--all", f"^{fix}").split(),
             }
-            has = [(None, False), *((sha, at[name] in having) for sha, at in pins.items())]
+            has = [(None, False), *((sha, at.get(name) in having) for sha, at in pins.items())]
             expected = [now for was, now in pairwise(has) if was[1] != now[1]]
             try:
                 rolls = bench.cluster.rows(ROLLS, bench.url("dawn"), fix)
@@ -142,13 +142,16 @@ def carried(bench: Bench, each: int = 20) -> None:
             print(f"  {name} {fix[:10]}: {len(rolls)} rolls, as in Git", flush=True)
 
 
-def _pins_in_deps(bench: Bench, names: tuple[str, ...]) -> Iterator[tuple[str, dict]]:
-    for sha in bench.git(
+def _pins_in_deps(bench: Bench, names: tuple[str, ...]) -> dict[str, dict[str, str]]:
+    shas = bench.git(
         "dawn", "rev-list", "--first-parent", "--reverse", "HEAD", "--", "DEPS"
-    ).split():
-        text = bench.git("dawn", "show", f"{sha}:DEPS")
-        found = {name: re.search(rf"/{name}(?:\.git)?@([0-9a-f]{{40}})", text) for name in names}
-        yield sha, {name: match and match[1] for name, match in found.items()}
+    ).split()
+    pins: dict[str, dict[str, str]] = {sha: {} for sha in shas}
+    pattern = rf"/({'|'.join(names)})(\.git)?@([0-9a-f]{{40}})"
+    for line in bench.git("dawn", "grep", "-oP", pattern, *shas, "--", "DEPS").split():
+        name, _, pin = re.search(pattern, line).groups()
+        pins[line[:40]][name] = pin
+    return pins
 
 
 @contextmanager

@@ -338,10 +338,19 @@ BEGIN
         SELECT place FROM ingest.mainline
         WHERE repository_id = repository AND clock < written AND ingest.on_line(place)
         ORDER BY place DESC LIMIT 1) m;
+    -- It starts a little sooner if the pins are read there, which may spare a request.
+    lowest := coalesce((
+        SELECT m.place FROM ingest.mainline m
+        WHERE m.repository_id = repository AND m.place BETWEEN lowest - (200::bigint << 32) AND lowest
+          AND ingest.on_line(m.place) AND ingest.reader_at(
+              repository, (SELECT c.sha FROM ingest.commits c WHERE c.id = m.commit_id)) IS NOT NULL
+        ORDER BY m.place DESC LIMIT 1), lowest);
     SELECT * INTO shas, clocks, digests FROM ingest.pin_versions(repository, lowest);
     last := cardinality(shas);
     start := CASE WHEN last <= 2 * nearby THEN 1
                   ELSE greatest(1, (SELECT count(*) FROM unnest(clocks) clock WHERE clock < written)) END;
+    start := coalesce(
+        (SELECT max(n) FROM generate_series(1, start) n WHERE digests[n] IS NOT NULL AND NOT quick), start);
     looked := array_fill(false, ARRAY[last]);
     verdicts := array_fill(NULL::boolean, ARRAY[last]);
     obstacles := array_fill(NULL::text, ARRAY[last]);
