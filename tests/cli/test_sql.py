@@ -4,10 +4,12 @@ import csv
 import io
 import json
 import subprocess
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+from pyarrow import parquet
 
 from tests.support.gitiles import GitRepository
 
@@ -67,6 +69,19 @@ def test_json_lines_are_exact_and_a_markdown_cell_is_only_text(pipeline):
         if token.type == "inline"
     ]
     assert cells[3:6] == [[("text", text)], [("text", "1")], []] and len(cells) == 9
+
+
+def test_parquet_keeps_each_columns_type(pipeline):
+    query = """SELECT n, n > 1 AS "is it", n / 2.0 AS half, ARRAY['a', ''] AS list,
+               NULL::text AS none, timestamptz '2020-01-02 03:04:05+01' AS at,
+               E'a\\n\\x1b' AS text, date '2020-01-02' AS day
+               FROM generate_series(1, 2001) n;"""
+    command = [*pipeline.command, "sql", "--format", "parquet", query]
+    written = subprocess.run(command, env=pipeline.env, capture_output=True, check=True).stdout
+    rows = parquet.read_table(io.BytesIO(written)).to_pylist()
+    at = datetime(2020, 1, 2, 2, 4, 5, tzinfo=UTC)
+    assert [row["n"] for row in rows] == list(range(1, 2002))
+    assert list(rows[0].values()) == [1, False, 0.5, ["a", ""], None, at, "a\n\x1b", "2020-01-02"]
 
 
 def test_a_table_is_printed_before_its_last_row_is_read(pipeline):

@@ -80,12 +80,12 @@ def test_transaction_timeout_ends_a_question_but_no_worker_or_long_command(worke
 
 
 def test_a_users_query_is_in_utc_and_one_statement_alone(database):
-    with run_read_only(database, MOMENT, as_json=False) as result:
+    with run_read_only(database, MOMENT) as result:
         assert list(result.rows) == [("1970-01-01 00:00:00+00",)]
     escape = "SHOW jit; COMMIT; CREATE TABLE written ()"
     with (
         pytest.raises(UsageError, match="multiple commands"),
-        run_read_only(database, escape, as_json=False),
+        run_read_only(database, escape),
     ):
         pass
 

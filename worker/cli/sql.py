@@ -10,7 +10,8 @@ import click
 
 from worker.cli.output import print_table
 from worker.errors import UsageError
-from worker.query.sql import run_read_only
+from worker.query.export import snapshot
+from worker.query.sql import AS_JSON, run_read_only
 from worker.runtime import services
 from worker.text import as_text, markdown, printable, printable_json
 
@@ -24,10 +25,12 @@ _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\n]")
 @click.option(
     "--format",
     "format_",
-    type=click.Choice(["table", "csv", "json", "jsonl", "markdown"], case_sensitive=False),
+    type=click.Choice(
+        ["table", "csv", "json", "jsonl", "markdown", "parquet"], case_sensitive=False
+    ),
     default="table",
     show_default=True,
-    help="Only json and jsonl are exact: the others spell out control characters.",
+    help="Only json, jsonl and parquet are exact: the others spell out control characters.",
 )
 def sql(query: str, format_: str) -> None:
     """Run one read-only query on schema git. With - it is read from standard input.
@@ -38,9 +41,12 @@ def sql(query: str, format_: str) -> None:
     """
     if query == "-":
         query = as_text(sys.stdin.buffer).read()
+    if format_ == "parquet":
+        return _write_parquet(query)
+    select = AS_JSON if format_ in ("json", "jsonl") else None
     with (
         services.connect() as running,
-        run_read_only(running.database, query, as_json=format_ in ("json", "jsonl")) as result,
+        run_read_only(running.database, query, select=select) as result,
     ):
         if format_ == "json":
             _print_json(_objects(result.rows))
@@ -52,6 +58,15 @@ def sql(query: str, format_: str) -> None:
             _print_csv(result.names, result.numeric, result.rows)
         else:
             print_table(result.names, result.rows)
+    return None
+
+
+def _write_parquet(query: str) -> None:
+    if sys.stdout.isatty():
+        raise UsageError("Parquet is not text. Send it to a file: > result.parquet")
+    write = snapshot.parquet().write_query
+    with services.connect() as running:
+        write(running.database, query, sys.stdout.buffer)
 
 
 def _objects(rows: Rows) -> Iterator[str]:

@@ -18,7 +18,8 @@ _BEGIN = b"""
 SET TRANSACTION READ ONLY; SET LOCAL cursor_tuple_fraction = 1;
 SELECT set_config('search_path', 'git, ' || current_setting('search_path'), true)
 """
-_AS_JSON = "SELECT row_to_json(result.*) FROM (\n{}\n) AS result"
+AS_JSON = "row_to_json(result.*)"
+_WRAPPED = "SELECT {} FROM (\n{}\n) AS result"
 _OPENING = re.compile(r"(?>\s|\(|--.*\n|/\*(?s:.*?)\*/)*+(\w*)")
 _FINAL_SEMICOLON = re.compile(r";\s*+(?>--[^\n']*+\s*+)*+\Z")
 _READS, _DESCRIBES = ("select", "with", "table", "values"), ("explain", "show")
@@ -26,12 +27,15 @@ _NUMBERS = {
     psycopg.postgres.types[name].oid
     for name in ("int2", "int4", "int8", "float4", "float8", "numeric")
 }
+_TYPES = {type_.oid: type_.regtype for type_ in psycopg.postgres.types}
+_TYPES |= {type_.array_oid: f"{type_.regtype}[]" for type_ in psycopg.postgres.types}
 
 
 @dataclass(frozen=True)
 class Result:
     names: list[str]
     numeric: list[bool]
+    types: list[str]  # as SQL names them
     rows: Iterable[Sequence[str | None]]
 
 
@@ -48,14 +52,14 @@ class _Boolean(Loader):
 
 
 @contextmanager
-def run_read_only(database: Database, query: str, *, as_json: bool) -> Iterator[Result]:
-    """With `as_json`, each row is one JSON object. The transaction is never committed."""
+def run_read_only(database: Database, query: str, *, select: str | None = None) -> Iterator[Result]:
+    """`select` is what to give of each row, named `result`. It is never committed."""
     opening = _OPENING.match(query)
     verb = opening[1].lower() if opening else ""
     if verb not in _READS + _DESCRIBES:
         raise UsageError("`sql` is read-only. Give one SELECT, or EXPLAIN or SHOW.")
-    if as_json and verb in _DESCRIBES:
-        raise UsageError(f"{verb.upper()} cannot be printed as JSON. Use table or csv.")
+    if select and verb in _DESCRIBES:
+        raise UsageError(f"{verb.upper()} cannot be printed in that format. Use table or csv.")
     query = _FINAL_SEMICOLON.sub("", query)
     with closing(database.connect()) as connection:
         connection.begin()
@@ -63,7 +67,7 @@ def run_read_only(database: Database, query: str, *, as_json: bool) -> Iterator[
         _load_as_text(connection)
         # A server-side cursor streams, and like a pipeline it takes one statement alone.
         cursor = connection.cursor() if verb in _DESCRIBES else connection.cursor("result")
-        text = (_AS_JSON.format(query) if as_json else query).encode(errors="replace")
+        text = (_WRAPPED.format(select, query) if select else query).encode(errors="replace")
         try:
             with cursor:
                 if verb in _DESCRIBES:
@@ -75,6 +79,7 @@ def run_read_only(database: Database, query: str, *, as_json: bool) -> Iterator[
                 yield Result(
                     [column.name for column in columns],
                     [column.type_code in _NUMBERS for column in columns],
+                    [_TYPES.get(column.type_code, "") for column in columns],
                     (row for rows in iter(lambda: cursor.fetchmany(2000), []) for row in rows),
                 )
         except psycopg.Error as error:

@@ -1,9 +1,10 @@
-"""A view as Parquet. Rows travel as CSV, so that no value becomes a Python object."""
+"""Rows as Parquet. A view's travel as CSV, so that no value becomes a Python object."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, BinaryIO, LiteralString
 
 import pyarrow
@@ -11,8 +12,10 @@ from psycopg.sql import SQL, Identifier
 from pyarrow import compute, csv, parquet
 
 from worker import limits
-from worker.db.connection import Transaction
+from worker.db.connection import Database, Transaction
+from worker.errors import UsageError
 from worker.query.export import views
+from worker.query.sql import run_read_only
 
 _ROW_GROUP_BYTES = 32 * limits.MIB
 
@@ -28,6 +31,10 @@ class _Type:
 _TYPES = {
     "text": _Type(pyarrow.string()),
     "boolean": _Type(pyarrow.bool_()),
+    "smallint": _Type(pyarrow.int16()),
+    "real": _Type(pyarrow.float32()),
+    "double precision": _Type(pyarrow.float64()),
+    "numeric": _Type(pyarrow.float64()),
     "integer": _Type(pyarrow.int32()),
     "bigint": _Type(pyarrow.int64()),
     # Arrow reads no year of five digits from text. Its microseconds end in the year 294247.
@@ -40,7 +47,7 @@ _TYPES = {
     "text[]": _Type(
         pyarrow.list_(pyarrow.string()),
         pyarrow.string(),
-        "CASE WHEN {0} IS NOT NULL THEN array_to_string(array_prepend('', {0}), chr(31)) END",
+        "CASE WHEN {0} IS NOT NULL THEN array_to_string(array_prepend('', {0}), chr(31), '') END",
         lambda column: compute.list_slice(compute.split_pattern(column, "\x1f"), 1),
     ),
 }
@@ -63,6 +70,24 @@ def write(tx: Transaction, view: views.View, scope: views.Scope, file: BinaryIO)
         writing.result()
         writer.flush()
     return writer.rows
+
+
+def write_query(database: Database, query: str, file: BinaryIO) -> None:
+    with run_read_only(database, query) as result:  # which is only planned, since no row is read
+        types = {n: _TYPES.get(t, _OTHER) for n, t in zip(result.names, result.types, strict=True)}
+    if len(types) < len(result.names) or not types:
+        raise UsageError("Parquet needs columns that each have a name of their own. Use AS.")
+    values = (SQL(type_.expression).format(Identifier(name)) for name, type_ in types.items())
+    with (
+        run_read_only(database, query, select=SQL(", ").join(values).as_string()) as result,
+        closing(_Writer(file, types)) as writer,
+    ):
+        rows = iter(result.rows)
+        while part := list(islice(rows, 2000)):
+            columns = zip(types.items(), zip(*part, strict=True), strict=True)
+            sent = {n: pyarrow.array(c, "string").cast(t.sent or t.stored) for (n, t), c in columns}
+            writer.add_table(pyarrow.table(sent))
+        writer.flush()
 
 
 class _Writer:
@@ -89,6 +114,9 @@ class _Writer:
                 false_values=["f"],
             ),
         )
+        self.add_table(sent)
+
+    def add_table(self, sent: Any) -> None:
         columns = [t.restore(sent[name]).cast(t.stored) for name, t in self._types.items()]
         self._group.append(pyarrow.table(columns, schema=self._schema))
         self.rows += len(sent)

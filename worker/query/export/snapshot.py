@@ -5,9 +5,10 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from pkgutil import resolve_name
+from types import ModuleType
 from typing import BinaryIO
 
 import msgspec
@@ -41,13 +42,18 @@ class Manifest:
 def writer(format_: str) -> Writer:
     if format_ == "jsonl":
         return views.write_jsonl
+    write: Writer = parquet().write
+    return write
+
+
+def parquet() -> ModuleType:
+    """That module, which needs an optional library."""
     if not find_spec("pyarrow"):
         raise UsageError(
             "Parquet needs pyarrow. Run `pip install pyarrow`, or in a checkout "
             "`scripts/setup parquet`; or use --format jsonl."
         )
-    write: Writer = resolve_name(f"{__package__}.parquet:write")
-    return write
+    return import_module(f"{__package__}.parquet")
 
 
 def export(
