@@ -124,5 +124,6 @@ document.addEventListener("click", fold);
 document.addEventListener("keydown", focusBox);
 // Going back restores what was last typed and ticked, which is not what the page lists.
 addEventListener("pageshow", () => setTimeout(() => document.getElementById("filter")?.reset()));
+document.getElementById("job")?.scrollIntoView({ block: "nearest" }); // where the button was
 if (navigator.cookieEnabled) dropFromAddress("token");
 refreshLater();
