@@ -108,3 +108,12 @@ def test_a_repositorys_failure_link_leads_to_its_failure_among_many_newer(server
     path, fragment = urldefrag(urljoin("/", link.get("href")))
     listed = section(document(server.get(path).text), fragment).findall(".//li")
     assert [f"Cause {own} " in text_of(item) for item in listed] == [True]
+
+
+def test_a_page_that_waits_behind_anothers_job_says_what_holds_that_up(server):
+    watch(server.cluster, APP)
+    (crawl,) = server.cluster.enqueue(APP)
+    server.cluster.rows("UPDATE ingest.jobs SET error = 'It is unwell' WHERE id = %s", crawl)
+    (job,) = server.api("commits/v1", repo=APP, fetch=1).json["jobs"]
+    page = document(server.get(f"/commit/-?repo={APP}&revision=v1&job={job}").text)
+    assert text_of(section(page, "job")).endswith("The last attempt: It is unwell")

@@ -6,9 +6,10 @@ from worker.db.connection import Transaction, as_array
 
 _ROLLED = """
 SELECT d.path, m.sha, m.roll
-FROM ingest.range_dependencies(ingest.repository_id(%(url)s), %(old)s, %(new)s, NULL) d,
+FROM ingest.range_dependencies(ingest.repository_id(%(url)s), %(old)s, %(new)s, NULL)
+    WITH ORDINALITY d,
     unnest(d.added || d.removed, d.added_by || d.removed_by) WITH ORDINALITY m (sha, roll)
-WHERE d.path = ANY (%(parents)s::text[]) ORDER BY d.path, m.ordinality
+WHERE d.path = ANY (%(parents)s::text[]) ORDER BY d.ordinality, m.ordinality
 """
 
 _OWN = """
@@ -23,7 +24,7 @@ ORDER BY own.ordinality
 def of_dependencies(
     tx: Transaction, url: str, old: str, new: str, parents: list[str]
 ) -> list[tuple[str, str, str | None]]:
-    """Every commit of the `parents`, newest first: its dependency's path, its ID and its roll."""
+    """Every commit of the `parents`, in a log's order, as its dependency, its ID and its roll."""
     if not parents:
         return []
     rows = tx.rows(_ROLLED, url=url, old=old, new=new, parents=parents)

@@ -14,6 +14,7 @@ from worker.query import job_status, jobs
 from worker.query.health import backlog
 from worker.query.job_status import JobStatus
 from worker.questions.ask import Question
+from worker.targets import host_of
 from worker.text import command_line
 from worker.web import parameters
 from worker.web.pages.view import View
@@ -67,10 +68,15 @@ def offer(
     # A page may have several buttons, and the job is that of the one that was pressed.
     job = _status(tx, job_id) if tx.value(_QUESTION_OF, id=job_id) == question.name else None
     form = Form(question.name, msgspec.json.encode(question).decode(), back)
-    found = Offer(form, command_line(*command), view.permit.may_fetch(tx, *question.urls(tx)), job)
+    urls = question.urls(tx)
+    found = Offer(form, command_line(*command), view.permit.may_fetch(tx, *urls), job)
     if job and found.pending:
-        found.unattended = not all(stage.workers for stage in backlog.read(tx).stages)
-        found.setback = jobs.read(tx, [job.id])[0].last_error
+        work = backlog.read(tx)
+        found.unattended = not all(stage.workers for stage in work.stages)
+        # It may be waiting behind someone else's job, such as a crawl that was already running.
+        hosts = set(map(host_of, urls))
+        others = (trouble.cause for trouble in work.troubles if trouble.host in hosts)
+        found.setback = jobs.read(tx, [job.id])[0].last_error or next(others, None)
     return found
 
 
