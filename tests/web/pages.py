@@ -28,12 +28,13 @@ def click(site, page, words, within=None):
 
 
 def press(site, page, within):
-    """Presses the button that fetches, and waits for its job."""
+    """Presses the button that fetches, waits for its job, and gives the address that follows."""
     form = part(page, within).find(".//form[@method='post']")
     fields = urlencode({field.get("name"): field.get("value") for field in form.iter("input")})
     answer = site.server.post("/queue", fields, BEARER | {"Sec-Fetch-Site": "same-origin"})
     assert answer.status == 303, answer.text
     site.cluster.wait_until_idle()
+    return urljoin("/queue", answer.headers["Location"])
 
 
 def part(page, id_):

@@ -9,6 +9,7 @@ from tests.support.histories import Repo
 from tests.web.pages import ask, click, items, listed, part, short, visit
 from tests.web.programs import text_of
 
+ADVISORY = "https://security.example/advisories/GHSA-f74f-c6q6x"
 CHANGE_ID = "I8f3c2b1a09d8e7f6a5b4c3d2e1f0a9b8c7d6e5f4"
 
 
@@ -28,6 +29,7 @@ def lookalikes(site, tmp_path_factory):
     repo.commit(f"Mend it\n\nFixes org/tracker#{repo.number}\n", case="fixes")
     repo.commit(f"Tidy (see org/tracker#{repo.number}), at last\n", case="passing")
     repo.commit(f"Another\n\nFixes org/tracker#{repo.number}0\n")
+    repo.commit(f"Its own\n\nFixes #4321\nBug: {ADVISORY}\n", case="own")
     repo.commit("cmd/stress: add a flag\n")
     repo.commit(f"cmd/stress: add -failfast flag\n\nChange-Id: {CHANGE_ID}\n", case="flag")
     repo.url = site.host.add("lookalikes", GitRepository(repo))
@@ -41,6 +43,16 @@ def test_a_bugs_number_finds_it_in_any_tracker(site, lookalikes, form):
     named = lookalikes.git("rev-list", "--reverse", "main", f"--grep=#{lookalikes.number}\\b")
     assert listed(page, "bug") == short(named)
     assert "in passing" in items(page, "bug")[1]
+
+
+def test_a_repositorys_own_bug_is_found_by_its_long_name(site, lookalikes):
+    assert listed(ask(site, "lookalikes#4321")[1], "bug") == short([lookalikes.cases["own"]])
+    assert part(ask(site, "app#4321")[1], "bug") is None
+
+
+def test_a_commits_bug_leads_back_to_it_whatever_its_tracker(site, lookalikes):
+    _, page = visit(site, f"/commit/{lookalikes.cases['own']}")
+    assert listed(click(site, page, ADVISORY, "facts"), "bug") == short([lookalikes.cases["own"]])
 
 
 def test_a_number_that_starts_an_id_too_gives_both(site, lookalikes):

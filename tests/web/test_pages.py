@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.gitiles import GitRepository
 from tests.support.histories import GITLINK, odd_repository
-from tests.web.pages import ask, items, part
+from tests.web.pages import ask, items, part, press, visit
 from tests.web.programs import document, text_of
 from worker.questions.log import LogEntry
 from worker.web.pages import nesting, plot
@@ -88,12 +88,19 @@ def test_text_with_several_meanings_lists_them_all(site, repo):
     assert [item[:10] for item in items(page, "bug")] == [by_bug[:10]]
 
 
+def test_a_repository_that_the_host_lacks_is_not_said_to_be_on_its_way(site):
+    _, page = ask(site, f"{site.host.url}/mistyped")
+    _, page = visit(site, press(site, page, "missing"))
+    assert text_of(page.find(".//h1")) == "This repository could not be fetched"
+    assert "is not a repository" in text_of(part(page, "job"))
+
+
 def test_a_stored_range_whose_rolls_are_unread_says_so(site, repo):
     old, new = (repo.commit(files={"unread": (GITLINK, pin * 40)}) for pin in "cd")
     site.cluster.ingest(url := site.host.add("unread", GitRepository(repo)))
     _, page = ask(site, f"{url}/+log/{old}..{new}")
     notice = text_of(part(page, "dependencies"))
-    assert notice.startswith("Its rolls are not opened yet")
+    assert notice.startswith("Its pins have not been read")
     assert f"gitiles-ingest log {url}/+log/{old}..{new} --deps" in notice
 
 
@@ -158,7 +165,8 @@ def test_rolled_commits_nest_under_their_rolls_and_none_is_lost():
 
     rows = [("roll",), ("a", "lib", "roll"), ("z", "lib/zip", "a"), ("b", "lib")]
     rows.append(("c", "other", "unlisted"))
-    roll, *unknown = nesting.nest([nesting.Node(entry(*row)) for row in rows])
+    nodes = [nesting.Node(entry(*row)) for row in rows]
+    roll, *unknown = nesting.nest(nodes, {"lib/zip": "lib"})
     assert shape(roll.rolled) == {"lib": [("a", {"lib/zip": [("z", {})]})]}
     assert [shape(node.rolled) for node in unknown] == [
         {"lib": [("b", {})]},

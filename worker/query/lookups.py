@@ -23,7 +23,10 @@ WHERE name = 'review:' || %(number)s AND kind = 'own' LIMIT %(limit)s
 
 # The condition is that of the index, as in git.bug_mentions.
 _OF_BUG_NUMBER = """
-SELECT git.bug_key(b.bug), c.sha, bool_or(b.fixes) FROM ingest.commit_bugs b, LATERAL (
+SELECT git.bug_key(b.bug), c.sha, bool_or(b.fixes), EXISTS (
+    SELECT FROM git.repository_commits m
+    WHERE m.sha = c.sha AND right(lower(m.repository), length(%(project)s)) = %(project)s)
+FROM ingest.commit_bugs b, LATERAL (
     SELECT sha, committed_at FROM ingest.commits WHERE id = b.commit_id OFFSET 0) c
 WHERE substring(b.bug, '([0-9]{1,11})(?:#c[a-z]*[0-9]+)?[^0-9]*$')
     = substring(%(key)s, '([0-9]{1,11})[^0-9]*$')
@@ -102,11 +105,13 @@ def bugs_named(tx: Transaction, text: str) -> dict[str, dict[str, bool]]:
     """Each bug's commits, newest first, with whether they say that they fix it.
 
     `65952` and `#65952` may be in any tracker, and `go#65952` is short for `golang/go#65952`.
+    In the repository `go` itself, that bug is also written `#65952`.
     """
     key, is_bare = bug_key(tx, text), text.removeprefix("#").isdigit()
     bugs: dict[str, dict[str, bool]] = {}
-    for other, sha, fixes in tx.rows(_OF_BUG_NUMBER, key=key):
-        if is_bare or f"/{other}".endswith(f"/{key}"):
+    project = f"/{key.partition('#')[0]}"
+    for other, sha, fixes, is_own in tx.rows(_OF_BUG_NUMBER, key=key, project=project):
+        if is_bare or f"/{other}".endswith(f"/{key}") or (is_own and other.startswith("#")):
             bugs.setdefault(other, {})[sha] = fixes
     return bugs
 

@@ -69,9 +69,11 @@ def unconfirmed(log: Log) -> Iterator[str]:
 
 
 def gap(dependencies: list[Dependency]) -> str | None:
-    if failed := [dependency.path for dependency in dependencies if dependency.failed]:
-        which = "its" if failed == ["."] else f"{len(failed):,} of its"
-        return f"The list is not whole: {which} dependencies did not open."
+    failed = [dependency.path for dependency in dependencies if dependency.failed]
+    if failed == ["."]:
+        return "The list may not be whole: its pins have not been read."
+    if failed:
+        return f"The list is not whole: {len(failed):,} of its dependencies did not open."
     return None
 
 

@@ -37,7 +37,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         with attempt(tx):
             found = question.answer(tx)
     except NotStoredError:
-        return missing.page(view, "range, with its rolls,", target, offer)
+        return missing.page(view, "range with its rolls", target, offer)
 
     def marked(verdict: str, ids: list[str]) -> str:
         """By the ends' IDs, so that a branch that moves on cannot change the search."""

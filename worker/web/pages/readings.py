@@ -95,12 +95,12 @@ def _as_name(tx: Transaction, found: Readings) -> None:
     found.refs = lookups.refs_named(tx, text)
     found.repositories = lookups.repositories_named(tx, text)
     found.is_doubtful = text.isalpha() and not is_id(text)  # such as `face` and `tools`
-    if is_bug := bool(_BUG_KEY.fullmatch(key := lookups.bug_key(tx, text))):
-        found.bugs = {k: _with_passing(tx, k, v) for k, v in lookups.bugs_named(tx, text).items()}
+    found.bugs = {k: _with_passing(tx, k, v) for k, v in lookups.bugs_named(tx, text).items()}
     if not found.commits and (commits := lookups.commits_of_review(tx, text)):
         found.commits, found.is_doubtful = commits, True  # another host's may have that number
     if not found.is_empty():
         return
+    is_bug = bool(_BUG_KEY.fullmatch(key := lookups.bug_key(tx, text)))
     base = split_steps(text.removesuffix("^!"))[0]
     if _is_address(text) and not is_bug:
         found.addresses[_page_of_url(tx, text)] = text
