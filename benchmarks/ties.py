@@ -72,7 +72,7 @@ class Trial:
                         f"  {sha[:10]} in {ref.ref}: {ref.status}, but the oracle finds {verdict}"
                     )
             elif ref.ref == self.default and ref.status != earlier.status:
-                print(f"  {sha[:10]}: {ref.status} by {ref.sha[:10]}, where the oracle is silent")
+                print(f"  {sha[:10]}: {ref.status} by {ref.sha}, where the oracle is silent")
             if ref.ref == self.default and ref.status == "reverted":
                 share = self.clone.share_present(sha, self.tips[ref.ref]) or 0
                 self.reverted[sha] = verdict in ("there", "mixed") or share >= 0.9

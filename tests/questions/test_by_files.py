@@ -74,6 +74,9 @@ class History:
         self.land("swept", files={"old/one": code("one")})
         self.land("more", files={f"old/{n}": code(f"more{n}") for n in range(3)})
         self.land("sweep", files=dict.fromkeys(["old/one", "old/0", "old/1", "old/2"]))
+        self.land("icon", files={"icons/0": b"\0"})
+        self.land("icons", files={f"icons/{n}": b"\0%d" % n for n in (1, 2)})
+        self.land("no-icons", files={f"icons/{n}": None for n in range(3)})
 
     def _merges(self):
         repo = self.repo
@@ -112,6 +115,7 @@ EXPECTED = {
     "rewritten": [("has", "rewritten", False, []), LACKS],
     "moved": [("has", "moved", False, []), LACKS],
     "swept": [("has", "swept", False, []), LACKS],
+    "icon": [("has", "icon", False, []), LACKS],
     "dropped": [("reverted", "ours", True, []), LACKS],
     "merged": [("has", "merged", True, []), LACKS],
     "merge": [("has", "merge", True, []), LACKS],

@@ -36,8 +36,15 @@ class Lines:
 
     @classmethod
     def of(cls, diff: FileDiff) -> Self:
+        if diff.binary:
+            return cls.of_blobs(diff.old_blob, diff.new_blob)
         added, removed = (frozenset(_squeezed(diff.lines(sign))) for sign in "+-")
         return cls(added - removed, removed - added)
+
+    @classmethod
+    def of_blobs(cls, old: str | None, new: str | None) -> Self:
+        """A file whose lines are not read counts as one line: its ID, as short as in a patch."""
+        return cls(*(frozenset([blob[:7]] if blob else []) for blob in (new, old)))
 
     def __len__(self) -> int:
         return len(self.added) + len(self.removed)

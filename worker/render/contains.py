@@ -70,8 +70,8 @@ def hints(answer: Containment) -> Iterator[str]:
         yield f"For every branch and tag: {crawl}"
     if unread := len({r.ref for change in answer.changes for r in change.refs if not r.checked}):
         yield (
-            f"The files of {count(unread, 'ref')} were not read. One question reads those of the "
-            "newest releases first; --ref GLOB chooses others."
+            f"The files of {count(unread, 'ref')} were not read. To read them, name them with "
+            "--ref GLOB, and leave out any --offline."
         )
 
 

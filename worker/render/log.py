@@ -210,6 +210,10 @@ def bug_url(repository: str, key: str) -> str | None:
         return f"https://github.com/{github[1]}/issues/{github[2]}"
     if re.fullmatch("[0-9]{8,}", key) and host.endswith(".googlesource.com"):
         return f"https://issuetracker.google.com/issues/{key}"
+    if re.fullmatch("CVE-[0-9]+-[0-9]+", key):
+        return f"https://www.cve.org/CVERecord?id={key}"
+    if re.fullmatch("GHSA(-[0-9a-z]{4}){3}", key):
+        return f"https://github.com/advisories/{key}"
     if re.fullmatch("T[0-9]+", key) and host.endswith(".wikimedia.org"):
         return f"https://phabricator.wikimedia.org/{key}"
     return None

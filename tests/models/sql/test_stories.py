@@ -315,6 +315,14 @@ def test_a_bug_has_one_key_however_it_is_spelled(released):
             assert keys == [key] * (len(spellings) + 1)
 
 
+def test_an_advisory_is_a_bug(pipeline, host, repo):
+    sha = repo.commit("Mend GHSA-cfgh-jmpq-rvwx\n\nFixes CVE-2026-42503\n")
+    pipeline.ingest(host.add("repo", GitRepository(repo)))
+    mentions = "SELECT sha, fixes FROM git.bug_mentions(%s)"
+    assert pipeline.rows(mentions, "cve-2026-42503") == [(sha, True)]
+    assert pipeline.rows(mentions, "GHSA-cfgh-jmpq-rvwx") == [(sha, False)]
+
+
 def test_a_bug_is_found_in_every_spelling(released):
     rows = released.cluster.rows("SELECT sha, bug FROM git.bug_mentions('crbug.com/330910097')")
     assert set(named(released.repo, rows)) == {

@@ -33,7 +33,7 @@ class Edit:
     sides: dict[str, State] = field(default_factory=dict)  # of the versions read, by key
 
     def __post_init__(self) -> None:
-        self.lines = Lines.of(self.diff) if self.diff else Lines()
+        self.lines = Lines.of(self.diff) if self.diff else Lines.of_blobs(self.old_blob, self.new_blob)
 
     @property
     def weight(self) -> int:
@@ -48,8 +48,6 @@ class Edit:
     @property
     def replaces(self) -> bool:
         """Whether it puts one thing for another. To find either again is then no accident."""
-        if not self.diff:
-            return bool(self.old_blob and self.new_blob)
         if self.marks:
             return self.marks.has_lines("old") and self.marks.has_lines("new")
         return bool(self.lines.added and self.lines.removed)

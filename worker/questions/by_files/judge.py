@@ -109,7 +109,7 @@ class Judge:
         versions = {edit: edit.versions.at(edit.versions.steps(proposal.tip)) for edit in edits}
         to_read = {edit: file for edit, file in versions.items() if file and edit.diff}
         yield to_read.values()
-        present = weight(edit for edit in edits if edit not in to_read and not edit.lines.added)
+        present = weight(edit for edit in edits if not (edit in to_read or edit.diff and edit.lines.added))
         for edit, file in to_read.items():
             lines = self._lines_in(file)
             present += (
@@ -213,7 +213,8 @@ class Judge:
         sha = self._brought_by(step, witness, proposal)
         yield [Patch(sha)]
         turn = Turn(files.edits, witness, files.side, self._lines_of(sha))
-        if turn.moves_it():
+        # A patch too large to keep may move or sweep away anything.
+        if turn.moves_it() or (self._reading[Patch(sha)].problem and not witness.replaces):
             return _UNDECIDED
         if files.side == "old":  # files that have moved on may have kept their part
             is_whole = is_whole and files.share(files.turned) >= _NEARLY_ALL

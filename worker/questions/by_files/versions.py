@@ -34,13 +34,25 @@ SELECT {_COLUMNS}, f.path, f.source_path, encode(f.new_id, 'hex') FROM (
 LATERAL (SELECT * FROM ingest.commits c WHERE c.id = f.commit_id OFFSET 0) c {_LANDING}
 WHERE ingest.holds(%(id)s, c.id)
 """
+# From whichever is shorter: this repository's line, or the merges of all repositories.
 _UNLISTED_ON_LINE = """
-SELECT c.sha, m.place, m.clock::float8 FROM ingest.mainline m, LATERAL (
-    SELECT c.sha FROM ingest.commits c WHERE c.id = m.commit_id OFFSET 0) c
-WHERE m.repository_id = %(id)s AND ingest.on_line(m.place) AND m.commit_id IN (
-    SELECT commit_id FROM ingest.merge_parents
-    UNION ALL
-    SELECT id FROM ingest.commits WHERE NOT files_known AND cardinality(parents) < 2)
+WITH line (is_long) AS (
+    SELECT (SELECT count(*) FROM (SELECT FROM ingest.merge_parents LIMIT size) few) < size
+    FROM (SELECT coalesce(max(place) >> 32, 0) FROM ingest.mainline
+          WHERE repository_id = %(id)s) line (size)
+)
+SELECT c.sha, m.place, m.clock::float8 FROM (
+    SELECT commit_id FROM ingest.merge_parents WHERE (TABLE line)
+    UNION
+    SELECT commit_id FROM ingest.mainline m
+    WHERE NOT (TABLE line) AND repository_id = %(id)s AND ingest.on_line(place)
+      AND (SELECT true FROM ingest.merge_parents WHERE commit_id = m.commit_id LIMIT 1)
+    UNION
+    SELECT id FROM ingest.commits WHERE NOT files_known AND cardinality(parents) < 2
+) unlisted,
+    LATERAL (SELECT * FROM ingest.landing(%(id)s, commit_id) OFFSET 0) m,
+    LATERAL (SELECT c.sha FROM ingest.commits c WHERE c.id = commit_id OFFSET 0) c
+WHERE ingest.on_line(m.place)
 ORDER BY m.place
 """
 # Down to the mainline; and unless `deep`, only to the first commit that lists no files.

@@ -34,7 +34,7 @@ _RANGE_AND_PATHS = re.compile(r"(?:git log\s+(?:--\S+\s+)*)?(\S+\.\.\S+)((?:\s+\
 # A file's page, its log or its blame. With `^!` it is what one commit did to the file.
 _OF_A_REVISION = re.compile(r"(.+?)/\+(log|blame|show|doc|raw|)/((?:(?!\.\.|\^!).)+)")
 _FORGE_PAGE = re.compile("/(?:-|commits?|compare|blob|blame)/")
-_BUG_KEY = re.compile(r"(?:[\w.-]+(?:/[\w.-]+)?[:#-]|[#T])?[0-9]+")
+_BUG_KEY = re.compile(r"(?:[\w.-]+(?:/[\w.-]+)?[:#-]|[#T])?[0-9]+|GHSA(?:-\w{4}){3}")
 _EXCLUSION = re.compile(r"(?<!\S)-(?=[^-\s])")
 _ANY_REPOSITORY = "https://example.org/any"
 _SUBJECTS = 200
