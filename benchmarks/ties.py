@@ -1,30 +1,46 @@
 """`contains` on real histories, held to their files: python -m benchmarks.ties CLONE...
 
 Each clone is served on loopback and crawled. Two sets of its default branch's commits are asked
-about. `--changes` are drawn at random, and asked for every ref with no content stored. The hard
-ones are asked for the default branch alone: all that history calls reverted there, and those among
-`--scan` others that the oracle finds undone. benchmarks/clone_oracle.py is the judge.
+about. `--changes` are drawn at random, and asked for every ref. The hard ones are asked for the
+default branch alone: all that history calls reverted there, and those among `--scan` others that
+the oracle finds undone. benchmarks/clone_oracle.py is the judge.
+
+For speed, these read their patches and files straight from the clone. With `--requests`, the random
+ones go through workers and the host instead, each with no content stored, and are counted.
 """
 
 import random
 import statistics
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from subprocess import CalledProcessError
+from subprocess import DEVNULL, CalledProcessError, check_output
+from unittest import mock
 
 import click
 
 from benchmarks.clone_oracle import Clone
 from tests.support.gitiles import Gitiles, GitRepository
+from tests.support.gitiles.files import find
+from tests.support.gitiles.messages import Refusal
+from tests.support.gitiles.objects import Objects
 from tests.support.postgres import running_postgres
+from worker import limits
+from worker.db import contents, repositories
 from worker.db.connection import Database
+from worker.db.contents import Content, File, Patch
+from worker.jobs import verdicts
 from worker.query.reading import reading
 from worker.questions import ask, contains
 
 AGREES = {"there": {"has"}, "gone": {"lacks", "reverted"}, "mixed": {"partial"}}
+TIPS = "SELECT name, sha FROM git.refs WHERE repository = %(url)s"
+FORGET = "DELETE FROM ingest.verdicts WHERE repository_id = ingest.repository_id(%(url)s)"
 UNDONE_SOMEWHERE = """
-SELECT DISTINCT s.root FROM ingest.repository_id(%s) here,
+SELECT DISTINCT s.root FROM ingest.repository_id(%(url)s) here,
     ingest.stories(here, ARRAY(
         SELECT c.sha FROM ingest.commits c WHERE ingest.holds(here, c.id) AND c.id IN (
             SELECT commit_id FROM ingest.commit_links WHERE kind = 'revert'
@@ -34,28 +50,67 @@ WHERE NOT s.applies
 
 
 class Trial:
-    def __init__(self, cluster, database: Database, url: str, clone: Clone) -> None:
-        self.cluster, self.database, self.url, self.clone = cluster, database, url, clone
+    def __init__(self, database: Database, url: str, clone: Clone) -> None:
+        self.database, self.url, self.clone = database, url, clone
         self.default = clone.git("symbolic-ref", "HEAD").strip()
-        self.tips = dict(cluster.rows("SELECT name, sha FROM git.refs"))
+        with reading(database) as tx:
+            self.tips = dict(tx.rows(TIPS, url=url))
         self.shas = clone.git("rev-list", "--no-merges", "--min-parents=1", "HEAD").split()
         self.reverted: dict[str, bool] = {}  # on the default branch, and whether wrongly
+        self._objects = Objects(clone.path)
 
-    def answer(self, sha: str, refs: tuple[str, ...]) -> list[contains.Change]:
+    def run(self, changes: int, scan: int, seed: int, check: Callable | None = None) -> None:
+        drawn = random.Random(seed).sample(self.shas, len(self.shas))
+        print(f"{self.url}: {len(self.shas):,} changes, {len(self.tips):,} refs", flush=True)
+        report(f"{changes} at random", self._ask(drawn[:changes], (), check or self._check))
+        hard = self._hard(drawn[changes : changes + scan])
+        report(f"{len(hard)} hard ones", self._ask(hard, (self.default,), self._check))
+        wrong = [sha[:10] for sha, is_wrong in self.reverted.items() if is_wrong]
+        print(f"Reverted on the default branch: {len(self.reverted)}; wrongly: {wrong}", flush=True)
+
+    def _answer(self, sha: str, refs: tuple[str, ...]) -> list[contains.Change]:
         with reading(self.database) as tx:
             return contains.read(tx, self.url, sha, refs).changes
 
-    def ask(self, shas: list[str], refs: tuple[str, ...], tally: Counter) -> None:
-        before = {sha: self.answer(sha, refs) for sha in shas}
-        with self.database.transaction() as tx:
-            for sha in shas:
-                ask.queue(tx, contains.Question(self.url, sha, refs))
-        self.cluster.wait_until_idle(3600)
+    def _ask(self, shas: list[str], refs: tuple[str, ...], check: Callable) -> Counter:
+        tally = Counter()
         for sha in shas:
-            for proposed, change in zip(before[sha], self.answer(sha, refs), strict=True):
+            with self.database.transaction() as tx:
+                tx.run(FORGET, url=self.url)
+            before = self._answer(sha, refs)
+            check(contains.Question(self.url, sha, refs))
+            for proposed, change in zip(before, self._answer(sha, refs), strict=True):
                 applying = [m.sha for m in change.story.members if m.role != "revert"]
                 with suppress(CalledProcessError, IndexError):  # the clone lacks it, or a file
                     self._score(applying[0], proposed, change, tally)
+        return tally
+
+    def _check(self, question: contains.Question) -> None:
+        def read(_, wanted):
+            return {one: self._content(one) for one in wanted}
+
+        with mock.patch.object(contents, "read", read), self.database.transaction() as tx:
+            id_ = repositories.find(tx, self.url)
+            for need in list(chain.from_iterable(question.missing(tx))):
+                if need.kind == verdicts.VerdictsKind.name:
+                    verdicts.write(tx, id_, need.fields["progress"].verdicts)
+
+    def _content(self, one: Patch | File) -> Content:
+        try:
+            if isinstance(one, Patch):
+                show = "show", "--format=", "-M", "--histogram", "--first-parent", one.commit
+                data = check_output(["git", "-C", self.clone.path, *show], stderr=DEVNULL)
+                fits = len(data) <= limits.KEPT_PATCH_BYTES
+                return Content.of(data) if fits else Content(problem="too large")
+            entry = find(self._objects, self._objects.root(one.commit), one.path)
+            data = entry.id.encode() if entry.kind == "commit" else self._objects.blob(entry.id)
+        except CalledProcessError:
+            return Content(problem="refused")
+        except Refusal as refusal:
+            return Content(problem="absent" if refusal.status == 404 else "refused")
+        if len(data) > limits.FILE_BYTES or b"\0" in data[:8000]:
+            return Content(problem="binary", blob=entry.id)
+        return Content.of(data, entry.id)
 
     def _score(self, sha: str, proposed, change, tally: Counter) -> None:
         said = {
@@ -77,9 +132,11 @@ class Trial:
                 share = self.clone.share_present(sha, self.tips[ref.ref]) or 0
                 self.reverted[sha] = verdict in ("there", "mixed") or share >= 0.9
 
-    def hard(self, scanned: list[str]) -> list[str]:
-        found = set(self.cluster.column(UNDONE_SOMEWHERE, self.url)).intersection(self.shas)
-        found = {sha for sha in found if self.answer(sha, ())[0].default.status == "reverted"}
+    def _hard(self, scanned: list[str]) -> list[str]:
+        with self.database.transaction() as tx:
+            tx.run(FORGET, url=self.url)
+            undone = set(tx.column(UNDONE_SOMEWHERE, url=self.url)).intersection(self.shas)
+        found = {sha for sha in undone if self._answer(sha, ())[0].default.status == "reverted"}
         for sha in scanned:
             with suppress(CalledProcessError):
                 if self.clone.verdict(sha, self.tips[self.default]) in ("gone", "mixed"):
@@ -103,31 +160,29 @@ def report(what: str, tally: Counter) -> None:
 @click.option("--changes", default=50)
 @click.option("--scan", default=2000)
 @click.option("--seed", default=1)
-def main(clones: list[Path], changes: int, scan: int, seed: int) -> None:
+@click.option("--requests", is_flag=True)
+def main(clones: list[Path], changes: int, scan: int, seed: int, requests: bool) -> None:
     with Gitiles() as host, running_postgres(durable=False) as postgres:
         for path in clones:
             with postgres.cluster() as cluster, closing(Database(cluster.settings)) as database:
-                url = host.add(path.name, GitRepository(path))
+                url, counts = host.add(path.name, GitRepository(path)), []
                 cluster.start_pipeline()
                 cluster.enqueue(url)
                 cluster.wait_until_idle(3600)
                 cluster.rows("ANALYZE")
-                trial = Trial(cluster, database, url, Clone(path))
-                drawn = random.Random(seed).sample(trial.shas, len(trial.shas))
-                print(f"{path}: {len(trial.shas):,} changes, {len(trial.tips):,} refs", flush=True)
-                tally, requests = Counter(), []
-                for sha in drawn[:changes]:
-                    host.requests.clear()
-                    trial.ask([sha], (), tally)
-                    requests.append(len(host.requests))
-                    cluster.rows("TRUNCATE ingest.contents, ingest.verdicts")
-                report(f"{changes} at random", tally)
-                print(f"Requests: median {statistics.median(requests)}, most {max(requests)}.")
-                tally, hard = Counter(), trial.hard(drawn[changes : changes + scan])
-                trial.ask(hard, (trial.default,), tally)
-                report(f"{len(hard)} hard ones", tally)
-                wrong = [sha[:10] for sha, is_wrong in trial.reverted.items() if is_wrong]
-                print(f"Reverted on the default branch: {len(trial.reverted)}; wrongly: {wrong}")
+                check = partial(through_workers, cluster, host, counts) if requests else None
+                Trial(database, url, Clone(path)).run(changes, scan, seed, check)
+                if counts:
+                    print(f"Requests: median {statistics.median(counts)}, most {max(counts)}.")
+
+
+def through_workers(cluster, host: Gitiles, counts: list[int], question: contains.Question) -> None:
+    host.requests.clear()
+    with closing(Database(cluster.settings)) as database, database.transaction() as tx:
+        tx.run("TRUNCATE ingest.contents")
+        ask.queue(tx, question)
+    cluster.wait_until_idle(3600)
+    counts.append(len(host.requests))
 
 
 if __name__ == "__main__":

@@ -56,6 +56,10 @@ def needs(tx: Transaction, repository_id: int, url: str, verdicts: Sequence[Verd
     return [Need(VerdictsKind.name, url, verdicts[0].change, fields, detail)]
 
 
+def write(tx: Transaction, repository_id: int, verdicts: Sequence[Verdict]) -> None:
+    tx.run(_WRITE, repository=repository_id, verdicts=as_json(verdicts))
+
+
 class VerdictsKind(Kind[VerdictsState, Fetched, Parsed]):
     """It asks the host nothing. It is a job because a question only reads."""
 
@@ -63,7 +67,7 @@ class VerdictsKind(Kind[VerdictsState, Fetched, Parsed]):
     lists_failures = False
 
     def store(self, job: Job[VerdictsState], parsed: Parsed, batch: Batch) -> None:
-        batch.tx.run(_WRITE, repository=job.repository_id, verdicts=as_json(job.progress.verdicts))
+        write(batch.tx, job.repository_id, job.progress.verdicts)
         job.progress = VerdictsState()
         job.finish()
 

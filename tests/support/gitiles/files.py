@@ -18,7 +18,7 @@ def show_path(
     """`url` is the repository's own, against which a submodule's may be relative."""
     objects = source.objects()
     root = objects.root(sha)
-    entry = _find(objects, root, where["path"])
+    entry = find(objects, root, where["path"])
     if not as_json:
         headers = {"X-Gitiles-Object-Type": entry.kind, "X-Gitiles-Path-Mode": f"{entry.mode:06o}"}
         return replace(base64_answer(_content(objects, entry, recursive)), headers=headers)
@@ -33,7 +33,7 @@ def show_path(
     return json_answer({"id": entry.id, **where})
 
 
-def _find(objects: Objects, root: str, path: str) -> Entry:
+def find(objects: Objects, root: str, path: str) -> Entry:
     entry = Entry(TREE, root)
     for name in filter(None, path.encode().split(b"/")):
         if entry.mode != TREE or name not in objects.tree(entry.id):

@@ -33,7 +33,9 @@ class Edit:
     sides: dict[str, State] = field(default_factory=dict)  # of the versions read, by key
 
     def __post_init__(self) -> None:
-        self.lines = Lines.of(self.diff) if self.diff else Lines.of_blobs(self.old_blob, self.new_blob)
+        self.lines = (
+            Lines.of(self.diff) if self.diff else Lines.of_blobs(self.old_blob, self.new_blob)
+        )
 
     @property
     def weight(self) -> int:

@@ -109,7 +109,9 @@ class Judge:
         versions = {edit: edit.versions.at(edit.versions.steps(proposal.tip)) for edit in edits}
         to_read = {edit: file for edit, file in versions.items() if file and edit.diff}
         yield to_read.values()
-        present = weight(edit for edit in edits if not (edit in to_read or edit.diff and edit.lines.added))
+        present = weight(
+            edit for edit in edits if not (edit in to_read or (edit.diff and edit.lines.added))
+        )
         for edit, file in to_read.items():
             lines = self._lines_in(file)
             present += (
