@@ -2,6 +2,7 @@
 
 DIR has bare clones, each named NAME.git, of those in MIRRORED and of google/dawn, iree-org/iree and
 golang/tools. They are served on loopback. Every other dependency is refused without a request.
+The clones must have every commit that Dawn pins.
 """
 
 import json
@@ -116,14 +117,13 @@ def llvm(bench: Bench) -> None:
     bench.cluster.set(PIN_RULES=None)
 
 
-def carried(bench: Bench, each: int = 20) -> None:
+def carried(bench: Bench, names: tuple[str, ...] = ("SPIRV-Tools", "glslang", "angle")) -> None:
     """Against a search for the dependency's URL and ID in each of Dawn's versions of DEPS."""
-    names, chance = ("SPIRV-Tools", "glslang", "angle"), random.Random(1)
     bench.run("ingest", bench.url("dawn"), "--ref", "main")
     pins = _pins_in_deps(bench, names)
     for name in names:
         commits = bench.git(name, "rev-list", "--since=2018-07-01", "HEAD").split()
-        fixes = sorted(chance.sample(commits, each), key=commits.index, reverse=True)
+        fixes = sorted(random.Random(1).sample(commits, 20), key=commits.index, reverse=True)
         fixes += bench.git(name, "rev-parse", "--revs-only", "ffaecad326").split()
         for fix in fixes:
             having = {

@@ -65,6 +65,7 @@ Need = dict[str, Any]
 class CarriedState(PlanningState):
     began: datetime | None = None
     listed: list[str] = []  # a dependency, for each of its two ends that has been asked for
+    missed: list[str] = []  # dependencies whose host has lacked a pin
     quick: bool = False
     unread: list[str] = []  # the versions that it is reading, newest first
 
@@ -175,12 +176,14 @@ class _Search:
     def _place(self, url: str, needs: list[Need], fix: str) -> None:
         """They come newest first. The ranges of the two ends answer for most of the others."""
         planner, turn = self._planner, self._state.listed.count(url)
-        for need in needs[:1] if turn == 0 else needs[-1 if turn == 1 else -_RANGES_AT_ONCE :]:
+        newest = _RANGES_AT_ONCE if url in self._state.missed else 1  # as when a mirror lags
+        for need in needs[:newest] if turn == 0 else needs[-1 if turn == 1 else -_RANGES_AT_ONCE :]:
             with self._own_problem(need):
                 (pin,) = planner.resolve(url, [need["revision"]])
                 planner.commit(url, pin)
-                self._state.listed += [url] * (turn < 2)
-                if turn == 0:
+                is_first = url not in self._state.listed
+                self._state.listed += [url] * (is_first or turn == 1)
+                if is_first:
                     planner.range(url, fix, pin)
                 planner.range(url, pin, fix)
 
@@ -207,5 +210,6 @@ class _Search:
             with suppress(Pending):
                 yield
         except Unavailable as cause:
+            self._state.missed = sorted({*self._state.missed, need["followed"]})
             parts = [need["url"], need["revision"]]
             pins.set_problem(self._tx, need["parent"], parts, brief(str(cause)))
