@@ -73,7 +73,7 @@ class Reader:
         else:
             result = self._shell(text)
         output = result.stderr + result.stdout
-        excused = may_lack_dependencies and "its host is not allowed" in output
+        excused = may_lack_dependencies and "dependencies did not open" in output
         assert result.returncode in (0, excused) and "Traceback" not in output, f"{text}\n{output}"
         return output.replace(self._host.url, self._named)
 
