@@ -145,7 +145,7 @@ class Meter:
             done, left, noun = now.pins, now.awaited_pins, "requests for pins"
         text = f"{done:,} of {done + left:,} {noun}" if left else f"{done:,} {noun} so far"
         text = text if done + left else _NOTHING_YET
-        text += f", {now.received / 1e6:,.1f} MB received by Git" * bool(now.received)
+        text += f", {now.received / 1e6:,.1f} MB received by Git" * (now.received > 1e5)
         text += f", {now.failed:,} failed" * bool(now.failed)
         if text != self._text:
             self._text, self._changed = text, began
