@@ -115,7 +115,7 @@ class Question(ask.Question[Bisection], frozen=True):
 
     @property
     def _log(self) -> log.Question:
-        return log.Question(self.repository, self.old, self.new, deps=self.deps, net=True)
+        return log.Question(self.repository, self.old, self.new, deps=self.deps)
 
     def _search(self, tx: Transaction, span: log.Span) -> Search:
         if span.ends[1].path:

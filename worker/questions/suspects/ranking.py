@@ -232,7 +232,7 @@ class Ranking:
                 yield (
                     change,
                     "build",
-                    Evidence(score, f"changes {files[0]}, and it fails to {stage}"),
+                    Evidence(score, f"changes the build file {files[0]}"),
                 )
 
     def _by_words(self) -> Iterator[tuple[Change, object, Evidence]]:
