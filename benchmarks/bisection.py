@@ -68,6 +68,7 @@ def main(seeds: int, clones: Path | None) -> int:
                 line = top.repo.git("rev-list", "--first-parent", "main").split()
                 holds = partial(commits_in, top)
                 results[name] += plant_each(bench, top.url, line[-2], line[0], holds)
+            print(f"After seed {seed}: {results}", file=sys.stderr)
         if clones:
             ends = bench.url("dawn"), *culprits.DAWN.split("..")
             results["Dawn"] = plant_each(bench, *ends, partial(in_dawn, clones))

@@ -147,7 +147,7 @@ def examples(bench: Bench) -> None:
         sys.exit(f"{ANGLES} is not in the top two under its roll, or it took too many requests.")
     print(f"  {ANGLES} is number {answer['suspects'].index(found[0]) + 1} of {answer['commits']}")
 
-    answer, _ = run("affected", f"{bench.url('boringssl')}/+/{BORINGSSL}")
+    answer, _ = run("affected", f"{bench.crawled('boringssl')}/+/{BORINGSSL}", "--ref=*")
     tags = [r["ref"] for r in answer["refs"] if r["status"] == "affected" and "/tags/" in r["ref"]]
     print(f"  {answer['introduced']}\n  {answer['counts']}\n  {tags}")
     if not answer["introduced"][0]["sha"].startswith(ITS_CAUSE) or len(tags) != 4:
