@@ -10,7 +10,6 @@ import pytest
 
 import worker
 from tests.support.bisecting import commits_in, straight_superproject
-from tests.support.superprojects import random_superproject
 
 pytestmark = pytest.mark.usefixtures("quick_fetches")
 
@@ -58,18 +57,15 @@ def test_on_straight_histories_it_takes_one_step_over_halving_at_most(site, db, 
         assert tests <= math.ceil(math.log2(len(culprits))) + 1
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_through_merges_it_finds_each_commit_that_the_log_lists(site, db, tmp_path, seed):
-    top = random_superproject(site.host, tmp_path, 100 + seed, ["gitlink"])
-    line = top.repo.git("rev-list", "--first-parent", "main").split()
-    old, new = line[-3], line[0]
+def test_a_merge_that_is_to_blame_is_searched_within(site, db, project):
+    top, lib = project(), project()
+    root, *_, pinned = lib.commits(3)
+    side = [lib.commit(parents=[root], branch="side"), lib.commit(branch="side")]
+    merge = lib.commit(parents=[lib.commit(), side[-1]])
+    old, new = (top.commit({"lib": lib.at(sha)}) for sha in (pinned, merge))
     site.cluster.ingest(top.span(old, new), deps=True)
-    entries = [entry for entry in db.log(top.url, old, new, deps=True) if entry.sha]
-    for entry in random.Random(seed).sample(entries, min(len(entries), 4 * len(SEEDS))):
-        verdict = planted(top, entry.sha, by_absence=entry.removed)
-        culprit = search(db, top, old, new, verdict, fetch=True)[0].culprit
-        # A roll that adds a dependency, or drops one, has no builds within it.
-        assert culprit.sha == entry.sha or culprit.unopened, entry
+    for culprit in lib.between(pinned, merge):
+        assert search(db, top, old, new, planted(top, culprit))[0].culprit.sha == culprit
 
 
 def test_two_branches_are_bisected_down_one_and_up_the_other(site, db, project):
