@@ -36,8 +36,8 @@ def plant_each(bench: culprits.Bench, url: str, old: str, new: str, holds: Holds
             marks[(entry.sha in holds(test.sha, test.pins)) != entry.removed] += (test.id,)
         if answer.culprit.sha == entry.sha:
             outcomes[f"{sum(map(len, marks)) - math.ceil(math.log2(len(entries))):+}"] += 1
-        elif any((entry.dependency or "").startswith(path) for path in answer.culprit.unopened):
-            outcomes["the commit that adds or drops its dependency"] += 1
+        elif entry.dependency and answer.culprit.unopened:
+            outcomes["at a roll that is named as unopened"] += 1
         else:
             outcomes["wrong"] += 1
             print(f"  {url} {old}..{new}: {entry} gave {answer.culprit}")

@@ -68,6 +68,15 @@ def test_a_merge_that_is_to_blame_is_searched_within(site, db, project):
         assert search(db, top, old, new, planted(top, culprit))[0].culprit.sha == culprit
 
 
+def test_a_roll_on_a_side_branch_names_what_it_moves(db, project):
+    top, lib = project(), project()
+    old = top.commit()
+    side = top.commit({"lib": lib.at(lib.commit())}, parents=[old], branch="side")
+    new = top.commit({"lib": lib.at(lib.repo.tip())}, parents=[old, side])
+    culprit = db.bisect(top.url, old, new, bad=side, fetch=True).culprit
+    assert (culprit.sha, culprit.unopened) == (side, ["lib"])
+
+
 def test_two_branches_are_bisected_down_one_and_up_the_other(site, db, project):
     made = project()
     root, fix, old = made.commits(3)

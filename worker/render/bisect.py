@@ -21,8 +21,8 @@ def remarks(answer: Bisection) -> list[str]:
         return [f"No command moves {', '.join(answer.test.edits)}: edit the file that pins it."]
     if answer.culprit and (paths := answer.culprit.unopened):
         return [
-            f"It also moves {', '.join(paths)}, whose commits could not be tried one by one. "
-            "`log --deps` on this commit says why."
+            f"It also moves {', '.join(paths)}, whose commits were not tried one by one. "
+            "`log --deps` from its parent lists them, or says why it cannot."
         ]
     return []
 

@@ -1,5 +1,6 @@
 """The next build to test in a range and its rolls, or the commit that broke it."""
 
+import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,6 +17,10 @@ from worker.text import brief
 _CANDIDATES = 50
 
 _ABOUT = "SELECT subject, author_name FROM ingest.commits WHERE sha = %(sha)s"
+_MOVED = """
+SELECT m.path FROM ingest.pin_moves m JOIN ingest.repositories r ON r.id = m.repository_id
+WHERE r.url = %(url)s AND m.sha = %(sha)s ORDER BY m.position
+"""
 _SOURCES = """
 SELECT DISTINCT pin.value ->> 'source'
 FROM unnest(%(shas)s::text[]) sha, jsonb_each(ingest.pins_at(%(id)s, sha) -> 'pins') pin
@@ -52,7 +57,7 @@ class Culprit:
     removed: bool
     subject: str | None
     author_name: str | None
-    unopened: list[str]  # dependencies that it moves, and whose commits could not be tried
+    unopened: list[str]  # dependencies that it moves, and whose commits were not tried
 
 
 @dataclass(frozen=True)
@@ -178,6 +183,10 @@ def _test(tx: Transaction, span: log.Span, search: Search, spot: Spot) -> Test:
 
 def _culprit(tx: Transaction, change: Change, progress: Progress) -> Culprit:
     ((subject, author),) = tx.rows(_ABOUT, sha=change.sha)
+    unopened = next((step.unopened for step in progress.steps if step.change == change), None)
+    if unopened is None:  # a merge brought it, and the rolls on side branches are single steps
+        moved = tx.column(_MOVED, url=change.repository, sha=change.sha)
+        unopened = [posixpath.join(change.dependency or "", path) for path in moved]
     return Culprit(
         repository=change.repository,
         sha=change.sha,
@@ -187,5 +196,5 @@ def _culprit(tx: Transaction, change: Change, progress: Progress) -> Culprit:
         removed=change.removed,
         subject=subject,
         author_name=author,
-        unopened=[path for s in progress.steps if s.change == change for path in s.unopened],
+        unopened=list(unopened),
     )
