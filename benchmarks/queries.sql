@@ -31,9 +31,13 @@ INSERT INTO ingest.commits (
     subject, message)
 SELECT n, pg_temp.sha(n), pg_temp.sha(-n), parents, time - interval '1 hour', time, 0, 0,
        cardinality(parents) < 2, true, 'Author ' || n % 5000, 'a' || n % 5000 || '@example.org',
-       'Commit Queue', 'queue@example.org', 'Change ' || n,
-       'Change ' || n || E'\n\n' || repeat(E'A line of the description, of the usual length.\n', 10)
-FROM graph ORDER BY n;
+       'Commit Queue', 'queue@example.org', subject,
+       subject || E'\n\n' || repeat(E'A line of the description, of the usual length.\n', 10)
+FROM graph, LATERAL (  -- a link is believed only if its two commits share a title or a path
+    SELECT CASE WHEN n % 40 = 11 AND released <= 10000 THEN format('Revert "Change %s"', n - 10)
+                WHEN released BETWEEN 1 AND 9900 AND n % 2 = 0 AND n % 50 <> 0 THEN 'Change ' || tick
+                ELSE 'Change ' || n END) titled (subject)
+ORDER BY n;
 
 INSERT INTO ingest.merge_parents
 SELECT id, place, parent FROM ingest.commits, unnest(parents[2:]) WITH ORDINALITY p (parent, place);
