@@ -107,7 +107,7 @@ class Trial:
         except CalledProcessError:
             return Content(problem="refused")
         except Refusal as refusal:
-            return Content(problem="absent" if refusal.status == 404 else "refused")
+            return Content(problem="absent" if refusal.answer.status == 404 else "refused")
         if len(data) > limits.FILE_BYTES or b"\0" in data[:8000]:
             return Content(problem="binary", blob=entry.id)
         return Content.of(data, entry.id)
