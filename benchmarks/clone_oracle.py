@@ -3,7 +3,8 @@
 A file's telling lines are those that only its old or only its new version has, white space aside.
 The change is `there` if in every file nine in ten of the new ones are present and at most one in
 ten of the old. It is `gone` if the reverse holds, and `mixed` if some files go each way. Anything
-else is undecided, as are changes of fewer than three telling lines.
+else is undecided, as are changes of fewer than three telling lines, and `there` in a ref that has
+nothing but the change's own past in those files.
 """
 
 import subprocess
@@ -95,7 +96,7 @@ class Clone:
             before, after = self.lines(old), self.lines(new)
             if b"".join(self.read(old).split()) != b"".join(self.read(new).split()):
                 edits.append(Edit(path, old, new, after - before, before - after))
-        return [edit for edit in edits if edit.size]
+        return edits
 
     def verdict(self, sha: str, tip: str) -> str | None:
         if sum(edit.size for edit in self.edits(sha)) < FEWEST:
@@ -121,6 +122,8 @@ class Clone:
             return "absent" if edit.old is None else "there" if descends and not edit.new else None
         if blob in (edit.old, edit.new):
             return "there" if blob == edit.new else "gone"
+        if not edit.size:  # its lines stand elsewhere in the file too
+            return None
         lines = self.lines(blob)
         added, removed = len(edit.added & lines), len(edit.removed & lines)
         if edit.added and added >= 0.9 * len(edit.added) and removed <= 0.1 * len(edit.removed):
