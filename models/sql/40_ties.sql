@@ -60,13 +60,16 @@ CREATE OR REPLACE FUNCTION ingest.may_be_linked(one bigint, other bigint) RETURN
 LANGUAGE plpgsql STABLE COST 10000
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 BEGIN
+    -- Only a title's start, since Gerrit cuts one that it quotes. Most links need no more.
+    IF (SELECT strpos(a.subject, left(b.subject, 40)) > 0
+            OR strpos(a.subject, left(ingest.bare_title(b.subject), 40)) > 0
+            OR strpos(b.subject, left(ingest.bare_title(a.subject), 40)) > 0
+        FROM ingest.commits a, ingest.commits b WHERE a.id = one AND b.id = other) THEN
+        RETURN true;
+    END IF;
     RETURN NOT EXISTS (SELECT FROM ingest.file_changes f WHERE f.commit_id = one)
         OR NOT EXISTS (SELECT FROM ingest.file_changes f WHERE f.commit_id = other)
-        OR ingest.share_a_path(one, other)
-        -- Only the start, since Gerrit cuts a title that it quotes.
-        OR (SELECT strpos(a.subject, left(ingest.bare_title(b.subject), 40)) > 0
-                OR strpos(b.subject, left(ingest.bare_title(a.subject), 40)) > 0
-            FROM ingest.commits a, ingest.commits b WHERE a.id = one AND b.id = other);
+        OR ingest.share_a_path(one, other);
 END $$;
 
 -- The commits that a merge brought, and that its revert therefore undoes.
