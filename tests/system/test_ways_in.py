@@ -86,8 +86,8 @@ def contains(site):
             {"ref": f"refs/{ref}", "status": "has" if sha else "lacks", "sha": sha}
             for ref, sha in deciding.items()
         ],
-        f"SELECT * FROM git.fix_status('team/app', '{fix}')",
-        lambda run: json.loads(run("contains", fix, "--json"))["changes"][0]["refs"],
+        f"SELECT * FROM git.contains('team/app', '{fix}')",
+        lambda run: json.loads(run("contains", fix, "--json", "--offline"))["changes"][0]["refs"],
         lambda server: server.items("contains", repo="team/app", revision=fix, limit=2),
         lambda db: db.contains("team/app", fix),
     )
