@@ -23,7 +23,7 @@ def _commit_where(repo, fits, subject):
 @pytest.fixture(scope="module")
 def lookalikes(site, tmp_path_factory):
     repo = Repo(tmp_path_factory.mktemp("box") / "repo.git")
-    repo.commit("Read UTF-16 on x86-64, and ed25519 keys\n", case="words")
+    repo.commit("Read UTF-16 on x86-64, and ed25519 keys\n", {"box/alike.c": ""}, case="words")
     repo.cases["digits"] = digits = _commit_where(repo, lambda sha: sha[:7].isdigit(), "All digits")
     repo.number = digits[:5]
     repo.commit(f"Mend it\n\nFixes org/tracker#{repo.number}\n", case="fixes")
@@ -121,7 +121,6 @@ def test_a_range_that_was_fetched_by_its_url_is_known_by_its_names(site, repo):
         ("{url}/+blame/v1.0/net/socket.cc", "v1.0"),
         ("{url}/+/refs/heads/release-1/net/socket.cc", "release-1"),
         ("<{url}/+/{fix}/net/socket.cc>", "v2.0~4"),
-        ("net/socket.cc", "main"),
     ],
 )
 def test_a_file_leads_to_its_history(site, form, revision):
@@ -129,6 +128,10 @@ def test_a_file_leads_to_its_history(site, form, revision):
     assert listed(page, "history") == short(
         site.app.git("rev-list", revision, "--", "net/socket.cc")
     )
+
+
+def test_a_path_that_one_repository_has_leads_to_its_history(site, lookalikes):
+    assert listed(ask(site, "box/alike.c")[1], "history") == short([lookalikes.cases["words"]])
 
 
 def test_each_meaning_of_an_ambiguous_name_is_a_link_to_the_same_question(site, repo):
