@@ -21,8 +21,8 @@ def test_log_opens_what_paths_name_through_mirrors_and_says_what_it_cannot(clust
 
         text = cluster.run(*command, status=1).stdout
         assert f"\nx/near {n[0][:10]}..{n[2][:10]}, in 2 rolls\n  {n[2][:10]}" in text
-        assert "Not expanded: x/far (github.com is not a Gitiles host" in text
-        assert "GITILES_INGEST_MIRRORS=https://github.com/=" in text
+        assert "Not expanded: x/far (its host is not allowed; add github.com to" in text
+        assert "GITILES_INGEST_ALLOWED_HOSTS, or name a mirror in GITILES_INGEST_MIRRORS" in text
         assert mirror.requests == []
 
         cluster.set(MIRRORS=f"https://github.com/={mirror.url}/")

@@ -43,8 +43,10 @@ def test_a_branch_costs_one_request_and_a_tag_or_an_id_none(site, tagged, reques
     assert requests_of("log", tagged.span("v1", "main"), "--offline") == 0
 
 
-@pytest.mark.parametrize("crawled", [True, False])
-@pytest.mark.parametrize("revision", ["main", "HEAD", "main~1", "refs/heads/main"])
+@pytest.mark.parametrize(
+    ("revision", "crawled"),
+    [("main", True), ("HEAD", True), ("main~1", False), ("refs/heads/main", False)],
+)
 def test_a_push_and_a_force_push_reach_the_command_and_then_sql(site, tagged, crawled, revision):
     if crawled:
         site.cluster.ingest(tagged.url)

@@ -30,9 +30,11 @@ def give_up(tx: Transaction, repository_id: int) -> None:
         discard(tx, [repository_id])
 
 
-def discard(tx: Transaction, repository_ids: Collection[int]) -> None:
-    """Of these, those with no commit, no work, no failure and no watch."""
+def discard(tx: Transaction, repository_ids: Collection[int]) -> set[int]:
+    """Of these, those with no commit, work, failure or watch. Returns any that were locked."""
     # Two statements, so that the second sees every job that was added before the lock.
     unused = tx.column(_UNUSED, ids=id_array(repository_ids))
-    for id_ in tx.column(_UNUSED, ids=id_array(tx.column(_LOCK, ids=id_array(unused)))):
+    locked = tx.column(_LOCK, ids=id_array(unused))
+    for id_ in tx.column(_UNUSED, ids=id_array(locked)):
         removal.delete_repository(tx, id_)
+    return set(unused) - set(locked)

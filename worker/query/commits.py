@@ -1,7 +1,7 @@
 """Commits with their files, as the feed and the questions give them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -20,7 +20,7 @@ def _person(role: str, time: str) -> str:
 # OFFSET 0 keeps a probe for each ID, where a join might read all commits.
 _COMMITS = f"""
 SELECT to_json(commit)::text FROM unnest(%(shas)s::text[]) WITH ORDINALITY asked (sha), LATERAL (
-    SELECT sha, tree, parents, subject, message, files_known, times_exact, NULL AS as_of,
+    SELECT sha, tree, parents, subject, message, files_known, times_exact,
            files_known OR cardinality(parents) > 1 AND patch IS NOT DISTINCT FROM 'stored'
                AS changes_known,
            {_person("author", "authored_at")} AS author,
@@ -129,7 +129,7 @@ class Commit:
     bugs: list[Bug]
     positions: list[Position]
     repositories: list[str]
-    as_of: str | None  # when the host last confirmed the ref that it was asked by
+    as_of: str | None = None  # when the host last confirmed the ref that it was asked by
     pins: list[Pin] | None = None  # if they were asked for
     notice: str | None = None  # no pins were found, or some files that may hold them are not read
 
@@ -139,4 +139,6 @@ _DECODER = msgspec.json.Decoder(Commit)
 
 def read_many(tx: Transaction, shas: Sequence[str]) -> list[Commit]:
     """Those of these full IDs that are stored, in the order given."""
-    return [_DECODER.decode(text) for text in tx.column(_COMMITS, shas=as_array(shas))]
+    texts = tx.column(_COMMITS, shas=as_array(shas))
+    # msgspec leaves a dataclass's defaults unset, and then out of its JSON.
+    return [replace(_DECODER.decode(text)) for text in texts]

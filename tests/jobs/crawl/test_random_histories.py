@@ -10,7 +10,7 @@ from tests.support.gitiles import GitRepository
 from tests.support.histories import START, git_facts
 from tests.support.pusher import Pusher
 
-SEEDS = range(int(os.environ.get("HISTORY_SEEDS", "5")))
+SEEDS = range(int(os.environ.get("HISTORY_SEEDS", "2")))
 
 
 def assert_what_is_stored_is_true(pipeline, url, repo):

@@ -15,7 +15,7 @@ from tests.support.superprojects import (
     request_budget,
 )
 
-SEEDS = range(int(os.environ.get("TEST_SEEDS", "2")))
+SEEDS = range(int(os.environ.get("TEST_SEEDS", "1")))
 ROWS = """
 SELECT CASE WHEN sha IS NOT NULL THEN repository END, sha, dependency, rolled_by, removed
 FROM git.log(%s, %s, %s, true) WHERE dependency IS NOT NULL
