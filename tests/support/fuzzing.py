@@ -8,6 +8,8 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import psutil
+
 SECONDS, MEGABYTES = 5, 1000  # of CPU and of memory, for one input
 NUMBER = b"\x01#"  # in a sample or a token: a repeated stretch has its count here
 
@@ -61,11 +63,12 @@ def _repeated(piece: bytes, room: int) -> bytes:
 
 def capped(parse: Callable[[bytes], object], data: bytes) -> Outcome:
     """Memory is judged by its peak, since a parser may catch the MemoryError of a hard cap."""
+    own = psutil.Process().memory_info()  # a fork starts with all that earlier tests have left
     reader, writer = os.pipe()
     if not (child := os.fork()):
         try:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            resource.setrlimit(resource.RLIMIT_DATA, (2 * MEGABYTES * 10**6,) * 2)
+            resource.setrlimit(resource.RLIMIT_DATA, (own.data + 2 * MEGABYTES * 10**6,) * 2)
             signal.signal(signal.SIGPROF, signal.SIG_DFL)
             signal.setitimer(signal.ITIMER_PROF, SECONDS)
             parse(data)
@@ -77,7 +80,7 @@ def capped(parse: Callable[[bytes], object], data: bytes) -> Outcome:
     with os.fdopen(reader, "rb") as pipe:
         fault = pipe.read().decode()
     _, status, used = os.wait4(child, 0)
-    megabytes = used.ru_maxrss * 1024 / 10**6
+    megabytes = (used.ru_maxrss * 1024 - own.rss) / 10**6
     if megabytes > MEGABYTES:
         fault = f"took more than {MEGABYTES} MB"
     elif status:
