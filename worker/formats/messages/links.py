@@ -67,8 +67,8 @@ _ONLY_IN_PART = re.compile(r"[ ,(]{1,3}(?:partially|partly|in\ part)\b", FLAGS)
 
 # "I had to revert the following:", and then an ID at the start of each line.
 _LIST = re.compile(
-    r"""\brevert(?:s|ed|ing)?\b (?:[^\n.:;,]|\n(?=\w)){0,80}+ :\s*?
-    (?P<items>(?:\n[ ]{0,3}(?:[*-][ ]++|\d{1,3}[.)][ ]++)?(?:commit[ ])?[0-9a-f]{7,40}\b.*+)++)""",
+    r"""\brevert(?:s|ed|ing)?\b (?>[^\n.:;,]|\n(?=\w)){0,80}+ :\s*?
+    (?P<items>(?>\n[ ]{0,3}(?:[*-][ ]++|\d{1,3}[.)][ ]++)?(?:commit[ ])?[0-9a-f]{7,40}\b.*+)++)""",
     FLAGS,
 )
 _LISTED = re.compile(r"\n[ ]*+(?:[*-][ ]++|\d{1,3}[.)][ ]++)?")
