@@ -95,7 +95,9 @@ BEGIN
                 ELSIF pin.whole ? 'harmless' THEN
                     CONTINUE;
                 ELSIF pin.cause IS NOT NULL THEN
-                    closed := coalesce(closed, format('%s: %s', pin.path, pin.cause));
+                    closed := CASE WHEN closed IS NULL THEN format('%s: %s', pin.path, pin.cause)
+                                   WHEN pin.nested IS NOT NULL AND length(closed) < 500
+                                   THEN format('%s, and %s', pin.path, closed) ELSE closed END;
                 ELSIF pin.nested IS NULL OR pin.url IS NULL
                       OR concat(pin.followed, pin.revision) = ANY (visited)
                       OR ingest.nesting_problem(cardinality(node.above) + 1, 0) IS NOT NULL THEN
