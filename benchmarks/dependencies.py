@@ -122,7 +122,8 @@ def carried(bench: Bench, names: tuple[str, ...] = ("SPIRV-Tools", "glslang", "a
     bench.run("ingest", bench.url("dawn"), "--ref", "main")
     pins = _pins_in_deps(bench, names)
     for name in names:
-        commits = bench.git(name, "rev-list", "--since=2018-07-01", "HEAD").split()
+        # Until then Dawn had submodules, which a search of DEPS does not see.
+        commits = bench.git(name, "rev-list", "--since=2018-09-01", "HEAD").split()
         fixes = sorted(random.Random(1).sample(commits, 20), key=commits.index, reverse=True)
         fixes += bench.git(name, "rev-parse", "--revs-only", "ffaecad326").split()
         for fix in fixes:
