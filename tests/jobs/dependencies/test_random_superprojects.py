@@ -56,7 +56,7 @@ def test_a_range_lists_what_git_does_and_costs_nothing_again(pipeline, host, tmp
     assert [r.target for r in host.requests if not r.path.startswith(f"/{top.name}/+log")] == []
 
 
-@pytest.mark.parametrize("seed", SEEDS[1:])
+@pytest.mark.parametrize("seed", [seed + 1 for seed in SEEDS])
 def test_after_crawls_any_range_of_the_branch_needs_no_fetch(pipeline, host, tmp_path, seed):
     top = random_superproject(host, tmp_path, 2 * seed, sources_for(seed + 1))
     line = top.repo.git("rev-list", "--first-parent", "--reverse", "main").split()
