@@ -17,7 +17,7 @@ from worker.questions import resolve
 from worker.questions.bisect import Bisection, Question, Test
 from worker.questions.bisect.search import Verdict
 from worker.render import bisect as render
-from worker.text import printable
+from worker.text import command_line, printable
 
 _SKIP = 125
 _NOT_RUN = 126  # from here on a status is the shell's, or a signal's
@@ -118,4 +118,4 @@ def _gap(answer: Bisection) -> str | None:
 def _command_line(question: Question) -> str:
     words = ["bisect", f"{question.repository}/+log/{question.old}..{question.new}"]
     words += [f"--{v}={id_}" for v in ("good", "bad", "skip") for id_ in getattr(question, v)]
-    return shlex.join(["gitiles-ingest", *words, *["--no-deps"] * (not question.deps)])
+    return command_line(*words, *["--no-deps"] * (not question.deps))

@@ -23,6 +23,11 @@ SELECT link.*, (SELECT subject FROM git.commits c WHERE c.sha = link.sha) FROM (
 ORDER BY incoming, kind, sha
 """
 
+_IS_UNREAD_MERGE = """
+SELECT cardinality(parents) > 1 AND patch IS DISTINCT FROM 'stored'
+FROM ingest.commits WHERE sha = %(sha)s
+"""
+
 _REFS = "SELECT names, missing FROM ingest.containing(%(id)s, %(sha)s)"
 
 
@@ -69,12 +74,12 @@ class Question(ask.Question[Commit], frozen=True):
     def missing(self, tx: Transaction) -> Iterator[list[Need]]:
         found = resolve.revision(tx, self.repository, self.revision)
         yield found.needs
-        (commit,) = commits.read_many(tx, [found.require()])
-        if len(commit.parents) > 1 and not commit.changes_known:
+        sha = found.require()
+        if tx.value(_IS_UNREAD_MERGE, sha=sha):
             for url in self.urls(tx):
-                yield content.needs(tx, url, [Patch(commit.sha)])
+                yield content.needs(tx, url, [Patch(sha)])
         if self.deps:
-            yield pins.needs(tx, self._holder(tx), found.require())
+            yield pins.needs(tx, self._holder(tx), sha)
 
     def answer(self, tx: Transaction) -> Commit:
         found = resolve.revision(tx, self.repository, self.revision)

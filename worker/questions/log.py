@@ -141,7 +141,7 @@ class Question(ask.Question[Log], frozen=True):
     def missing(self, tx: Transaction) -> Iterator[list[Need]]:
         old, new = self._revisions(tx)
         yield old.needs + new.needs
-        span = self.span(tx)
+        span = self._span(tx, old, new)
         if (walked := span.stored(tx)) is None:
             yield [span.need()]
         elif walked.size:
@@ -200,7 +200,9 @@ class Question(ask.Question[Log], frozen=True):
         return None if self.deps else self.repository
 
     def span(self, tx: Transaction) -> "Span":
-        old, new = self._revisions(tx)
+        return self._span(tx, *self._revisions(tx))
+
+    def _span(self, tx: Transaction, old: Revision, new: Revision) -> "Span":
         old.require(), new.require()
         id_, url = resolve.stored_repository(tx, self.repository or "")
         ends = tx.rows(_ENDS, id=id_, old=old.name, new=new.name)[0]

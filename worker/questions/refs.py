@@ -40,7 +40,7 @@ class Crawled:
         globs = list(self.options.refs or ["*"]) if self.options else []
         covered = Coverage(globs) if globs else ()
         for glob in self._wanted(names):
-            if not all(full in covered for full in Coverage([glob]).globs):
+            if not _is_within(glob, covered):
                 globs.append(glob)
                 covered = Coverage(globs)
         return globs
@@ -58,7 +58,7 @@ class Crawled:
         """A crawl with the last one's options, of all that is covered, or `only` of one ref."""
         globs = self.globs(refs.known(tx, self.id)) or ["*"]
         covered = Coverage(globs)
-        globs += [glob for glob in also if not all(g in covered for g in Coverage([glob]).globs)]
+        globs += [glob for glob in also if not _is_within(glob, covered)]
         options = replace(self.options or Options(), refs=() if globs == ["*"] else tuple(globs))
         return self.crawl(tx, options, [only] if are_plain([only]) else [])
 
@@ -69,6 +69,10 @@ class Crawled:
             "commits": requests.commits_held(tx, self.id),
         }
         return Need(CrawlKind.name, self.url, fields=fields, detail=" ".join(pushed))
+
+
+def _is_within(glob: str, covered: Coverage | tuple[()]) -> bool:
+    return all(full in covered for full in Coverage([glob]).globs)
 
 
 def crawled(tx: Transaction, id_: int, url: str) -> Crawled:
