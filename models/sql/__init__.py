@@ -43,5 +43,5 @@ def checksum() -> str:
     return hashlib.sha256(script().encode()).hexdigest()
 
 
-def public_names() -> list[str]:
-    return re.findall(r"^CREATE OR REPLACE \w+ git\.(\w+)", script(), re.MULTILINE)
+def names(schema: str) -> list[str]:
+    return re.findall(rf"^CREATE OR REPLACE \w+ {schema}\.(\w+)", script(), re.MULTILINE)

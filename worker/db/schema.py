@@ -39,11 +39,16 @@ FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
 WHERE relnamespace = to_regnamespace('git') AND relname = ANY (%(names)s) GROUP BY relname
 """
 
-# The search index calls its three functions whenever a migration writes a commit. Those stay, as
-# does anything that someone's own object depends on, and are replaced in place.
+# What an earlier release had in schema ingest, and models/sql/ no longer has.
+_RETIRED = ("children", "fix_status", "has_manifest", "range_end", "summit")
+# The search index calls these whenever a migration writes a commit, so they are replaced in place.
+_BEHIND_THE_INDEX = ("search_vector", "search_split", "search_joined")
+
+# By name, since people may keep their own objects there. Whatever those depend on stays too.
 _DROP_PRIVATE = """
 DO $$
 DECLARE
+    ours name[] := '{%s}';
     object text;
     dropped boolean := true;
 BEGIN
@@ -51,11 +56,10 @@ BEGIN
         dropped := false;
         FOR object IN
             SELECT 'VIEW ' || oid::regclass FROM pg_class
-            WHERE relnamespace = 'ingest'::regnamespace AND relkind = 'v'
+            WHERE relnamespace = 'ingest'::regnamespace AND relkind = 'v' AND relname = ANY (ours)
             UNION ALL
             SELECT 'ROUTINE ' || oid::regprocedure FROM pg_proc
-            WHERE pronamespace = 'ingest'::regnamespace
-              AND proname NOT IN ('search_vector', 'search_split', 'search_joined')
+            WHERE pronamespace = 'ingest'::regnamespace AND proname = ANY (ours)
         LOOP
             BEGIN
                 EXECUTE 'DROP ' || object;
@@ -109,9 +113,11 @@ def upgrade(tx: Transaction) -> None:
     if _is_current(tx):
         return
     if revision(tx):
-        for statement in (*tx.column(_EMPTY_PUBLIC_VIEWS, names=sql.public_names()), _DROP_PRIVATE):
+        for statement in tx.column(_EMPTY_PUBLIC_VIEWS, names=sql.names("git")):
             tx.run(statement)
-    elif taken := tx.value(_TAKEN_NAMES, names=sql.public_names()):
+        private = {*sql.names("ingest"), *_RETIRED}.difference(_BEHIND_THE_INDEX)
+        tx.run(_DROP_PRIVATE % ",".join(private))
+    elif taken := tx.value(_TAKEN_NAMES, names=sql.names("git")):
         raise psycopg.errors.DuplicateObject(f"git.{taken} already exists")
     migrate_tables(tx, REVISIONS[-1])
     tx.driver.set_local({"check_function_bodies": "off"})  # it is slow, and a test does it

@@ -13,6 +13,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from models import sql
 from tests.support.cluster import Cluster
 from tests.support.gitiles import Gitiles, GitRepository
 from tests.support.histories import odd_repository
@@ -27,7 +28,13 @@ VERSIONS = schema.SCRIPTS / "versions"
 _VIEWS = "SELECT viewname FROM pg_views WHERE schemaname = 'git'"
 _CUSTOMISE = """
 GRANT SELECT ON ALL TABLES IN SCHEMA git TO pg_monitor;
-GRANT EXECUTE ON FUNCTION git.enqueue TO pg_monitor
+GRANT EXECUTE ON FUNCTION git.enqueue TO pg_monitor;
+CREATE VIEW ingest.own_view AS SELECT count(*) FROM git.commits;
+CREATE FUNCTION ingest.own_function() RETURNS int RETURN 1
+"""
+_PRIVATE = """
+SELECT proname FROM pg_proc WHERE pronamespace = 'ingest'::regnamespace
+UNION SELECT viewname FROM pg_views WHERE schemaname = 'ingest'
 """
 _GRANTS = """
 SELECT table_name FROM information_schema.table_privileges WHERE grantee = 'pg_monitor'
@@ -100,6 +107,8 @@ def check_upgrade(cluster: Cluster, path: Path) -> None:
         columns = list(rows[0]) if rows else []
         assert not rows or _bag(now[name], columns) == _bag(rows, columns), f"{name} changed"
     own_objects.check(cluster)
+    # Any other name was left by a release, and belongs in `schema._RETIRED`.
+    assert set(cluster.column(_PRIVATE)) - set(sql.names("ingest")) == {"own_view", "own_function"}
     assert set(grants) <= set(cluster.rows(_GRANTS))
     assert release["watched"] in cluster.run("watch", "list").stdout
 
