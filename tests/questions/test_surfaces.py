@@ -156,6 +156,7 @@ def test_a_stored_name_goes_wherever_a_url_does(site, db, project):
         assert db.commit(sha).repositories == [made.url]
     run("ingest", made.name)
     assert "matches its host" in run("verify", made.name).stdout
+    assert f"ingest {made.url}\n" in run("check", made.name).stdout
     assert run("watch", "add", made.name).stdout == f"Watching {made.url}\n"
     run("watch", "remove", made.name, "--cancel")
 

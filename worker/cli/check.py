@@ -1,11 +1,13 @@
 """The `check` command."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from urllib.parse import quote
 
 import click
 
 from worker import logs
+from worker.cli import options
 from worker.cli.output import print_lines, say
 from worker.errors import TargetError
 from worker.query import check as checking
@@ -21,6 +23,7 @@ from worker.targets import (
     host_of,
     parse_target,
 )
+from worker.targets.names import parse_named
 from worker.text import command_line, count, span
 
 _MANY_REQUESTS = 1000
@@ -38,7 +41,7 @@ _TIMES = {
 def check(url: str, all_repos: bool) -> int:
     """Say what a host allows, and about what a crawl would cost.
 
-    It sends at most 12 requests, and needs no database.
+    It sends at most 12 requests, and needs no database unless you give a stored name.
 
     \b
     Example:
@@ -60,10 +63,10 @@ def check(url: str, all_repos: bool) -> int:
 
 
 def _target(text: str, all_repos: bool) -> Target:
-    try:
+    with suppress(TargetError):
         return parse_target(text, all_repos=all_repos, allow_files=False)[0]
-    except TargetError:  # a host with no path can only be an index
-        return parse_target(text, all_repos=True, allow_files=False)[0]
+    # A host with no path can only be an index.
+    return parse_named(text, options.url_of, all_repos=True, allow_files=False)[0]
 
 
 def _findings(report: Report, rate: float) -> Iterator[tuple[str, str]]:
