@@ -67,8 +67,7 @@ class _GrowPool(bootsteps.StartStopStep):
             hub.call_repeatedly(LOOK_SECONDS, self._look, worker.pool)
 
     def _look(self, pool: Any) -> None:
-        busy = [request.worker_pid for request in state.active_requests]
-        if more := self._growth.processes_to_add(pool.num_processes, busy):
+        if more := self._growth.processes_to_add(pool.num_processes, len(state.active_requests)):
             pool.grow(more)
             pool.maintain_pool()
 

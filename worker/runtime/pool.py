@@ -124,7 +124,7 @@ class Usage:
 
     clock: float
     idle: float  # of the machine's cores
-    own: float  # CPU time of the pool's processes
+    own: float  # CPU time of the pool's processes, and of the `git` that they run
 
     def shows_waiting(self, before: "Usage", processes: int) -> bool:
         """Other programs may leave no core idle, so the pool's own share counts too."""
@@ -147,18 +147,16 @@ class PoolGrowth:
     def has_room(self, size: int) -> bool:
         return size < self._most
 
-    def processes_to_add(self, size: int, busy: Sequence[int]) -> int:
-        """`busy` has the IDs of the processes that have a task."""
+    def processes_to_add(self, size: int, busy: int) -> int:
         before = self._before
-        self._before = now = _usage_if_all_busy(size, busy) if self.has_room(size) else None
+        self._before = now = _usage() if busy >= size and self.has_room(size) else None
         return self._most - size if before and now and now.shows_waiting(before, size) else 0
 
 
-def _usage_if_all_busy(size: int, busy: Sequence[int]) -> Usage | None:
-    if len(busy) >= size:
-        with suppress(psutil.NoSuchProcess):
-            own = [psutil.Process(pid).cpu_times() for pid in busy]
-            return Usage(
-                time.monotonic(), psutil.cpu_times().idle, sum(t.user + t.system for t in own)
-            )
+def _usage() -> Usage | None:
+    """None if a process ends meanwhile, since its time is then counted twice or not at all."""
+    with suppress(psutil.NoSuchProcess):
+        times = [child.cpu_times() for child in psutil.Process().children(recursive=True)]
+        own = sum(t.user + t.system + t.children_user + t.children_system for t in times)
+        return Usage(time.monotonic(), psutil.cpu_times().idle, own)
     return None
