@@ -6,7 +6,7 @@ from tests.jobs.dependencies.asking import answered
 from tests.support import oracle
 from tests.support.gitiles import GitRepository
 from tests.support.gitiles.backend import fetches
-from tests.support.histories import corrupt_repository, git_facts, odd_repository
+from tests.support.histories import corrupt_repository, git_bytes, git_facts, odd_repository
 from tests.support.shared import needs_shared
 from tests.support.superprojects import Project, expected_rows
 from worker.questions import carried
@@ -136,6 +136,18 @@ def test_what_is_not_there_fails_with_the_cause(pipeline, plain, repo, served):
     names = ("1" * 40, "nothing", "main~5")
     pipeline.ingest(*(f"{served}/+log/{name}" for name in names))
     assert ["The repository has no" in cause for cause in pipeline.failures()] == [True] * 3
+
+
+def test_a_blob_that_the_host_has_lost_fails_only_its_commit(pipeline, plain, repo, served):
+    line = [repo.commit(files={"old.txt": "lost\n"}), *repo.commits(6)]
+    moved = repo.commit(files={"old.txt": None, "new.txt": "found\n"})
+    line += repo.commits(6)
+    blob = git_bytes(repo.path, "rev-parse", f"{moved}~:old.txt").decode().strip()
+    (repo.path / "objects" / blob[:2] / blob[2:]).unlink()
+    pipeline.ingest(served)
+    assert oracle.held(pipeline, served) == set(line)
+    assert any(f"{blob}. It has lost" in cause for cause in pipeline.failures())
+    assert all(b"filter blob:none" in request.body for request in fetches(plain))
 
 
 def test_an_empty_repository_and_a_commit_that_gitiles_cannot_print(

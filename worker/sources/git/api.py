@@ -174,7 +174,8 @@ class GitRemote(Remote):
     def prefetch(self, blobs: Collection[str], patches: Iterable[str]) -> None:
         with self._asking():
             shas = self._commits(listed, limits.BODY_BYTES) if (listed := list(patches)) else ()
-            self._fetcher.blobs({*blobs, *self._blobs_of_patches(shas)})
+            with suppress(NotFoundError):  # the one that is lost then fails by itself
+                self._fetcher.blobs({*blobs, *self._blobs_of_patches(shas)})
 
     def index(self, refs: Sequence[str] = ()) -> Body:
         raise PermanentError("Only a Gitiles host lists its repositories. Give each one's URL.")

@@ -5,11 +5,11 @@ from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
-from worker.errors import GatewayError, TooSlowError
+from worker.errors import GatewayError, NotFoundError, TooSlowError
 from worker.formats import git_output
 from worker.sources.git import objects
 from worker.sources.git.clone import Clone
-from worker.sources.git.protocol import Connection, WantRefusedError, Wish
+from worker.sources.git.protocol import Connection, WantLackedError, WantRefusedError, Wish
 
 _FEW_COMMITS = 100  # more than these are fetched with their history
 _WANTS_AT_ONCE = 50_000  # 2.5 MB; `git http-backend` takes 10
@@ -62,6 +62,11 @@ class Fetcher:
         try:
             for start in range(0, len(missing), _WANTS_AT_ONCE):
                 self._fetch(Wish(missing[start : start + _WANTS_AT_ONCE], blobs=False))
+        except WantLackedError as error:  # so a fetch of everything would fail too
+            raise NotFoundError(
+                f"{error} It has lost the contents of a file. Run `git fsck` on the host.",
+                error.reason,
+            ) from None
         except WantRefusedError:
             with self._clone.fetching_alone():
                 self._all_refs(blobs=True)

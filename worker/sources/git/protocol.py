@@ -37,6 +37,10 @@ class WantRefusedError(NotFoundError):
     """The host lacks an object that was asked for, or will not give it in that way."""
 
 
+class WantLackedError(WantRefusedError):
+    """It surely lacks it: in version 2, Git itself gives any object that it has."""
+
+
 class Server(Struct):
     """Where a repository is served, and what its host can do."""
 
@@ -189,7 +193,9 @@ class Connection:
         if packet.startswith((b"ERR ", b"\3")):
             said = brief(decode_text(packet.removeprefix(b"ERR ").strip(b"\3\n. ")[:300]))
             if _NO_SUCH_WANT.search(said):
-                raise WantRefusedError(f"{self._host} said: {said}.", answers.NO_SUCH_OBJECT)
+                lacks = "not our ref" in said and self._server and self._server.version == 2
+                refusal = WantLackedError if lacks else WantRefusedError
+                raise refusal(f"{self._host} said: {said}.", answers.NO_SUCH_OBJECT)
             raise PassingError(f"{self._host} said: {said}. Try again when the host is well.")
 
 
