@@ -74,3 +74,9 @@ def test_a_page_that_names_no_commits_is_refused(text, cause):
 def test_links_lead_to_the_hosts_own_pages(repository, site, commit, span):
     assert link(repository, "commit", SHA) == (site, f"{repository}/{commit}")
     assert link(repository, "range", "v1..v2") == (site, f"{repository}/{span}")
+
+
+def test_an_address_that_shows_gitiles_gets_its_links_though_none_has_answered():
+    sure = ["https://go.googlesource.com/tools", "https://gitlab.example.org/plugins/gitiles/app"]
+    links = [link(url, "commit", SHA, no_gitiles=[*sure, OWN]) for url in (*sure, OWN)]
+    assert links == [*(("Gitiles", f"{url}/+/{SHA}") for url in sure), None]

@@ -5,10 +5,14 @@ from uuid import UUID
 
 from worker.db.connection import Transaction, id_array
 from worker.records import Via
+from worker.targets import pages
 
 _VIA = "SELECT via, via_forced FROM ingest.repositories WHERE id = %(id)s"
+# One that is read by Git from the start has shown no sign of Gitiles.
 _FORCE = """
-UPDATE ingest.repositories SET via = %(via)s, via_forced = true
+UPDATE ingest.repositories r SET via = %(via)s, via_forced = true,
+    has_gitiles = %(via)s = 'gitiles' OR has_gitiles AND (via IS NOT NULL OR EXISTS (
+        SELECT FROM ingest.repository_commits WHERE repository_id = r.id))
 WHERE id = ANY (%(ids)s::int[]) AND (via IS DISTINCT FROM %(via)s OR NOT via_forced)
 """
 # It waits for no rename: the next job will learn the same.
@@ -54,6 +58,11 @@ def is_by_git(tx: Transaction, repository_id: int) -> bool:
 def without_gitiles(tx: Transaction, urls: Collection[str]) -> list[str]:
     """Those on whose hosts none has answered, for `targets.pages.link`."""
     return sorted(tx.column(_NO_GITILES, urls=list(urls)))
+
+
+def commit_page(tx: Transaction, url: str, sha: str) -> str | None:
+    page = pages.link(url, "commit", sha, no_gitiles=without_gitiles(tx, [url]))
+    return page.url if page else None
 
 
 def force(tx: Transaction, repository_ids: Collection[int], via: str | None) -> None:

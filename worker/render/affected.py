@@ -9,7 +9,6 @@ from worker import versions
 from worker.errors import NotStoredError
 from worker.questions.affected import STATUSES, Affected, Candidate, RefVerdict
 from worker.render import table
-from worker.targets.pages import commit_url
 from worker.text import SHORT_ID, count, printable
 from worker.versions import short_name
 
@@ -92,7 +91,7 @@ def as_osv(answer: Affected, id_: str | None) -> dict[str, object]:
                 "database_specific": {"introduced_evidence": answer.introduced[0].evidence},
             }
         ],
-        "references": [{"type": "FIX", "url": commit_url(answer.repository, answer.sha)}],
+        "references": [{"type": "FIX", "url": answer.url}] if answer.url else [],
     }
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from worker.questions.bisect import Bisection, Culprit, Test
-from worker.targets.pages import commit_url
 from worker.text import SHORT_ID, count, printable
 
 
@@ -40,7 +39,7 @@ def _end(answer: Bisection) -> Iterator[str]:
     if culprit := answer.culprit:
         yield "The cause is that this commit was taken out:" if culprit.removed else "The culprit:"
         yield _commit(culprit)
-        yield f"  {commit_url(culprit.repository, culprit.sha)}"
+        yield f"  {culprit.url or culprit.repository}"
     else:
         yield f"Skipped builds hide the culprit. It is one of {answer.remaining:,}:"
         yield from (_commit(each) + "  [removed]" * each.removed for each in answer.candidates)

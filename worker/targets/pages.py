@@ -47,21 +47,16 @@ def link(
     repository: str, view: View, revision: str, path: str = "", no_gitiles: Container[str] = ()
 ) -> Link | None:
     """None if the host has no pages that we know. A range's revision is OLD..NEW."""
-    name = host_of(repository).partition(".")[0]
-    site = {"github": "GitHub", "gitlab": "GitLab"}.get(name)
-    if site is None and repository not in no_gitiles and not is_forge(repository):
+    host = host_of(repository)
+    site = {"github": "GitHub", "gitlab": "GitLab"}.get(host.partition(".")[0])
+    is_surely_gitiles = is_on_gerrit(repository) or host.endswith(".googlesource.com")
+    if is_surely_gitiles or not (site or repository in no_gitiles or is_forge(repository)):
         site = "Gitiles"
     if site is None:
         return None
     spelled = quote(revision, safe="/~")
     address = _ADDRESSES[site][view].format(spelled, quote(path), spelled.replace("..", "..."))
     return Link(site, f"{repository}/{address}")
-
-
-def commit_url(repository: str, sha: str) -> str:
-    """Its page, or else an address that at least serves as a target."""
-    page = link(repository, "commit", sha)
-    return page.url if page else f"{repository}/+/{sha}"
 
 
 def as_on_gitiles(host: str, path: str) -> str:

@@ -99,3 +99,13 @@ def test_a_redirect_leads_only_to_a_host_that_the_rules_allow(cluster, plain, re
         cluster.set(ALLOWED_HOSTS=plain.origin)
         cluster.run(*command)
         oracle.assert_mirrors(cluster, command[1], repo)
+
+
+def test_a_host_that_was_only_ever_read_by_git_gets_no_links_to_gitiles(cluster, repo, served):
+    old, new = repo.commits(2)
+    cluster.run("ingest", served, "--via", "git")
+    span = f"{served}/+log/{old}..{new}"
+    assert "](" not in cluster.run("log", span, "--format", "markdown").stdout
+    assert cluster.run("bisect", span, "--no-deps").stdout.endswith(f"\n  {served}\n")
+    record = cluster.json("affected", f"{served}/+/{new}", "--introduced", old, "--format", "osv")
+    assert record["references"] == []

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from worker.db import sources
 from worker.db.connection import Transaction
 from worker.errors import UsageError
 from worker.formats.messages.causes import causes
@@ -72,6 +73,7 @@ class Affected:
 
     repository: str
     sha: str
+    url: str | None  # the fix's page, if the host has any
     subject: str
     introduced: list[Introduced]
     candidates: list[Candidate]  # from the code alone, likeliest first
@@ -126,6 +128,7 @@ class Question(ask.Question[Affected], frozen=True):
         return Affected(
             repository=url,
             sha=fix.sha,
+            url=sources.commit_page(tx, url, fix.sha),
             subject=fix.subject,
             introduced=introduced,
             candidates=[_candidate(tx, guess) for guess in found[:_CANDIDATES]],

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from worker.db import sources
 from worker.db.connection import Transaction, as_array
 from worker.errors import NotStoredError, UsageError
 from worker.jobs.question import Need
@@ -51,6 +52,7 @@ class Culprit:
 
     repository: str
     sha: str
+    url: str | None  # its page, if the host has any
     dependency: str | None
     rolled_by: str | None
     rolls: list[str]  # every roll that it came by, the top repository's first
@@ -170,13 +172,13 @@ class Question(ask.Question[Bisection], frozen=True):
 
 def _test(tx: Transaction, span: log.Span, search: Search, spot: Spot) -> Test:
     build = search.builds[spot]
-    sources = tx.column(_SOURCES, id=span.id, shas=as_array([span.old, span.new]))
+    formats = tx.column(_SOURCES, id=span.id, shas=as_array([span.old, span.new]))
     return Test(
         id=search.ids[spot],
         sha=build.sha,
         pins={pin.path: pin.sha for pin in build.overrides},
         subject=tx.value(_ABOUT, sha=build.key[-1]),
-        commands=checkout.commands(build, sources),
+        commands=checkout.commands(build, formats),
         edits=checkout.unmade(build),
     )
 
@@ -190,6 +192,7 @@ def _culprit(tx: Transaction, change: Change, progress: Progress) -> Culprit:
     return Culprit(
         repository=change.repository,
         sha=change.sha,
+        url=sources.commit_page(tx, change.repository, change.sha),
         dependency=change.dependency,
         rolled_by=change.rolls[-1] if change.rolls else None,
         rolls=list(change.rolls),
