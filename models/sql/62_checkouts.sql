@@ -33,13 +33,14 @@ RETURN (
     SELECT pin - '{revision,problem,label,floats}'::text[] || jsonb_strip_nulls(jsonb_build_object(
         'url', CASE WHEN url ~ '^[^/]+:' THEN regexp_replace(rtrim(url, '/'), '://.*@', '://') END,
         'revision', CASE WHEN is_id THEN lower(revision) WHEN is_name THEN revision END,
-        'floats', CASE WHEN is_name AND NOT is_id AND NOT revision ^@ 'refs/' THEN true END,
-        'problem', CASE WHEN is_name IS NOT TRUE
-                        THEN 'a variable of its parent pins it to no ID or tag' END))
+        'floats', CASE WHEN is_branch OR is_name AND NOT is_id AND NOT revision ^@ 'refs/' THEN true END,
+        'problem', CASE WHEN is_branch THEN ingest.branch_problem(coalesce(revision, 'HEAD'))
+                        WHEN NOT is_name THEN 'a variable of its parent pins it to no ID or tag' END))
     FROM coalesce(substring(address, '^(.*)@'), address) url,
-        substring(address, '@(?:[^@]*:)?([^@:]*)$') revision,
+        substring(address, '@(?:[^@]*:)?([^@:]+)$') revision,
+        coalesce(revision ~ '^(HEAD$|origin/|refs/(?!tags/))', true) is_branch,
         LATERAL (SELECT revision ~* '^[0-9a-f]{7,40}$',
-                        revision ~ '^(refs/tags/|(?!refs/|origin/))\w+([./+-]\w+)*$') k (is_id, is_name));
+                        NOT is_branch AND revision ~ '^\w+([./+-]\w+)*$') k (is_id, is_name));
 
 -- A dependency's pins as they count in its parent's checkout; NULL if they have not been read.
 -- `scope` is 'all' at the top, and below it the `nested` of the parent's pin.

@@ -24,8 +24,8 @@ RETURN CASE WHEN depth > 8 THEN 'it is nested deeper than the limit of 8 levels'
 -- repositories on the way down, this one last. `handed` has each end's ingest.handed_down, as
 -- `below` has for the next level. With `paths`, only what lies in or holds one; and what lies
 -- `outside` them, but may put its own dependencies there.
--- An `outcome` is 'added', 'dropped', 'moved', 'harmless' if it is not meant to be opened, or
--- 'refused' if no request could open it.
+-- An `outcome` is 'added', 'dropped', 'moved', 'harmless' if it is not meant to be opened or follows
+-- one branch at both ends, or 'refused' if no request could open it.
 CREATE OR REPLACE FUNCTION ingest.moved_dependencies(
     above int[], old text, new text, members text[], scope text, prefix text, breadth bigint,
     paths text[], handed jsonb
@@ -46,6 +46,7 @@ DECLARE
     move record;
     refusal text;
     differs boolean;
+    stays boolean;
     pinned int;
 BEGIN
     IF old = new AND NOT handed @> '{"differs": true}' THEN
@@ -71,6 +72,9 @@ BEGIN
         CONTINUE WHEN move.old_pin -> 'label' = move.new_pin -> 'label'
             OR old_revision = nullif(new_revision, '') AND NOT differs
                AND (NOT move.pin ? 'floats' OR ingest.pinned(theirs, new_revision) IS NOT NULL);
+        stays := move.old_pin ? 'floats' AND move.new_pin ? 'floats' AND NOT differs
+            AND (old_revision, move.old_pin -> 'problem')
+                IS NOT DISTINCT FROM (new_revision, move.new_pin -> 'problem');
         pinned := CASE WHEN followed IS NULL THEN ingest.holder(move.pin ->> 'revision') ELSE theirs END;
         CONTINUE WHEN pinned = ANY (trim_array(above, 1));  -- a cycle, back to one that is listed above
         below := jsonb_strip_nulls(jsonb_build_object(
@@ -93,7 +97,7 @@ BEGIN
             ingest.nesting_problem(cardinality(above), fan_out));
         outcome := CASE WHEN old_revision IS NULL THEN 'added' WHEN new_revision IS NULL THEN 'dropped'
                         WHEN move.old_pin ? 'harmless' OR move.new_pin ? 'harmless' THEN 'harmless'
-                        WHEN problem IS NOT NULL THEN 'refused' ELSE 'moved' END;
+                        WHEN problem IS NULL THEN 'moved' WHEN stays THEN 'harmless' ELSE 'refused' END;
         IF outcome IN ('added', 'dropped') THEN
             problem := format('it was %s, so it has no range; its history is at %s', outcome, coalesce(
                 coalesce(followed, url) || '/+log/' || (move.pin ->> 'revision'), url, 'no known URL'));
@@ -181,6 +185,8 @@ BEGIN
         -- One outside the paths was opened only to reach its own dependencies.
         IF failed AND (cause IS NULL OR NOT move.outside)
            OR NOT move.outside AND old_sha IS DISTINCT FROM new_sha THEN
+            -- One name at both ends is a tag or a branch, and the range moved neither.
+            failed := failed AND (old_revision <> new_revision OR move.below @> '{"differs": true}');
             RETURN NEXT;
         END IF;
         IF descends AND NOT unread THEN

@@ -120,6 +120,27 @@ def test_the_hosts_refs_say_what_a_name_or_an_id_is(pipeline, host, project, lib
     assert (new, "named", lib.a, later, "DEPS") in pipeline.rows(CHANGES, top.url)
 
 
+def test_a_branch_fails_a_range_only_if_that_changes_the_pin(pipeline, project, lib):
+    top, mid = project("top"), project("mid")
+    text = f"{RELATIVE}vars = {{'at': '{lib.a}'}}\ndeps = {{'lib': '{lib.url}@' + Var('at')}}"
+    mids = versions(mid, "DEPS", [text, f"{text}\n"])
+    ends = ("", "@HEAD", "@main", "@origin/main", "@refs/heads/main")
+    same = {f"same{end}": lib.url + end for end in ends} | {"closed": "https://closed.invalid/x@v"}
+    changed = [{"left": f"{lib.url}@{lib.a}", "other": f"{lib.url}@origin/main"}]
+    changed += [{"left": f"{lib.url}@HEAD", "other": f"{lib.url}@origin/next"}]
+    texts = [
+        f"{RELATIVE}vars = {{'at': 'HEAD'}}\nrecursedeps = ['mid']\n"
+        f"deps = {same | pins | {'mid': f'{mid.url}@{sha}'}}"
+        for pins, sha in zip(changed, mids, strict=True)
+    ]
+    manifest = '<remote name="o" fetch="."/><project name="lib" remote="o" revision="main"/>'
+    more = {"default.xml": f"<manifest>{manifest}</manifest>"}
+    _, problems = opened(pipeline, top, *versions(top, "DEPS", texts, **more))
+    assert problems.keys() == {*same, "mid/lib", "lib", "left", "other"}
+    assert {path for path, (failed, _) in problems.items() if failed} == {"left", "other"}
+    assert all("branch" in problem for _, problem in problems.values())
+
+
 def test_a_project_at_many_paths_is_not_paired_across_them(pipeline, project, lib):
     top = project("top")
     shared = {

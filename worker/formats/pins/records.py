@@ -16,7 +16,7 @@ class Pin(Struct, omit_defaults=True, gc=False):
     unfollowed: str | None = None  # its URL is a guess: this is said if that may not be asked
     label: str | None = None  # in place of a revision: it has moved only if this differs
     harmless: bool = False  # it is not meant to name a commit, so its problem is no failure
-    floats: bool = False  # its name may be a branch's, which moves though the file stays the same
+    floats: bool = False  # it may follow a branch, which moves though the file stays the same
     twin: bool = False  # another pin has the same commit, and the log lists that one
     submodule: bool = False  # `git submodule` would check it out too
 

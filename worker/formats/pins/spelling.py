@@ -80,6 +80,7 @@ def following(source: str, url: str, revision: str) -> Pin:
         url,
         problem=f"it follows {followed}, which pins no commit; pin it to an ID or a tag, "
         "or ask for a range of its own repository",
+        floats=True,
     )
 
 
