@@ -11,10 +11,9 @@ import random
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
 import psycopg
@@ -118,41 +117,65 @@ def llvm(bench: Bench) -> None:
 
 
 def carried(bench: Bench, names: tuple[str, ...] = ("SPIRV-Tools", "glslang", "angle")) -> None:
-    """Against a search for the dependency's URL and ID in each of Dawn's versions of DEPS."""
-    bench.run("ingest", bench.url("dawn"), "--ref", "main")
-    pins = _pins_in_deps(bench, names)
+    """Against a search for the dependency's URL and ID in each of Dawn's versions of DEPS.
+
+    Where that has none and leads on to other repositories, which are not served, it cannot tell.
+    """
+    log = bench.git("dawn", "log", "--first-parent", "--reverse", "--format=%H %ct", "HEAD")
+    times = {sha: int(time) for sha, time in map(str.split, log.splitlines())}
+    pins, leading_on = _pins_in_deps(bench, names)
+    fixes = [("SPIRV-Tools", bench.git("SPIRV-Tools", "rev-parse", "ffaecad326").strip())]
     for name in names:
         # Until then Dawn had submodules, which a search of DEPS does not see.
         commits = bench.git(name, "rev-list", "--since=2018-09-01", "HEAD").split()
-        fixes = sorted(random.Random(1).sample(commits, 20), key=commits.index, reverse=True)
-        fixes += bench.git(name, "rev-parse", "--revs-only", "ffaecad326").split()
-        for fix in fixes:
-            having = {
-                fix,
-                *bench.git(name, "rev-list", "--ancestry-path", "--all", f"^{fix}").split(),
-            }
-            has = [(None, False), *((sha, at.get(name) in having) for sha, at in pins.items())]
-            expected = [now for was, now in pairwise(has) if was[1] != now[1]]
-            try:
-                rolls = bench.cluster.rows(ROLLS, bench.url("dawn"), fix)
-            except psycopg.errors.NoDataFound:
-                bench.run("carried", f"{bench.url(name)}/+/{fix}", "--in", bench.url("dawn"))
-                rolls = bench.cluster.rows(ROLLS, bench.url("dawn"), fix)
-            if rolls != expected:
-                sys.exit(f"For {fix}, Git has {expected}, and the answer is {rolls}.")
-            print(f"  {name} {fix[:10]}: {len(rolls)} rolls, as in Git", flush=True)
+        fixes += [(name, fix) for fix in random.Random(1).sample(commits, 20)]
+    dated = [(int(bench.git(n, "log", "-1", "--format=%ct", fix)), n, fix) for n, fix in fixes]
+    for time, name, fix in sorted(dated, reverse=True):
+        having = {fix, *bench.git(name, "rev-list", "--ancestry-path", "--all", f"^{fix}").split()}
+        has = {sha: at.get(name) in having for sha, at in pins.items()}
+        has |= {sha: None for sha in leading_on if name not in pins[sha]}
+        target = f"{bench.url(name)}/+/{fix}"
+        answer = json.loads(bench.run("carried", target, "--in", bench.url("dawn"), "--json"))
+        expected: bool | None = False
+        for sha, found in _statuses(list(times), pins, answer):
+            expected = has.get(sha, expected)
+            if found != expected and not (expected is None and times[sha] < time and not found):
+                sys.exit(f"For {fix}, {sha} is {expected} in Git, and {found} in {answer}.")
+        try:
+            in_sql = bench.cluster.rows(ROLLS, bench.url("dawn"), fix)
+        except psycopg.errors.NoDataFound:
+            in_sql = None
+        rolls = [(roll["sha"], roll["added"]) for roll in answer["rolls"]]
+        if in_sql != (None if answer["gaps"] else rolls):
+            sys.exit(f"For {fix}, git.carried has {in_sql}, and the answer is {answer}.")
+        unknown = sum(gap["versions"] for gap in answer["gaps"])
+        print(f"  {name} {fix[:10]}: {len(rolls)} rolls, {unknown} unknown, as in Git", flush=True)
+    print(f"  {len(fixes)} commits, {len(bench.host.requests):,} requests")
 
 
-def _pins_in_deps(bench: Bench, names: tuple[str, ...]) -> dict[str, dict[str, str]]:
-    shas = bench.git(
-        "dawn", "rev-list", "--first-parent", "--reverse", "HEAD", "--", "DEPS"
-    ).split()
+def _statuses(
+    line: list[str], versions: Container[str], answer: dict
+) -> Iterator[tuple[str, bool | None]]:
+    """Whether each first parent has the commit, by the answer. A gap lasts to the next version."""
+    rolls = {roll["sha"]: roll["added"] for roll in answer["rolls"]}
+    gaps = [range(line.index(gap["first"]), line.index(gap["last"]) + 1) for gap in answer["gaps"]]
+    has, is_known = False, True
+    for place, sha in enumerate(line):
+        has = rolls.get(sha, has)
+        is_known = (is_known or sha in versions) and not any(place in gap for gap in gaps)
+        yield sha, has if is_known else None
+
+
+def _pins_in_deps(bench: Bench, names: tuple[str, ...]) -> tuple[dict[str, dict], set[str]]:
+    """By version; and the versions that have `recursedeps`."""
+    shas = bench.git("dawn", "rev-list", "--first-parent", "HEAD", "--", "DEPS").split()
     pins: dict[str, dict[str, str]] = {sha: {} for sha in shas}
     pattern = rf"/({'|'.join(names)})(\.git)?@([0-9a-f]{{40}})"
     for line in bench.git("dawn", "grep", "-oP", pattern, *shas, "--", "DEPS").split():
         name, _, pin = re.search(pattern, line).groups()
         pins[line[:40]][name] = pin
-    return pins
+    recursing = bench.git("dawn", "grep", "-l", "^recursedeps", *shas, "--", "DEPS").split()
+    return pins, {line[:40] for line in recursing}
 
 
 @contextmanager

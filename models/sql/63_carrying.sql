@@ -21,14 +21,15 @@ RETURN (theirs = ANY (holders)) IS TRUE OR EXISTS (
     SELECT FROM ingest.commits c, unnest(holders) holder
     WHERE c.sha = pin COLLATE "C" AND ingest.holds(holder, c.id));
 
--- Whether a checkout has `fix`, and in which `dependency`. `top_pins` are from ingest.deciding_pins.
--- The shallowest copies of its repository decide, and are `seen`. `known` says of some commits
--- whether they have it; `lacking` is one more that does not. `obstacle` says why a copy could not
--- be opened. `closed` is a dependency that could not be looked into. What was learnt of URLs and
--- problems before `since` does not count, since settings and hosts change.
+-- Whether a checkout has `fix`. `top_pins` are from ingest.deciding_pins. The shallowest copies of
+-- its repository decide, and `dependency` is the one that has it, or else the first. `known` says of
+-- some commits whether they have it; `lacking` is one more that does not.
+-- There is no verdict if an `obstacle` keeps a copy from being opened, or if there is no copy and a
+-- dependency whose own pins count is `hidden`. `closed` is any other that could not be looked into.
+-- What was learnt of URLs and problems before `since` does not count, since settings and hosts change.
 CREATE OR REPLACE FUNCTION ingest.carrying(
     top int, top_pins jsonb, fix text, known jsonb, since timestamptz,
-    OUT verdict boolean, OUT dependency text, OUT seen boolean, OUT obstacle text, OUT closed text,
+    OUT verdict boolean, OUT dependency text, OUT obstacle text, OUT hidden text, OUT closed text,
     OUT lacking text, OUT needs jsonb
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
@@ -47,8 +48,9 @@ DECLARE
     pin record;
     need jsonb;
     has boolean;
+    too_deep text;
 BEGIN
-    SELECT false, '[]' INTO seen, needs;
+    needs := '[]';
     WHILE level <> '[]' LOOP
         SELECT '[]', '[]' INTO deeper, deeper_needs;
         FOR node IN
@@ -56,6 +58,7 @@ BEGIN
                 AS n (repository int, pins jsonb, via jsonb, prefix text, above int[])
         LOOP
             obstacle := coalesce(obstacle, (SELECT min(value) FROM jsonb_each_text(node.pins -> 'problems')));
+            too_deep := ingest.nesting_problem(cardinality(node.above) + 1, 0);
             FOR pin IN
                 SELECT ingest.checkout_path(node.prefix, p.key, p.value) AS path, given.*, u.*,
                        p.value AS whole, sha,
@@ -78,14 +81,14 @@ BEGIN
                 IF pin.url IS NOT NULL AND pin.followed IS NULL AND pin.problem IS NULL THEN
                     needs := needs || (need || '{"what": "url"}');
                 ELSIF pin.is_copy THEN
-                    seen := true;
+                    dependency := coalesce(dependency, pin.path);
                     has := known -> pin.sha;
                     IF has IS NULL THEN
                         has := ingest.pin_has(coalesce(pin.repository_id, holders[1]), pin.sha, fix);
                         lacking := CASE WHEN NOT has THEN pin.sha ELSE lacking END;
                     END IF;
                     IF has THEN
-                        SELECT true, pin.path, NULL, '[]' INTO verdict, dependency, obstacle, needs;
+                        SELECT true, pin.path, NULL, NULL, '[]' INTO verdict, dependency, obstacle, hidden, needs;
                         RETURN;
                     ELSIF has IS NULL AND (pin.cause IS NOT NULL OR pin.url IS NULL) THEN
                         obstacle := format('%s: %s', pin.path, coalesce(pin.cause, 'it has no URL'));
@@ -94,13 +97,15 @@ BEGIN
                     END IF;
                 ELSIF pin.whole ? 'harmless' THEN
                     CONTINUE;
-                ELSIF pin.cause IS NOT NULL THEN
-                    closed := CASE WHEN closed IS NULL THEN format('%s: %s', pin.path, pin.cause)
-                                   WHEN pin.nested IS NOT NULL AND length(closed) < 500
-                                   THEN format('%s, and %s', pin.path, closed) ELSE closed END;
-                ELSIF pin.nested IS NULL OR pin.url IS NULL
-                      OR concat(pin.followed, pin.revision) = ANY (visited)
-                      OR ingest.nesting_problem(cardinality(node.above) + 1, 0) IS NOT NULL THEN
+                ELSIF pin.nested IS NULL THEN
+                    IF pin.cause IS NOT NULL AND NOT (pin.whole ? 'floats' AND pin.followed IS NOT NULL) THEN
+                        closed := coalesce(closed, format('%s: %s', pin.path, pin.cause));
+                    END IF;
+                ELSIF coalesce(pin.cause, too_deep) IS NOT NULL THEN
+                    hidden := CASE WHEN hidden IS NULL THEN pin.path || ': ' || coalesce(pin.cause, too_deep)
+                                   WHEN length(hidden) < 500 THEN format('%s, and %s', pin.path, hidden)
+                                   ELSE hidden END;
+                ELSIF pin.url IS NULL OR concat(pin.followed, pin.revision) = ANY (visited) THEN
                     CONTINUE;
                 ELSE
                     via := ingest.handed_down(node.via, node.pins, pin.path, pin.whole);
@@ -118,10 +123,11 @@ BEGIN
                 END IF;
             END LOOP;
         END LOOP;
-        EXIT WHEN seen OR needs <> '[]';
+        EXIT WHEN dependency IS NOT NULL OR needs <> '[]';
         needs := deeper_needs;
         EXIT WHEN needs <> '[]';
         level := deeper;
     END LOOP;
-    verdict := CASE WHEN needs = '[]' AND obstacle IS NULL THEN false END;
+    hidden := CASE WHEN dependency IS NULL THEN hidden END;
+    verdict := CASE WHEN needs = '[]' AND coalesce(obstacle, hidden) IS NULL THEN false END;
 END $$;

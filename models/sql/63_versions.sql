@@ -1,31 +1,48 @@
 -- The versions of a repository's pins, cut down to what bears on one dependency's commit.
 
--- The versions of the pins: along the mainline's first parents, from a place on, the first commit
--- and those that may move a pin. Each has a digest if today's reader has read it.
--- OFFSET 0 starts from that stretch of the mainline, where a join might judge every stored commit.
+-- The versions of the pins: along the first parents of `tip`, the lowest commit and those that may
+-- move a pin. Each has a digest if today's reader has read it.
+-- The line `is_cut` where more than `margin` commits in a row are older than `written`, or a little
+-- lower if the pins are read there, which may spare a request. Where the whole history is stored,
+-- a commit's clock is the latest among its ancestors. The line may end sooner, at one that is `missing`.
+-- OFFSET 0 keeps each step an index probe.
 CREATE OR REPLACE FUNCTION ingest.pin_versions(
-    repository int, lowest bigint, OUT shas text[], OUT clocks bigint[], OUT digests bytea[]
+    repository int, tip text, written bigint, margin int,
+    OUT shas text[], OUT clocks bigint[], OUT digests bytea[], OUT is_cut boolean, OUT missing text
 ) LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     watched CONSTANT text := ingest.pin_paths(repository);
     todays CONSTANT text := (SELECT r.name FROM ingest.pin_readers r WHERE r.repository_id = repository);
 BEGIN
-    SELECT array_agg(l.sha ORDER BY l.place), array_agg(l.clock ORDER BY l.place),
-           array_agg(l.digest ORDER BY l.place)
-    INTO shas, clocks, digests
+    WITH RECURSIVE line (depth, old, id, sha, parent, clock, digest) AS (
+        SELECT 0, 0, NULL::bigint, NULL::text COLLATE "C", tip COLLATE "C", NULL::bigint, NULL::bytea
+        UNION ALL
+        SELECT l.depth + 1, CASE WHEN c.clock < written THEN l.old + 1 ELSE 0 END, c.*
+        FROM line l, LATERAL (
+            SELECT c.id, c.sha, c.parents[1],
+                   coalesce((SELECT m.clock FROM ingest.landing(repository, c.id) m),
+                            date_part('epoch', c.committed_at)::bigint) AS clock,
+                   (SELECT p.digest FROM ingest.commit_pins p
+                    WHERE p.repository_id = repository AND p.sha = c.sha AND p.reader = todays)
+            FROM ingest.commits c WHERE c.sha = l.parent OFFSET 0) c
+        WHERE l.old <= margin + 200
+    ), bottom AS (
+        SELECT * FROM line l, (SELECT depth, old FROM line ORDER BY depth DESC LIMIT 1) e (deepest, run)
+        WHERE l.depth >= deepest - greatest(run - margin - 1, 0)
+        ORDER BY l.digest IS NULL, l.depth LIMIT 1
+    )
+    SELECT array_agg(l.sha ORDER BY l.depth DESC), array_agg(l.clock ORDER BY l.depth DESC),
+           array_agg(l.digest ORDER BY l.depth DESC), (SELECT parent IS NOT NULL FROM bottom),
+           (SELECT parent FROM bottom WHERE old <= margin)
+    INTO shas, clocks, digests, is_cut, missing
     FROM (
-        SELECT m.place, m.clock, m.commit_id, c.sha, c.digest, lag(c.digest) OVER line AS before,
-               row_number() OVER line = 1 AS is_first
-        FROM ingest.mainline m, LATERAL (
-            SELECT c.sha, (SELECT p.digest FROM ingest.commit_pins p
-                           WHERE p.repository_id = repository AND p.sha = c.sha AND p.reader = todays)
-            FROM ingest.commits c WHERE c.id = m.commit_id OFFSET 0) c
-        WHERE m.repository_id = repository AND m.place >= lowest AND ingest.on_line(m.place)
-        WINDOW line AS (ORDER BY m.place)) l
+        SELECT depth, id, sha, digest, coalesce(max(clock) OVER up, 0) AS clock,
+               lag(digest) OVER up AS before, row_number() OVER up = 1 AS is_first
+        FROM line WHERE depth BETWEEN 1 AND (SELECT depth FROM bottom)
+        WINDOW up AS (ORDER BY depth DESC)) l
     WHERE l.is_first OR coalesce(
-        l.digest <> l.before,
-        (SELECT ingest.may_roll(c, watched) FROM ingest.commits c WHERE c.id = l.commit_id));
+        l.digest <> l.before, (SELECT ingest.may_roll(c, watched) FROM ingest.commits c WHERE c.id = l.id));
 END $$;
 
 -- For a commit that changes one file of pins, moves gitlinks, and adds or drops none: each

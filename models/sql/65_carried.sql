@@ -9,7 +9,8 @@
 -- the others as `unread`.
 --
 -- `rolls` are the changes, oldest first. Some version has `seen` the commit's repository among its
--- dependencies. An `obstacle` puts the rolls in doubt; `gaps` says what else could not be judged.
+-- dependencies. `gaps` are the versions that may have the commit and could not be judged. With any,
+-- or with any other doubt of the rolls, there is an `obstacle`.
 CREATE OR REPLACE FUNCTION ingest.search_rolls(
     repository int, fix text, since timestamptz, quick boolean, whole_line boolean DEFAULT false,
     OUT rolls jsonb, OUT seen boolean, OUT obstacle text, OUT gaps jsonb, OUT versions int,
@@ -28,7 +29,8 @@ DECLARE
         SELECT min(coalesce(date_part('epoch', c.committed_at), 0)) - slack * (NOT quick)::int
         FROM ingest.commits c
         WHERE c.sha = ANY ((descendants[:100] || CASE WHEN NOT quick THEN parent END) COLLATE "C"));
-    lowest bigint := 0;
+    is_cut boolean;
+    missing text;
     shas text[];
     clocks bigint[];
     digests bytea[];
@@ -39,34 +41,28 @@ DECLARE
     verdicts boolean[];
     paths text[];
     obstacles text[];
-    closed text[];
+    hidden text[];
+    closed text;
     found_needs jsonb[] := '{}';
     deciding jsonb[];
     here int;
     before int;
     answer record;
     ahead boolean;
+    dates_hold boolean := true;
+    places text[];
+    other text;
 BEGIN
-    IF NOT EXISTS (SELECT FROM ingest.commits c, ingest.landing(repository, c.id) WHERE c.sha = tip COLLATE "C") THEN
-        RAISE no_data_found USING
-            MESSAGE = 'the answer depends on history of the default branch that is not stored',
-            HINT = 'Ingest the repository with no --since, or run gitiles-ingest carried.';
-    END IF;
     IF whole_line OR written > date_part('epoch', now()) THEN
         written := 0;
     END IF;
-    SELECT coalesce(min(m.place) - (2 * nearby::bigint << 32), 0) INTO lowest FROM (
-        SELECT place FROM ingest.mainline
-        WHERE repository_id = repository AND clock < written AND ingest.on_line(place)
-        ORDER BY place DESC LIMIT 1) m;
-    -- It starts a little sooner if the pins are read there, which may spare a request.
-    lowest := coalesce((
-        SELECT m.place FROM ingest.mainline m
-        WHERE m.repository_id = repository AND m.place BETWEEN lowest - (200::bigint << 32) AND lowest
-          AND ingest.on_line(m.place) AND ingest.reader_at(
-              repository, (SELECT c.sha FROM ingest.commits c WHERE c.id = m.commit_id)) IS NOT NULL
-        ORDER BY m.place DESC LIMIT 1), lowest);
-    SELECT * INTO shas, clocks, digests FROM ingest.pin_versions(repository, lowest);
+    SELECT * INTO shas, clocks, digests, is_cut, missing
+    FROM ingest.pin_versions(repository, tip, written, 2 * nearby);
+    IF missing IS NOT NULL THEN
+        needs := jsonb_build_array(jsonb_build_object(
+            'what', 'history', 'revision', missing, 'before', least(written, clocks[1])));
+        RETURN;
+    END IF;
     last := cardinality(shas);
     start := CASE WHEN last <= 2 * nearby THEN 1
                   ELSE greatest(1, (SELECT count(*) FROM unnest(clocks) clock WHERE clock < written)) END;
@@ -75,7 +71,7 @@ BEGIN
     looked := array_fill(false, ARRAY[last]);
     verdicts := array_fill(NULL::boolean, ARRAY[last]);
     obstacles := array_fill(NULL::text, ARRAY[last]);
-    closed := obstacles;
+    SELECT obstacles, obstacles INTO paths, hidden;
     wanted := ARRAY[last];
     LOOP
         wanted := ARRAY(SELECT DISTINCT n FROM unnest(wanted) n WHERE NOT looked[n] ORDER BY n);
@@ -103,8 +99,8 @@ BEGIN
             verdicts[here] := answer.verdict;
             paths[here] := answer.dependency;
             obstacles[here] := answer.obstacle;
-            closed[here] := CASE WHEN NOT answer.seen THEN answer.closed END;
-            seen := seen IS TRUE OR answer.seen;
+            hidden[here] := answer.hidden;
+            closed := coalesce(closed, answer.hidden, answer.closed);
             -- Each undecided pin may cost a long walk, and one range may decide them all.
             IF cardinality(found_needs) >= 2000 OR found_needs[50] ->> 'what' = 'range' AND n > 2 THEN
                 answer := ingest.carrying(repository, deciding[1], fix, known, since);
@@ -116,7 +112,7 @@ BEGIN
             SELECT jsonb_build_object('what', 'commit', 'parent', repository, 'url', r.url,
                                       'followed', r.url, 'revision', parent)
             FROM ingest.repositories r
-            WHERE r.id = ANY (ingest.holders(fix)) AND (start > 1 OR lowest > 0) AND NOT quick
+            WHERE r.id = ANY (ingest.holders(fix)) AND (start > 1 OR is_cut) AND NOT quick
               AND parent IS NOT NULL
               AND NOT EXISTS (SELECT FROM ingest.commits c WHERE c.sha = parent COLLATE "C")
               AND NOT EXISTS (SELECT FROM ingest.dependency_problem(repository, r.url, parent))
@@ -131,53 +127,74 @@ BEGIN
             SELECT FROM jsonb_each(deciding[1] -> 'pins') p, ingest.commits c
             WHERE c.sha = p.value ->> 'revision' COLLATE "C" AND p.value ? 'is_copy'
               AND date_part('epoch', c.committed_at) > clocks[start] + slack);
-        IF written > 0 AND (lowest > 0 AND verdicts[1] IS TRUE OR NOT quick AND looked[start] AND (
+        IF written > 0 AND (is_cut AND verdicts[1] IS TRUE OR NOT quick AND looked[start] AND (
             start > 1 AND (verdicts[start] OR ahead)
-            OR lowest > 0 AND start = 1 AND (verdicts[1] IS NULL OR ahead))) THEN
+            OR is_cut AND start = 1 AND (obstacles[1] IS NOT NULL OR ahead))) THEN
             SELECT * INTO rolls, seen, obstacle, gaps, versions, unread, needs
             FROM ingest.search_rolls(repository, fix, since, quick, true);
             RETURN;
-        ELSIF NOT quick AND looked[start] AND verdicts[start] IS NULL THEN
+        ELSIF NOT quick AND looked[start] AND obstacles[start] IS NOT NULL THEN
             start := greatest(1, start - nearby);
         END IF;
+        dates_hold := dates_hold AND NOT ahead;
+        -- What stands in a copy's place may be a fork or an archive of the same project.
+        places := ARRAY(SELECT DISTINCT path FROM unnest(paths) path WHERE path IS NOT NULL);
+        FOR here, other IN
+            SELECT n, (SELECT path || ': ' || coalesce(pins -> path ->> 'problem', format(
+                           'it is pinned at %s, which is not known to share history with the commit; if it '
+                           'does, give the commit by that URL', coalesce(pins -> path ->> 'url', 'no known URL')))
+                       FROM (SELECT ingest.pins_at(repository, shas[n]) -> 'pins' OFFSET 0) p (pins),
+                           unnest(places) path
+                       WHERE pins ? path LIMIT 1)
+            FROM generate_series(1, last) n WHERE NOT verdicts[n] AND paths[n] IS NULL AND places <> '{}'
+        LOOP
+            hidden[here] := other;
+            verdicts[here] := CASE WHEN other IS NULL THEN false END;
+        END LOOP;
 
         wanted := ARRAY(SELECT generate_series(
             start, CASE WHEN quick AND last > 2 * nearby THEN start + 1 + nearby ELSE last END));
-        SELECT 0, '[]', obstacles[last] INTO before, rolls, obstacle;
-        FOREACH here IN ARRAY ARRAY(SELECT n FROM generate_series(1, last) n WHERE verdicts[n] IS NOT NULL) LOOP
-            IF verdicts[here] <> (verdicts[before] IS TRUE) THEN
-                wanted := wanted || CASE WHEN quick THEN coalesce(
-                    (SELECT ARRAY[n] FROM generate_series(before + 1, here - 1) n WHERE NOT looked[n]
+        before := 0;
+        FOREACH here IN ARRAY array_positions(looked, true) LOOP
+            IF quick AND verdicts[here] IS DISTINCT FROM (before > 0 AND verdicts[before]) THEN
+                wanted := wanted || coalesce(
+                    (SELECT ARRAY[n] FROM generate_series(before + 1, here - 1) n
                      ORDER BY abs(before + here - 2 * n), n LIMIT 1),
                     ARRAY(SELECT generate_series(here - nearby, here + nearby)
                           UNION ALL
                           SELECT array_position(shas, l.sha) - step
                           FROM git.commit_links l, generate_series(0, 1) step
-                          WHERE l.target_sha = shas[here] COLLATE "C")) END;
-                rolls := rolls || jsonb_build_object(
-                    'sha', shas[here], 'added', verdicts[here],
-                    'dependency', coalesce(paths[here], paths[before]));
-                -- A version that could not be judged may itself be the roll.
-                obstacle := coalesce(obstacle, CASE WHEN here > before + 1 THEN obstacles[here - 1] END);
+                          WHERE l.target_sha = shas[here] COLLATE "C"));
             END IF;
             before := here;
         END LOOP;
     END LOOP;
-    IF NOT seen THEN
-        obstacle := coalesce(obstacle, 'no dependency that could be opened holds the commit; '
-                                       || (array_remove(closed, NULL))[1]);
-    END IF;
+    rolls := (
+        SELECT coalesce(jsonb_agg(jsonb_build_object(
+                   'sha', sha, 'added', has, 'dependency', CASE WHEN has THEN path ELSE old_path END)
+                   ORDER BY n), '[]')
+        FROM (SELECT *, lag(has, 1, false) OVER line AS had, lag(path) OVER line AS old_path
+              FROM unnest(shas, verdicts, paths) WITH ORDINALITY v (sha, has, path, n)
+              WHERE has IS NOT NULL WINDOW line AS (ORDER BY n)) v
+        WHERE has <> had);
+    seen := places <> '{}';
     SELECT count(*), count(*) FILTER (WHERE NOT looked[n]) INTO versions, unread
     FROM generate_series(least(start, array_position(looked, true)), last) n;
+    -- A gap that is older than the commit cannot have it, unless something speaks against the dates.
+    dates_hold := dates_hold AND (clocks[array_position(verdicts, true)] < written) IS NOT TRUE;
     gaps := (
         SELECT coalesce(jsonb_agg(g ORDER BY n), '[]') FROM (
-            SELECT min(n) AS n, count(*) AS versions, shas[min(n)] AS first, shas[max(n)] AS last,
-                   min(cause) AS cause
-            FROM (SELECT v.n::int, cause, v.n - row_number() OVER (ORDER BY v.n) AS run
-                  FROM unnest(obstacles, closed) WITH ORDINALITY v (obstacle, closed, n),
-                      coalesce(v.obstacle, CASE WHEN seen THEN v.closed END) cause
-                  WHERE cause IS NOT NULL) v
-            GROUP BY run) g);
+            SELECT min(n) AS n, max(n) - min(n) + 1 AS versions, shas[min(n)] AS first, shas[max(n)] AS last,
+                   (array_agg(cause ORDER BY n DESC))[1] AS cause
+            FROM (SELECT v.n::int, coalesce(v.obstacle, v.hidden) AS cause,
+                         count(v.has) OVER (ORDER BY v.n) AS run
+                  FROM unnest(verdicts, obstacles, hidden) WITH ORDINALITY v (has, obstacle, hidden, n)) v
+            WHERE cause IS NOT NULL
+            GROUP BY run
+            HAVING (dates_hold AND clocks[max(n)] < written AND NOT verdicts[max(n) + 1]) IS NOT TRUE) g);
+    obstacle := coalesce(
+        CASE WHEN NOT seen THEN 'no dependency that could be opened holds the commit; ' || closed END,
+        gaps -> -1 ->> 'cause');
 END $$;
 
 CREATE OR REPLACE FUNCTION ingest.carried(repository int, fix text)
@@ -190,9 +207,9 @@ BEGIN
         RAISE no_data_found USING
             MESSAGE = CASE WHEN search.needs = '[]'
                 THEN 'the answer is in doubt: ' || search.obstacle
-                ELSE format('the answer depends on a version of the pins, or of a dependency, '
+                ELSE format('the answer depends on history, or on a version of the pins, '
                             'that is not stored: %s', search.needs -> 0 ->> 'revision') END,
-            HINT = 'Run gitiles-ingest carried, which fetches what the search needs.';
+            HINT = 'Run gitiles-ingest carried, which fetches what it can, and lists the rolls that are known.';
     END IF;
     RETURN QUERY
     SELECT * FROM jsonb_to_recordset(search.rolls) AS r (sha text, dependency text, added boolean);

@@ -25,7 +25,8 @@ def carried(how: Asking, text: str, parent: str, repo: str | None, quick: bool) 
     """List the rolls that brought a dependency's commit in, or took it out.
 
     COMMIT is anything that `show` takes. The search follows the default branch, and reads every
-    version of its pins since the commit could first have come in. Each is fetched once.
+    version of its pins since the commit could first have come in. Each is fetched once. The
+    exit status is 1 if one of those could not be looked into.
 
     \b
     Example:
@@ -36,5 +37,5 @@ def carried(how: Asking, text: str, parent: str, repo: str | None, quick: bool) 
         Question(parent, revision, dependency, quick),
         render.lines,
         notes=render.notes,
-        gap=lambda answer: answer.problem and f"The answer may be wrong: {answer.problem}",
+        gap=render.doubt,
     )

@@ -2,28 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from uuid import uuid4
 
 import msgspec
 
 from worker.db.connection import Transaction
 from worker.errors import NotStoredError
 from worker.jobs.dependencies.carried import CarriedKind, CarriedState
-from worker.jobs.dependencies.readers import is_current
 from worker.jobs.question import Need
-from worker.ledger.job import Options
-from worker.questions import ask, refs, resolve
+from worker.questions import ask, resolve
 from worker.targets import is_id
 from worker.text import command_line
 
-_DEFAULT_BRANCH = """
-SELECT r.default_branch, f.history_complete FROM ingest.repositories r LEFT JOIN ingest.refs f
-    ON f.repository_id = r.id AND f.name = r.default_branch COLLATE "C"
-WHERE r.url = %(url)s
-"""
 _SEARCH = """
-SELECT rolls, seen, obstacle, gaps, versions, unread
-FROM ingest.search_rolls(%(id)s, %(sha)s, '-infinity', %(quick)s)
+SELECT to_jsonb(s) FROM ingest.search_rolls(%(id)s, %(sha)s, '-infinity', %(quick)s) s
 WHERE needs = '[]'
+"""
+# The time keeps it to the end of an index.
+_SEARCHED = """
+SELECT progress -> 'found' FROM ingest.jobs
+WHERE state = 'done' AND finished_at > now() - interval '1 minute'
+  AND progress ->> 'asker' = %(key)s
+  AND progress #>> '{found,fix}' = %(sha)s AND progress #>> '{found,tip}' = %(tip)s
+ORDER BY finished_at DESC LIMIT 1
 """
 _COMMIT = "SELECT subject, to_json(committed_at) #>> '{}' FROM ingest.commits WHERE sha = %(sha)s"
 
@@ -41,7 +42,7 @@ class Roll:
 
 @dataclass(frozen=True)
 class Gap:
-    """Versions of the pins, from `first` to `last`, whose dependency could not be looked into."""
+    """Versions of the pins, from `first` to `last`, that may have the commit or lack it."""
 
     first: str
     last: str
@@ -51,7 +52,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Carried:
-    """The rolls, oldest first. With a `problem` they may be wrong, and git.carried refuses."""
+    """The rolls, oldest first. With a `problem`, as any gap is, they may be wrong or too few."""
 
     repository: str
     sha: str
@@ -70,6 +71,8 @@ class Question(ask.Question[Carried], frozen=True):
     revision: str
     dependency: str | None = None  # the commit's own repository
     quick: bool = False  # it reads only some versions of the pins
+    # By this, the answer finds the search that its own job made, and need not make it again.
+    key: str = msgspec.field(default_factory=lambda: uuid4().hex)
 
     def urls(self, tx: Transaction) -> list[str]:
         own = [resolve.repository(tx, self.dependency)] if self.dependency else []
@@ -78,43 +81,40 @@ class Question(ask.Question[Carried], frozen=True):
     def missing(self, tx: Transaction) -> Iterator[list[Need]]:
         url, fix = self.urls(tx)[0], resolve.revision(tx, self.dependency, self.revision)
         tip = resolve.revision(tx, url, "HEAD")
-        branch, is_crawled = next(iter(tx.rows(_DEFAULT_BRANCH, url=url)), (None, None))
-        yield fix.needs + (tip.needs if is_crawled or not tip.sha else [])
-        sha = self.revision.lower() if is_id(self.revision) and not fix.needs else fix.require()
-        crawled = refs.crawled(tx, *resolve.stored_repository(tx, url))
-        if not is_crawled:
-            options = Options(refs=(branch or "refs/heads/*",))
-            yield [crawled.crawl(tx, options)]
-        elif (
-            not (fix.sha and is_current(tx, crawled.id))
-            or (found := self._search(tx, url, fix.sha)) is None
-            or found.problem
-        ):
-            fields = {"stage": "store", "progress": CarriedState(quick=self.quick)}
-            yield [Need(CarriedKind.name, url, fix.sha or sha, fields)]
+        yield fix.needs + tip.needs
+        tip.require()
+        # A bare ID stays as it was given, or the job that finds it would be followed by another.
+        given = self.revision.lower()
+        is_bare = is_id(given) and not self.dependency and (fix.sha or given).startswith(given)
+        # Only the search can tell what it lacks, so that is left to the job.
+        fields = {"stage": "store", "progress": CarriedState(quick=self.quick, asker=self.key)}
+        yield [Need(CarriedKind.name, url, given if is_bare else fix.require(), fields)]
 
     def answer(self, tx: Transaction) -> Carried:
         url = self.urls(tx)[0]
         sha = resolve.revision(tx, self.dependency, self.revision).require()
-        is_crawled = any(complete for _, complete in tx.rows(_DEFAULT_BRANCH, url=url))
-        if answer := is_crawled and self._search(tx, url, sha):
-            return answer
-        raise NotStoredError(
-            f"The answer depends on history or pins of {url} that are not stored. "
-            f"To fetch them: {command_line('carried', sha, '--in', url)}"
-        )
-
-    def _search(self, tx: Transaction, url: str, sha: str) -> Carried | None:
-        """None if it needs something that is not stored."""
+        tip = resolve.revision(tx, url, "HEAD")
         id_, _ = resolve.stored_repository(tx, url)
-        for found, seen, problem, gaps, *counts in tx.rows(
-            _SEARCH, id=id_, sha=sha, quick=self.quick
-        ):
-            rolls = [
+        found = tip.sha and (
+            tx.value(_SEARCHED, key=self.key, sha=sha, tip=tip.sha)
+            or tx.value(_SEARCH, id=id_, sha=sha, quick=self.quick)
+        )
+        if not found:
+            raise NotStoredError(
+                f"The answer depends on history or pins of {url} that are not stored. "
+                f"To fetch them: {command_line('carried', sha, '--in', url)}"
+            )
+        return Carried(
+            repository=url,
+            sha=sha,
+            rolls=[
                 Roll(r["sha"], r["dependency"], r["added"], *tx.rows(_COMMIT, sha=r["sha"])[0])
-                for r in found
-            ]
-            as_of = resolve.as_of(resolve.revision(tx, url, "HEAD"))
-            gaps = msgspec.convert(gaps, list[Gap])
-            return Carried(url, sha, rolls, seen, problem, as_of, counts[0], counts[1], gaps)
-        return None
+                for r in found["rolls"]
+            ],
+            is_dependency=found["seen"],
+            problem=found["obstacle"],
+            as_of=resolve.as_of(tip),
+            versions=found["versions"],
+            unread=found["unread"],
+            gaps=msgspec.convert(found["gaps"], list[Gap]),
+        )

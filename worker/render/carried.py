@@ -24,6 +24,13 @@ def lines(answer: Carried) -> Iterator[str]:
         yield "If one is the same project at another URL, give the commit by that URL."
 
 
+def doubt(answer: Carried) -> str | None:
+    if answer.gaps and answer.is_dependency:  # the notes give their causes
+        versions = count(sum(gap.versions for gap in answer.gaps), "version")
+        return f"The list may be wrong or short: {versions} of the pins could not be looked into."
+    return answer.problem and f"The answer may be wrong: {answer.problem}"
+
+
 def notes(answer: Carried) -> Iterator[str]:
     """What the answer does not rest on."""
     if answer.unread:

@@ -1,10 +1,15 @@
 """The search for the rolls that brought a commit in or took it out."""
 
+from contextlib import closing
+
 import psycopg
 import pytest
 
 from tests.jobs.dependencies.asking import answered
 from tests.support.histories import GITLINK
+from worker.db.connection import Database
+from worker.errors import NotStoredError
+from worker.questions import ask
 from worker.questions.carried import Question
 
 DAY = 86400
@@ -137,9 +142,95 @@ def test_carried_reaches_nested_dependencies_and_never_guesses(cluster, project)
     with pytest.raises(psycopg.errors.NoDataFound, match="not stored"):
         carried(cluster, top, shas[1])
 
-    said = cluster.run("carried", f"{lib.url}/+/{shas[1]}", "--in", top.url).stderr
-    assert f"1 version of the pins ({landed[2][:10]}) could not be looked into" in said
-    assert carried(cluster, top, shas[1]) == [(landed[1], "middle/lib", True)]
-    assert "only a fork has" in cluster.run("carried", shas[2], "--in", top.url, status=1).stderr
+    # The fork's pin may have taken it out for a while.
+    ran = cluster.run("carried", f"{lib.url}/+/{shas[1]}", "--in", top.url, status=1)
+    assert ran.stdout.startswith(f"{landed[1][:10]}  in ") and "middle/lib" in ran.stdout
+    assert f"1 version of the pins ({landed[2][:10]}) could not be looked into" in ran.stderr
     with pytest.raises(psycopg.errors.NoDataFound, match="only a fork has"):
-        carried(cluster, top, shas[2])
+        carried(cluster, top, shas[1])
+
+
+def test_versions_behind_a_closed_dependency_are_unknown_unless_older_than_the_commit(
+    pipeline, project
+):
+    top, lib = project("top"), project("lib")
+    old = lib.commits(2)
+    lib.repo.now += 20 * DAY
+    new = lib.commits(2)
+    closed = "https://closed.invalid/middle"
+    first = top.commit({"lib": lib.at(old[1])})
+    behind = [
+        top.commit({"lib": None, "middle": lib.at(f"{n + 1:040x}", url=closed)}) for n in range(70)
+    ]
+    top.commit({"lib": lib.at(old[1])})
+    top.repo.now += 30 * DAY
+    last = top.commit({"lib": lib.at(new[1])})
+
+    for quick in (True, False):
+        answer = answered(pipeline, Question(top.url, old[1], lib.url, quick))
+        assert [(roll.sha, roll.added) for roll in answer.rolls] == [(first, True)]
+        assert [(g.first, g.last, g.versions) for g in answer.gaps] == [(behind[0], behind[-1], 70)]
+        assert answer.problem.startswith("middle: ")
+        assert bool(answer.unread) == quick
+    with pytest.raises(psycopg.errors.NoDataFound, match="in doubt: middle: "):
+        carried(pipeline, top, old[1])
+    assert asked(pipeline, top, lib, new[1]).problem is None
+    assert carried(pipeline, top, new[1]) == [(last, "lib", True)]
+
+
+def test_a_fork_in_a_dependencys_place_is_no_roll_out_and_a_dropped_one_is(pipeline, project):
+    top, lib = project("top"), project("lib")
+    fix = lib.commit()
+    own = lib.commit(parents=[fix], branch=None)
+    others = {"other": lib.at("1" * 40, "DEPS", url="https://closed.invalid/other")}
+    first = top.commit(others | {"lib": lib.at(fix, "DEPS")})
+    dropped = top.commit({"lib": None})
+    assert asked(pipeline, top, lib, fix).problem is None
+    assert carried(pipeline, top, fix) == [(first, "lib", True), (dropped, "lib", False)]
+    again = top.commit({"lib": lib.at(fix, "DEPS")})
+    forked = top.commit({"lib": lib.at(own, "DEPS", url="https://closed.invalid/fork")})
+    answer = asked(pipeline, top, lib, fix)
+    assert [roll.sha for roll in answer.rolls] == [first, dropped, again]
+    assert [gap.first for gap in answer.gaps] == [forked] and "/fork" in answer.problem
+
+
+def test_an_answer_takes_the_search_of_its_own_job_and_of_no_other(pipeline, project):
+    top, lib = project("top"), project("lib")
+    fix = lib.commit()
+    roll = top.commit({"lib": lib.at(fix)})
+    question = Question(top.url, fix[:10])
+    assert [each.sha for each in answered(pipeline, question).rolls] == [roll]
+    assert pipeline.value("SELECT count(*) FROM ingest.jobs WHERE kind = 'carried'") == 1
+    pipeline.rows("DELETE FROM ingest.commit_pins")  # with which no search can answer
+    with closing(Database(pipeline.settings)) as database:
+        assert ask.ask(database, question, None).answer.rolls[0].sha == roll
+        with pytest.raises(NotStoredError):
+            ask.ask(database, Question(top.url, fix), None)
+
+
+@pytest.mark.parametrize("crawled", [False, True], ids=["from nothing", "after --since"])
+def test_a_recent_commit_costs_only_recent_history_though_one_date_is_wrong(
+    pipeline, project, crawled
+):
+    top, lib = project("top"), project("lib")
+    lib.repo.now += 1000 * DAY
+    shas = lib.commits(2)
+    ancient = top.repo.commits(2)
+
+    def pin(sha):
+        return top.repo.commit(files={"DEPS": f"deps = {{'lib': '{lib.url}@{sha}'}}"})
+
+    top.repo.now += 990 * DAY
+    top.repo.commits(60)
+    top.repo.now += 12 * DAY
+    landed = [pin(shas[1]), pin(shas[0])]
+    now, top.repo.now = top.repo.now, top.repo.now - 100 * DAY
+    top.repo.commit()
+    top.repo.now = now
+    landed.append(pin(shas[1]))
+    if crawled:
+        pipeline.ingest(top.url, since=now - DAY)
+
+    assert [roll.sha for roll in asked(pipeline, top, lib, shas[1]).rolls] == landed
+    assert [sha for sha, _, _ in carried(pipeline, top, shas[1])] == landed
+    assert pipeline.rows("SELECT FROM git.commits WHERE sha = %s", ancient[0]) == []

@@ -7,24 +7,29 @@ from datetime import datetime
 from typing import Any
 
 from worker.db import pins
-from worker.db.connection import Transaction, as_array
+from worker.db.connection import Transaction
 from worker.jobs.batch import Batch
+from worker.jobs.crawl.steps import CrawlKind
 from worker.jobs.dependencies.children import Pending, Planner, PlanningState, Unavailable
 from worker.jobs.dependencies.levels import follow_urls
 from worker.jobs.dependencies.reading import FILE_KEY, current_reader, read_pins
 from worker.jobs.dependencies.sources import PinSourceKind, SourceState
 from worker.jobs.kind import Fetched, Kind, Parsed
-from worker.ledger.job import NO_REPOSITORY, Job
+from worker.ledger.job import NO_REPOSITORY, Job, Options
 from worker.text import brief, count
 
 _MOST_ASKED_FOR_AN_ID = 300
 _VERSIONS_AT_ONCE = 500
 _COMMITS_AT_ONCE = 10_000
 _RANGES_AT_ONCE = 25
+_NEAR = 1000  # commits
+_WEEK = 7 * 86400
 
 _NOW = "SELECT now()"
 _TIP = "SELECT ingest.resolve(%(repository)s, 'HEAD')"
-_NEEDS = "SELECT needs FROM ingest.search_rolls(%(repository)s, %(fix)s, %(since)s, %(quick)s)"
+_SEARCH = """
+SELECT to_jsonb(s) FROM ingest.search_rolls(%(repository)s, %(fix)s, %(since)s, %(quick)s) s
+"""
 _URL = "SELECT url FROM ingest.repositories WHERE id = %(id)s"
 _FIX = """
 SELECT sha FROM ingest.commits c WHERE sha BETWEEN %(start)s AND %(start)s || 'g'
@@ -38,24 +43,15 @@ SELECT DISTINCT f.followed FROM unnest(%(urls)s::text[]) url,
     ingest.followed(%(repository)s, url, now()) f
 WHERE f.followed IS NOT NULL ORDER BY 1
 """
-# The stretch of first parents that holds these, newest first. It starts at a commit whose pins are
-# read, if one is near, which spares a listing of a tree.
-_LINE = f"""
-WITH ends AS (
-    SELECT min(l.place) AS low, max(l.place) AS high
-    FROM ingest.commits c, ingest.landing(%(repository)s, c.id) l
-    WHERE c.sha = ANY (%(shas)s::text[])
-), line AS NOT MATERIALIZED (
-    SELECT m.place, (SELECT sha FROM ingest.commits WHERE id = m.commit_id) FROM ingest.mainline m
-    WHERE m.repository_id = %(repository)s AND ingest.on_line(m.place)
+# First parents, newest first, each with whether its pins are read.
+_LINE = """
+WITH RECURSIVE line (sha) AS (
+    SELECT %(top)s::text COLLATE "C"
+    UNION ALL
+    SELECT (SELECT parents[1] FROM ingest.commits WHERE sha = line.sha) FROM line
+    WHERE sha <> %(end)s
 )
-SELECT sha FROM line
-WHERE place BETWEEN (SELECT low FROM ends) AND (
-    SELECT coalesce((
-        SELECT place FROM line WHERE place > high AND place < high + (1000::bigint << 32)
-          AND ingest.reader_at(%(repository)s, sha) IS NOT NULL ORDER BY place LIMIT 1), high)
-    FROM ends)
-ORDER BY place DESC LIMIT {_COMMITS_AT_ONCE}
+SELECT sha, ingest.reader_at(%(repository)s, sha) IS NOT NULL FROM line
 """
 
 
@@ -68,10 +64,14 @@ class CarriedState(PlanningState):
     missed: list[str] = []  # dependencies whose host has lacked a pin
     quick: bool = False
     unread: list[str] = []  # the versions that it is reading, newest first
+    top: str = ""  # a commit above those
+    crawls: list[str] = []  # the key of each that it has sent
+    asker: str = ""  # the `key` of the question that added it
+    found: dict[str, Any] = {}  # its last search, with the `fix` and the `tip`
 
 
 class CarriedKind(Kind[CarriedState, Fetched, Parsed]):
-    """Its revision is the dependency's commit. The default branch must have been crawled."""
+    """Its revision is the dependency's commit. The default branch's tip must be stored."""
 
     name, state = "carried", CarriedState
 
@@ -106,18 +106,25 @@ class _Search:
         if self._state.unread:
             self._read_some()
         given = {"fix": fix, "since": self._state.began, "quick": self._state.quick}
-        if needs := self._tx.value(_NEEDS, **self._own, **given):
-            self._meet(needs, fix)
+        found = self._tx.value(_SEARCH, **self._own, **given)
+        if found["needs"]:
+            self._state.top = tip
+            self._meet(found["needs"], fix)
             raise Pending
+        self._state.found = found | {"fix": fix, "tip": tip}
 
     def _read_some(self) -> None:
         """The search is not made again until all that it asked for are read."""
         planner, state = self._planner, self._state
         versions = state.unread[:_VERSIONS_AT_ONCE]
-        line = self._tx.column(_LINE, **self._own, shas=as_array(versions))
-        near = set(line).intersection(versions) or set(versions)
+        rows = self._tx.rows(_LINE, **self._own, top=state.top, end=versions[-1])
+        first = [sha for sha, _ in rows].index(versions[0])
+        # It starts at a commit whose pins are read, if one is near, which spares listing a tree.
+        start = max((n for n in range(max(first - _NEAR, 0), first) if rows[n][1]), default=first)
+        line = [sha for sha, _ in rows[start : start + _COMMITS_AT_ONCE]]
+        near = versions[: len(set(line).intersection(versions))]
         read_pins(planner, planner.job.url, near, line)
-        state.unread = [sha for sha in state.unread if sha not in near]
+        state.top, state.unread = near[-1], state.unread[len(near) :]
         for key in [key for key in state.asked if key.startswith(FILE_KEY)]:
             del state.asked[key]
         raise Pending
@@ -163,6 +170,8 @@ class _Search:
         for need in needs:
             if need["what"] in ("range", "pins"):
                 alike[need["what"], need["followed"]].append(need)
+            elif need["what"] == "history":
+                self._crawl(need["before"])
             elif need["what"] == "commit":
                 with self._own_problem(need):
                     planner.commit(need["followed"], need["revision"], optional=True)
@@ -172,6 +181,17 @@ class _Search:
                     self._place(url, group, fix)
                 else:
                     self._read_nested(url, group)
+
+    def _crawl(self, before: int) -> None:
+        """Further back each time. From the tip's ID, which leaves refs and their options alone."""
+        planner, crawls = self._planner, self._state.crawls
+        if crawls and (cause := planner.cause(crawls[-1])):
+            raise Unavailable(cause)
+        since = max(before - _WEEK * 4 ** len(crawls), 0)
+        crawl = planner.child(CrawlKind.name, planner.job.url, revision=self._state.top)
+        crawl.options = Options(since=since or None)
+        crawls.append(f"history {crawl.revision} {since}")
+        planner.need({crawls[-1]: crawl})
 
     def _place(self, url: str, needs: list[Need], fix: str) -> None:
         """They come newest first. The ranges of the two ends answer for most of the others."""

@@ -40,12 +40,6 @@ def reader_of(tx: Transaction, repository_id: int) -> Reader:
     return Reader(url, own, learnt)
 
 
-def is_current(tx: Transaction, repository_id: int) -> bool:
-    """Whether the repository's pins were last read by this release, with these rules."""
-    last = pins.Pins(tx, repository_id).last_reader()
-    return last is not None and last[0] == reader_of(tx, repository_id).name
-
-
 def may_hold_pins(paths: Iterable[str]) -> bool:
     """By the built-in formats alone."""
     return any(map(re.compile(Reader("").watch.read).fullmatch, paths))

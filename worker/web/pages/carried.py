@@ -8,7 +8,7 @@ from worker.errors import NotStoredError, TimeLimitError
 from worker.query.reading import attempt
 from worker.questions import resolve
 from worker.questions.carried import Carried, Question
-from worker.render.carried import notes
+from worker.render.carried import doubt, notes
 from worker.web.pages import missing
 from worker.web.pages.view import View, address
 
@@ -26,6 +26,10 @@ class Parent:
     url: str
     found: Carried | None
     offer: missing.Offer
+
+    @property
+    def doubt(self) -> str | None:
+        return doubt(self.found) if self.found else None
 
     @property
     def notes(self) -> list[str]:
