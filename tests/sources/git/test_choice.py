@@ -109,3 +109,15 @@ def test_a_host_that_was_only_ever_read_by_git_gets_no_links_to_gitiles(cluster,
     assert cluster.run("bisect", span, "--no-deps").stdout.endswith(f"\n  {served}\n")
     record = cluster.json("affected", f"{served}/+/{new}", "--introduced", old, "--format", "osv")
     assert record["references"] == []
+
+
+def test_a_branch_costs_one_request_and_follows_a_host_that_has_changed(
+    pipeline, plain, repo, served
+):
+    repo.commit()
+    pipeline.ingest(served)
+    plain.requests.clear()
+    pipeline.run("show", f"{served}/+/main")
+    assert len(plain.requests) == 1
+    plain.git_version, tip = 0, repo.commit()
+    assert pipeline.json("show", f"{served}/+/main", "--json")["sha"] == tip

@@ -88,7 +88,7 @@ def test_a_crawl_follows_pushes_and_a_force_push(pipeline, plain, repo, served, 
     plain.requests.clear()
     pipeline.ingest(served)
     assert (len(plain.requests), fetches(plain)) == (
-        1 if options.get("git_version") == 0 else 3,
+        1 if options.get("git_version") == 0 else 2,
         [],
     )
 

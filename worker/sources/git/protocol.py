@@ -9,7 +9,14 @@ import httpx2
 from msgspec import Struct
 
 from worker import limits
-from worker.errors import DeniedError, GarbledError, NotFoundError, PassingError, PermanentError
+from worker.errors import (
+    DeniedError,
+    GarbledError,
+    HostError,
+    NotFoundError,
+    PassingError,
+    PermanentError,
+)
 from worker.formats.answers import Body
 from worker.formats.values import decode_text
 from worker.sources import answers
@@ -31,6 +38,8 @@ _ASKED_OF_VERSION_0 = (
     *("multi_ack_detailed", "side-band-64k", "ofs-delta", "no-progress", "shallow", "filter"),
 )
 _NO_SUCH_WANT = re.compile("not our ref|not valid|unadvertised|filter.* not (supported|allowed)")
+# What a host may answer once it has moved, or no longer speaks version 2.
+_IF_OUT_OF_DATE = (NotFoundError, PermanentError, GarbledError, HostError)
 
 
 class WantRefusedError(NotFoundError):
@@ -99,12 +108,13 @@ class Connection:
     def refs(self, prefixes: Sequence[str]) -> dict[str, Ref]:
         """Those whose names start so, letter by letter."""
         if not self.has_learnt:
+            # A redirect, or a sign-in, may lead elsewhere by now.
+            known, first = self._server, self._places()[0]
+            if known and known.version == 2 and known.url.removesuffix(".git") == first:
+                with suppress(*_IF_OUT_OF_DATE):
+                    return self._list(prefixes)
             self.greet()
-        listed = self._advertised
-        if listed is None:
-            arguments = ["peel", *(f"ref-prefix {prefix}" for prefix in prefixes)]
-            listed = _refs(self._lines(self._post(_command("ls-refs", arguments), Call())))
-        return {name: ref for name, ref in listed.items() if name.startswith(tuple(prefixes))}
+        return self._list(prefixes)
 
     def fetch(self, wish: Wish, write: Callable[[bytes], object]) -> None:
         """Hands the pack to `write` as it comes, and empty bytes while the host works on it."""
@@ -125,6 +135,13 @@ class Connection:
             if self.has_learnt or self.greet() == known:
                 raise
             self.fetch(wish, write)
+
+    def _list(self, prefixes: Sequence[str]) -> dict[str, Ref]:
+        listed = self._advertised
+        if listed is None:
+            arguments = ["peel", *(f"ref-prefix {prefix}" for prefix in prefixes)]
+            listed = _refs(self._lines(self._post(_command("ls-refs", arguments), Call())))
+        return {name: ref for name, ref in listed.items() if name.startswith(tuple(prefixes))}
 
     def _places(self) -> list[str]:
         """Gerrit serves Git beside its plugins, and below /a/ to those who sign in."""
