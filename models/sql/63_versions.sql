@@ -31,18 +31,27 @@ BEGIN
         SELECT * FROM line l, (SELECT depth, old FROM line ORDER BY depth DESC LIMIT 1) e (deepest, run)
         WHERE l.depth >= deepest - greatest(run - margin - 1, 0)
         ORDER BY l.digest IS NULL, l.depth LIMIT 1
+    ), steps AS (
+        SELECT depth, id, sha, digest, coalesce(max(clock) OVER up, 0) AS clock,
+               row_number() OVER up = 1 OR digest <> lag(digest) OVER up AS differs
+        FROM line WHERE depth BETWEEN 1 AND (SELECT depth FROM bottom)
+        WINDOW up AS (ORDER BY depth DESC)
+    ), files AS (  -- as ingest.may_roll, but with each path matched once, and not at every change
+        SELECT path_id FROM (
+            SELECT DISTINCT f.path_id
+            FROM steps l, LATERAL (SELECT path_id FROM ingest.file_changes WHERE commit_id = l.id OFFSET 0) f
+            WHERE l.differs IS NULL OFFSET 0) f
+        WHERE (SELECT path FROM ingest.paths WHERE id = f.path_id) ~ watched
     )
     SELECT array_agg(l.sha ORDER BY l.depth DESC), array_agg(l.clock ORDER BY l.depth DESC),
            array_agg(l.digest ORDER BY l.depth DESC), (SELECT parent IS NOT NULL FROM bottom),
            (SELECT parent FROM bottom WHERE old <= margin)
     INTO shas, clocks, digests, is_cut, missing
-    FROM (
-        SELECT depth, id, sha, digest, coalesce(max(clock) OVER up, 0) AS clock,
-               lag(digest) OVER up AS before, row_number() OVER up = 1 AS is_first
-        FROM line WHERE depth BETWEEN 1 AND (SELECT depth FROM bottom)
-        WINDOW up AS (ORDER BY depth DESC)) l
-    WHERE l.is_first OR coalesce(
-        l.digest <> l.before, (SELECT ingest.may_roll(c, watched) FROM ingest.commits c WHERE c.id = l.id));
+    FROM steps l
+    WHERE coalesce(l.differs, watched IS NULL OR NOT (SELECT files_known FROM ingest.commits WHERE id = l.id) OR (
+        SELECT true FROM ingest.file_changes f WHERE f.commit_id = l.id AND (
+            57344 IN (f.old_mode, f.new_mode) OR f.path_id = ANY (ARRAY(TABLE files)) OR f.source_path ~ watched)
+        LIMIT 1));
 END $$;
 
 -- For a commit that changes one file of pins, moves gitlinks, and adds or drops none: each
