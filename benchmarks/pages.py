@@ -2,7 +2,8 @@
 
 python -m benchmarks.pages [--commits 1000000] [--home FOLDER]
 
-It can share a --home with benchmarks.search_export, which loads the same repository.
+It can share a --home with benchmarks.search_export, which loads the same repository. With
+--commits 10000, half the commits of every range are picked to a release branch.
 """
 
 import os
@@ -119,7 +120,7 @@ def prepare(cluster: Cluster, commits: int) -> int:
 
 
 @click.command(help=__doc__)
-@click.option("--commits", type=click.IntRange(min=100_000), default=1_000_000)
+@click.option("--commits", type=click.IntRange(min=10_000), default=1_000_000)
 @click.option("--home", type=Path, help="Keep the database here, to load it only once.")
 def main(commits: int, home: Path | None) -> None:
     with (

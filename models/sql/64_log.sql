@@ -43,11 +43,12 @@ BEGIN
 END $$;
 
 -- The rows of git.log, for two IDs: with `paths` those that touch one, and of those the `most`
--- that follow the first `skip`. Rows before a page are only counted.
+-- that follow the first `skip`. Rows before a page are only counted. `deps` is NULL, or the rows of
+-- ingest.range_dependencies, which the caller may need too.
 CREATE OR REPLACE FUNCTION ingest.log(
-    here int, old text, new text, deps boolean, paths text[] DEFAULT NULL,
+    here int, old text, new text, deps jsonb, paths text[] DEFAULT NULL,
     skip bigint DEFAULT 0, most bigint DEFAULT NULL, walks jsonb DEFAULT NULL,
-    merges bigint[] DEFAULT NULL
+    merges bigint[] DEFAULT NULL, with_net boolean DEFAULT true
 ) RETURNS TABLE (repository text, sha text, dependency text, rolled_by text, removed boolean,
                  reverted_by text, net boolean, problem text)
 LANGUAGE plpgsql STABLE
@@ -69,13 +70,15 @@ BEGIN
         SELECT (SELECT url FROM ingest.repositories WHERE id = here), l.sha, NULL, NULL, false,
                l.reverted_by, l.net, NULL
         FROM ingest.log_rows(here, old, own, (walked ->> 'dropped')::bigint[], places[skip + 1 :],
-                             walked -> 'shared') l;
-    END IF;
-    IF NOT deps OR counted = last THEN
-        RETURN;
+                             with_net, walked -> 'shared') l;
     END IF;
 
-    FOR d IN SELECT * FROM ingest.range_dependencies(here, old, new, paths) LOOP
+    FOR d IN
+        SELECT * FROM jsonb_to_recordset(deps) AS (
+            path text, url text, repository_id int, old_sha text, added text[], removed text[],
+            added_by text[], removed_by text[], problem text)
+    LOOP
+        EXIT WHEN counted = last;
         ids := ARRAY(SELECT (SELECT c.id FROM ingest.commits c WHERE c.sha = member.sha COLLATE "C")
                      FROM unnest(d.added || d.removed) member (sha));
         places := ingest.touching(ids, d.path || '/', paths, last - counted, merges);
@@ -88,7 +91,7 @@ BEGIN
                              ELSE ingest.holder(l.sha) END), d.url),
                    l.sha, d.path, rolls[l.place], l.place > gained, l.reverted_by, l.net, NULL
             FROM ingest.log_rows(d.repository_id, d.old_sha, ids[: gained], ids[gained + 1 :],
-                                 places[skip - counted + 1 :]) l;
+                                 places[skip - counted + 1 :], with_net) l;
         END IF;
         counted := counted + cardinality(places);
         EXIT WHEN counted = last;
@@ -96,7 +99,6 @@ BEGIN
         counted := counted + 1;
         RETURN QUERY
         SELECT d.url, NULL, d.path, NULL, false, NULL, NULL::boolean, d.problem WHERE counted > skip;
-        EXIT WHEN counted = last;
     END LOOP;
 END $$;
 
@@ -107,7 +109,9 @@ RETURNS TABLE (repository text, sha text, dependency text, rolled_by text, remov
 LANGUAGE sql STABLE STRICT SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
     SELECT l.* FROM ingest.repository_id($1) here, ingest.range_ends(here, $2, $3) ends,
-        ingest.log(here, ends.old, ends.new, $4) l
+        ingest.log(here, ends.old, ends.new, (
+            SELECT jsonb_agg(d) FROM ingest.range_dependencies(here, ends.old, ends.new, NULL) d
+            WHERE $4)) l
 $$;
 
 COMMENT ON FUNCTION git.log IS

@@ -30,23 +30,23 @@ SELECT l.repository, l.sha, l.dependency, l.rolled_by, l.removed, l.reverted_by,
                    substring(f.path, '^[^/]+/(?:[^/]+/)?'), '') COLLATE "C")
         FROM (SELECT (SELECT p.path FROM ingest.paths p WHERE p.id = f.path_id)
               FROM ingest.file_changes f WHERE f.commit_id = c.id OFFSET 0) f)
-FROM ingest.log(%(id)s, %(old)s, %(new)s, %(deps)s, %(paths)s::text[], %(skip)s, %(limit)s,
-                %(walks)s::jsonb, %(merges)s::bigint[]) WITH ORDINALITY l
+FROM ingest.log(%(id)s, %(old)s, %(new)s, %(deps)s::jsonb, %(paths)s::text[], %(skip)s,
+                %(limit)s, %(walks)s::jsonb, %(merges)s::bigint[], %(with_net)s) WITH ORDINALITY l
 LEFT JOIN LATERAL (SELECT * FROM ingest.commits c WHERE c.sha = l.sha OFFSET 0) c ON true
 ORDER BY l.ordinality
 """
 
 _NET = """
-SELECT sha FROM ingest.log(%(id)s, %(old)s, %(new)s, false, %(paths)s::text[],
+SELECT sha FROM ingest.log(%(id)s, %(old)s, %(new)s, NULL, %(paths)s::text[],
                            walks => %(walks)s::jsonb)
 WHERE (%(walks)s::jsonb ->> 'dropped') <> '{}' AND net
 """
 
 _DEPENDENCIES = "FROM ingest.range_dependencies(%(id)s, %(old)s, %(new)s, %(paths)s::text[])"
 _MOVED = f"""
-SELECT path, url, nullif(old_revision, ''), nullif(new_revision, ''), old_sha, new_sha, rolls,
-       added IS NOT NULL, problem, failed, parent, parent_url
-{_DEPENDENCIES}
+SELECT to_jsonb(d)::text, path, url, nullif(old_revision, ''), nullif(new_revision, ''),
+       old_sha, new_sha, rolls, added IS NOT NULL, problem, failed, parent, parent_url
+{_DEPENDENCIES} d
 """
 # The pins of both ends are read, as is what each commit between them has moved, and no fetch
 # could add to any dependency.
@@ -137,6 +137,7 @@ class Question(ask.Question[Log], frozen=True):
     skip: int = 0
     limit: int | None = None
     merges: bool = True  # with paths, those whose version of one is no parent's
+    marks_net: bool = True  # else no entry says if it is net, which spares the stories of picks
 
     def missing(self, tx: Transaction) -> Iterator[list[Need]]:
         old, new = self._revisions(tx)
@@ -165,7 +166,9 @@ class Question(ask.Question[Log], frozen=True):
         where = span.ids | {"paths": wanted.paths}
         given = {"skip": self.skip, "limit": self.limit and self.limit + 1, "walks": walked.walks}
         merges, unread = self._merges(tx, walked, wanted.paths)
-        found = tx.rows(_ENTRIES, **where, **given, deps=deps, merges=merges)
+        moved = tx.rows(_MOVED, **where) if deps else []
+        within, with_net = f"[{','.join(row[0] for row in moved)}]", self.net or self.marks_net
+        found = tx.rows(_ENTRIES, **where, **given, deps=within, merges=merges, with_net=with_net)
         rows = [LogEntry(*row) for row in found]
         entries = [row for row in rows[: self.limit] if not self.net or row.net is not False]
         own = [row.sha for row in entries if self.net and row.sha and not row.dependency]
@@ -179,7 +182,7 @@ class Question(ask.Question[Log], frozen=True):
             paths=wanted.shown,
             net=self.net,
             entries=entries,
-            dependencies=[Dependency(*row) for row in tx.rows(_MOVED, **where)] if deps else [],
+            dependencies=[Dependency(*row[1:]) for row in moved],
             as_of=resolve.as_of(*span.ends),
             backwards=not walked.size and span.old != span.new,
             more=self.limit is not None and len(rows) > self.limit,

@@ -10,6 +10,12 @@ IS_ANCESTOR = "SELECT git.is_ancestor(%s, %s)"
 CONTAINING = "SELECT name FROM git.refs_containing(%s, %s)"
 HISTORY = "SELECT sha FROM git.file_history(%s, %s, %s)"
 RESOLVE = "SELECT git.resolve(%s, %s)"
+_PAGE = """
+SELECT l.* FROM (SELECT ingest.repository_id(%s), %s::text, %s::text) r (id, old, new),
+    ingest.log(id, old, new,
+               (SELECT jsonb_agg(d) FROM ingest.range_dependencies(id, old, new, NULL) d),
+               NULL, %s, %s, with_net => %s) l
+"""
 
 
 def ask(connection, query, *parameters) -> list:
@@ -19,13 +25,14 @@ def ask(connection, query, *parameters) -> list:
 
 def assert_pages_add_up(connection, url, old, new, size):
     """Each page is worked out by itself, and must still be a slice of git.log."""
-    page = "SELECT * FROM ingest.log(ingest.repository_id(%s), %s, %s, true, NULL, %s, %s)"
     whole = connection.execute(
         "SELECT * FROM git.log(%s, %s, %s, true)", [url, old, new]
     ).fetchall()
     for skip in range(0, len(whole) + size, size):
-        rows = connection.execute(page, [url, old, new, skip, size]).fetchall()
-        assert rows == whole[skip : skip + size]
+        page, asked = whole[skip : skip + size], [url, old, new, skip, size]
+        assert connection.execute(_PAGE, [*asked, True]).fetchall() == page
+        without_net = [(*row[:6], None, row[7]) for row in page]
+        assert connection.execute(_PAGE, [*asked, False]).fetchall() == without_net
 
 
 def refusal(connection, sqlstate, query, *parameters) -> str:
