@@ -142,7 +142,7 @@ BEGIN
         FOR here, other IN
             SELECT n, (SELECT path || ': ' || coalesce(pins -> path ->> 'problem', format(
                            'it is pinned at %s, which is not known to share history with the commit; if it '
-                           'does, give the commit by that URL', coalesce(pins -> path ->> 'url', 'no known URL')))
+                           'does, ingest both repositories', coalesce(pins -> path ->> 'url', 'no known URL')))
                        FROM (SELECT ingest.pins_at(repository, shas[n]) -> 'pins' OFFSET 0) p (pins),
                            unnest(places) path
                        WHERE pins ? path LIMIT 1)
@@ -180,7 +180,7 @@ BEGIN
     seen := places <> '{}';
     SELECT count(*), count(*) FILTER (WHERE NOT looked[n]) INTO versions, unread
     FROM generate_series(least(start, array_position(looked, true)), last) n;
-    -- A gap that is older than the commit cannot have it, unless something speaks against the dates.
+    -- A gap that ended before the commit was made cannot have it, unless something speaks against the dates.
     dates_hold := dates_hold AND (clocks[array_position(verdicts, true)] < written) IS NOT TRUE;
     gaps := (
         SELECT coalesce(jsonb_agg(g ORDER BY n), '[]') FROM (
@@ -191,7 +191,7 @@ BEGIN
                   FROM unnest(verdicts, obstacles, hidden) WITH ORDINALITY v (has, obstacle, hidden, n)) v
             WHERE cause IS NOT NULL
             GROUP BY run
-            HAVING (dates_hold AND clocks[max(n)] < written AND NOT verdicts[max(n) + 1]) IS NOT TRUE) g);
+            HAVING (dates_hold AND clocks[max(n) + 1] < written) IS NOT TRUE) g);
     obstacle := coalesce(
         CASE WHEN NOT seen THEN 'no dependency that could be opened holds the commit; ' || closed END,
         gaps -> -1 ->> 'cause');

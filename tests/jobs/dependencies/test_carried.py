@@ -194,6 +194,17 @@ def test_a_fork_in_a_dependencys_place_is_no_roll_out_and_a_dropped_one_is(pipel
     assert [gap.first for gap in answer.gaps] == [forked] and "/fork" in answer.problem
 
 
+def test_an_old_pin_on_a_branch_may_have_a_newer_commit(pipeline, project):
+    top, lib = project("top"), project("lib")
+    lib.repo.now += 10 * DAY
+    first, fix = lib.commits(2)
+    floating = top.commit({"lib": lib.at(first, "DEPS", revision="HEAD")})
+    top.repo.now += 20 * DAY
+    top.commit({"lib": lib.at(first, "DEPS")})
+    answer = asked(pipeline, top, lib, fix)
+    assert (answer.rolls, [gap.first for gap in answer.gaps]) == ([], [floating])
+
+
 def test_an_answer_takes_the_search_of_its_own_job_and_of_no_other(pipeline, project):
     top, lib = project("top"), project("lib")
     fix = lib.commit()
