@@ -13,9 +13,18 @@ LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     listed CONSTANT bigint[] := added || removed;
-    tied CONSTANT text[] :=
-        ingest.may_be_tied(repository, ARRAY(SELECT listed[place] FROM unnest(shown) place), picks);
+    ids CONSTANT bigint[] := ARRAY(SELECT listed[place] FROM unnest(shown) place);
+    -- Ties keep to one repository, and a mirror may hold what this one was never asked for.
+    holder CONSTANT int := (
+        SELECT m.repository_id FROM ingest.repository_commits m WHERE m.commit_id = ANY (ids)
+        GROUP BY 1 ORDER BY count(*) DESC, m.repository_id <> repository, 1 LIMIT 1);
+    tied text[];
 BEGIN
+    IF holder <> repository THEN
+        repository := holder;
+        shared := NULL;
+    END IF;
+    tied := ingest.may_be_tied(repository, ids, picks);
     RETURN QUERY
     WITH history AS MATERIALIZED (
         SELECT coalesce(shared, to_jsonb(ingest.history(repository, old, whole => false))) AS of_old

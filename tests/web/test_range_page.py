@@ -5,8 +5,9 @@ from contextlib import closing
 import pytest
 from starlette.datastructures import QueryParams
 
+from tests.support.gitiles import GitRepository
 from tests.support.superprojects import Project
-from tests.web.pages import click, items, part, short, visit
+from tests.web.pages import click, items, listed, part, press, short, visit
 from tests.web.programs import document, text_of
 from worker.db.connection import Database
 from worker.query.reading import reading
@@ -113,3 +114,20 @@ def test_a_roll_that_the_net_change_leaves_out_still_heads_its_commits(site, tmp
     site.cluster.ingest(top.span(old, new), deps=True)
     _, page = visit(site, "/log", repo=top.url, old=old, new=new, net=1)
     assert (new[:10], [(*short([after]), [])]) in shape_of(part(page, "log"))
+
+
+def test_what_a_mirror_has_brought_is_still_seen_to_be_reverted(site, repo):
+    old, change = repo.commit("Before the mirror\n"), repo.commit("Mirrored\n", {"mirrored": "x"})
+    revert = repo.commit(f"Undo\n\nThis reverts commit {change}.\n", {"mirrored": None})
+    new = repo.commit()
+    first, url = (site.host.add(f"mirror-{n}", GitRepository(repo)) for n in (1, 2))
+    site.cluster.ingest(first, f"{url}/+/{old}", f"{url}/+/{new}")
+    reverted = "SELECT sha, reverted_by FROM git.log(%s, %s, %s) WHERE reverted_by IS NOT NULL"
+    assert site.cluster.rows(reverted, url, old, new) == [(change, revert)]
+    assert visit(site, "/file", repo=url, revision=new, path="mirrored")[0] == 404
+
+    _, page = visit(site, "/log", repo=url, old=old, new=new, net=1)
+    _, page = visit(site, press(site, page, "missing"))
+    assert listed(page, "log") == short([new])
+    _, page = visit(site, "/file", repo=url, revision=new, path="mirrored")
+    assert repo.git("log", "-1", "--format=%an", change).strip() in text_of(part(page, "people"))

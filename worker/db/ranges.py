@@ -14,11 +14,16 @@ _MAINLINE_TOP = """
 SELECT commit_id FROM ingest.mainline WHERE repository_id = %(id)s ORDER BY place DESC LIMIT 1
 """
 # Without a mainline, the old end's history may be long to walk, and is left until it is needed.
+# A walk also passes through what only a fork holds, but stories and people do not.
 _WALK = """
-SELECT cardinality((walks ->> 'added')::bigint[]), walks ->> 'dropped' IS NOT NULL,
+SELECT cardinality(added), (SELECT dropped IS NOT NULL AND count(*) = 0 FROM unnest(dropped) id
+                            WHERE NOT ingest.holds(%(id)s, id)),
        (walks || CASE WHEN %(top)s::bigint IS NULL THEN '{}' ELSE jsonb_build_object(
            'shared', ingest.history(%(id)s, %(old)s, whole => false)) END)::text
-FROM ingest.range_walks(%(id)s, %(old)s, %(new)s) walks WHERE walks ? 'added'
+FROM ingest.range_walks(%(id)s, %(old)s, %(new)s) walks,
+    jsonb_to_record(walks) AS walked (added bigint[], dropped bigint[])
+WHERE added IS NOT NULL
+  AND NOT EXISTS (SELECT FROM unnest(added) id WHERE NOT ingest.holds(%(id)s, id))
 """
 
 
@@ -33,7 +38,7 @@ _turn = threading.Lock()
 
 
 def walked(tx: Transaction, repository_id: int, old: str, new: str) -> Walked | None:
-    """OLD..NEW by its two IDs; None unless all its commits are stored."""
+    """OLD..NEW by its two IDs; None unless the repository holds all its commits."""
     # The commits of a range never change, but their places on the mainline may.
     top = tx.value(_MAINLINE_TOP, id=repository_id)
     key = (repository_id, old, new, top)

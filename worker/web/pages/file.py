@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec import Struct
 from starlette.responses import Response
 
-from worker.db import sources
+from worker.db import lookup, sources
 from worker.db.connection import Transaction
 from worker.db.repositories import find
 from worker.errors import NotStoredError
@@ -40,6 +40,9 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         with attempt(tx):
             versions = files.history(tx, url, path, tip.sha)
     except NotStoredError:
+        return _not_stored(view, asked, tx, url)
+    # What only a fork holds has no people here.
+    if not lookup.holds_all(tx, id_, lookup.Scope.of([version.sha for version in versions])):
         return _not_stored(view, asked, tx, url)
     if not versions and files.kind_of(tx, id_, path) == "folder":
         return view.redirect(address("repository", repo=url, path=path) + "#directories")
