@@ -99,6 +99,14 @@ def test_who_took_a_condition_away_comes_before_who_wrote_the_line(db, project):
     assert first.reasons[0].startswith("took away `if (is_experimental)` around a.c:30")
 
 
+def test_the_test_that_shows_a_flaw_is_not_its_cause(db, project):
+    made = project()
+    wrote = made.commit(files={"a.c": FLAWED})
+    made.commit(files={"test/a.c": "DISABLED_copy(source_length, room);\n"})
+    fix = made.commit(files={"a.c": mended(FLAWED), "test/a.c": "copy(source_length, room);\n"})
+    assert [one.sha for one in db.affected(made.url, fix, fetch=True).candidates] == [wrote]
+
+
 def test_with_nothing_to_go_by_no_ref_is_called_unaffected(site, project):
     made = project()
     made.repo.tag("v1", made.commit())
