@@ -8,6 +8,7 @@ DECLARE
 BEGIN
     IF key ~ '/' THEN
         key := regexp_replace(key, '^(https?://)?(www\.)?|#c(omment)?[0-9]+$|/$', '', 'g');
+        key := regexp_replace(key, '^.*[/=](?=(cve-[0-9]{4}-[0-9]+|ghsa(-\w{4}){3})$)', '');
         FOREACH rule SLICE 1 IN ARRAY ARRAY[
             ['^(bugs\.chromium\.org|code\.google\.com)/p/([\w-]+)/issues/detail\?id=', '\2:'],
             ['^crbug(\.com)?/([a-z][\w-]*)/', '\2:'],

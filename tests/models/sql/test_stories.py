@@ -302,8 +302,8 @@ BUGS = {
     ],
     "golang/go#123": ["https://github.com/golang/go/issues/123", "go.dev/issue/123"],
     "T123": ["https://phabricator.wikimedia.org/T123"],
-    "CVE-2026-42503": ["cve-2026-42503"],
-    "GHSA-cfgh-jmpq-rvwx": ["ghsa-CFGH-jmpq-rvwx"],
+    "CVE-2026-42503": ["cve-2026-42503", "https://www.cve.org/CVERecord?id=CVE-2026-42503"],
+    "GHSA-cfgh-jmpq-rvwx": ["ghsa-CFGH-jmpq-rvwx", "github.com/advisories/GHSA-cfgh-jmpq-rvwx"],
     "#123": [],
     "QTBUG-123": ["qtbug-123"],
 }

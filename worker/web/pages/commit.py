@@ -12,7 +12,7 @@ from worker.errors import NotStoredError
 from worker.formats.messages.causes import causes
 from worker.jobs.dependencies.readers import may_hold_pins
 from worker.query import lookups
-from worker.query.commits import Commit
+from worker.query.commits import Bug, Commit
 from worker.query.reading import attempt
 from worker.questions import contains, resolve
 from worker.questions.commit import Question
@@ -73,7 +73,6 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         rolled = carried.part(view, tx, url, commit.sha, asked.into, asked.job)
         if asked.affected or asked.introduced or causes(commit.message):
             flaw = affected.part(view, tx, url, commit.sha, asked.introduced, asked.job)
-    bugs = [(bug, lookups.bug_key(tx, bug.bug)) for bug in commit.bugs[:_BUGS]]
     return view.render(
         "commit.html",
         asked=asked,
@@ -82,7 +81,8 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         url=url,
         no_gitiles=sources.without_gitiles(tx, [url or ""]),
         people=lookups.people(tx, url, commit.sha) if url else [],
-        bugs=[(bug, url and bug_url(url, key)) for bug, key in bugs],
+        bugs=[(bug, url and bug_url(url, key)) for key, bug in _bugs(tx, commit).items()],
+        more_bugs=len(commit.bugs[_BUGS:]),
         files=commit.files[: _MORE_FILES if asked.files else _FILES],
         changes_pins=may_hold_pins(file.path for file in commit.files),
         found=found,
@@ -114,6 +114,15 @@ def _offers(
     if len(commit.parents) < 2 or commit.changes_known:
         return refs, None
     return refs, missing.offer(view, tx, Question(url, commit.sha), back, asked.job, "show", target)
+
+
+def _bugs(tx: Transaction, commit: Commit) -> dict[str, Bug]:
+    """Each once, by its key and in its shortest spelling."""
+    found: dict[str, Bug] = {}
+    for bug in commit.bugs[:_BUGS]:
+        other = found.get(key := lookups.bug_key(tx, bug.bug), bug)
+        found[key] = Bug(min(other.bug, bug.bug, key=len), other.fixes or bug.fixes)
+    return found
 
 
 def _stored(tx: Transaction, question: Question) -> Commit | None:
