@@ -143,3 +143,31 @@ def test_each_meaning_of_an_ambiguous_name_is_a_link_to_the_same_question(site, 
     assert listed(click(site, page, other[:12]), "log") == short([other, one])
     _, page = visit(site, f"/commit/{one[:8]}", repo=url)
     assert text_of(part(click(site, page, one[:12]), "sha")) == one
+    _, page = ask(site, f"{url}/+/{one[:8]}")
+    assert text_of(part(click(site, page, other[:12]), "sha")) == other
+
+
+def test_the_end_of_a_repositorys_name_leads_to_it(site, repo):
+    sha = repo.commit(files={"tail": "a file of the same name"})
+    site.cluster.ingest(url := site.host.add("head/tail", GitRepository(repo)))
+    _, page = visit(site, "/file", repo="tail", path="tail")
+    assert listed(click(site, page, url), "history") == short([sha])
+
+
+def test_a_pull_requests_url_leads_to_what_landed_it(site, repo):
+    url = site.host.add("pulled", GitRepository(repo))
+    messages = ["Squash (#71)", "Merge pull request #72 from a/b", f"Land\n\nPR-URL: {url}/pull/73"]
+    landed = [repo.commit(f"{message}\n") for message in messages]
+    repo.commit("Follow up on #71 and #72\n")
+    site.cluster.ingest(url)
+    for number, sha in enumerate(landed, 71):
+        assert text_of(part(ask(site, f"{url}/pull/{number}")[1], "sha")) == sha
+
+
+def test_a_bug_in_two_spellings_is_listed_once(site, repo):
+    advisory = "GHSA-f74f-cvh7-c6q6"
+    sha = repo.commit(f"Mend\n\nFixes: https://github.com/a/b/security/advisories/{advisory}\n")
+    site.cluster.ingest(site.host.add("advised", GitRepository(repo)))
+    facts = text_of(part(visit(site, f"/commit/{sha}")[1], "facts"))
+    assert facts.count(advisory) == 1 and f"Bugs {advisory} fixed" in facts
+    assert items(ask(site, advisory)[1], "bug")[0].startswith(f"{sha[:10]} Mend fixes it")

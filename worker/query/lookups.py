@@ -10,7 +10,8 @@ from worker.formats.messages import names
 _NAMED = """
 SELECT sha FROM ingest.readings(NULL, %(text)s)
 UNION
-SELECT sha FROM git.trailers WHERE key IN ('reviewed-on', 'change-id') AND value = %(text)s
+SELECT sha FROM git.trailers
+WHERE key IN ('reviewed-on', 'pr-url', 'change-id') AND value = %(text)s
 UNION
 SELECT sha FROM git.trailers WHERE key = 'change-id' AND value ^@ %(change)s
 LIMIT %(limit)s

@@ -7,15 +7,19 @@ from urllib.parse import urlencode
 from starlette.responses import Response
 
 from worker.db.connection import Transaction
-from worker.errors import AmbiguousError
+from worker.errors import AmbiguousError, NotStoredError
 from worker.query import lookups
 from worker.query.reading import attempt
 from worker.questions import search
+from worker.web import errors
 from worker.web.pages.view import View
 from worker.web.parameters import Asked
 
 # As ingest.resolve and ingest.repository_id word their refusals.
-_NAME = re.compile(r"(Revision|Several repositories are named) '((?:[^']|'')+)'")
+_NAME = re.compile(
+    r"(Revision|Several repositories are named|No stored repository is named) '((?:[^']|'')+)'"
+)
+_OF_REPOSITORIES = ("repo", "into")
 
 
 def or_page(
@@ -24,17 +28,19 @@ def or_page(
     try:
         with attempt(tx):
             return page(view, asked, tx)
-    except AmbiguousError as error:
+    except (AmbiguousError, NotStoredError) as error:
         if not (refused := _NAME.match(str(error))):
             raise
         name, is_commit = refused[2].replace("''", "'"), refused[1] == "Revision"
         if is_commit:
             meanings = list(dict.fromkeys(re.findall(r"\b[0-9a-f]{40}\b", str(error))))
-        else:
+        else:  # also by how its name ends, as the box takes it
             meanings = lookups.repositories_named(tx, name)
+        if not meanings or (is_commit and not isinstance(error, AmbiguousError)):
+            raise
         return view.render(
             "choices.html",
-            409,
+            errors.status_of(error),
             name=name,
             pages={meaning: _with(view, name, meaning, is_commit) for meaning in meanings},
             commits={hit.sha: hit for hit in search.as_hits(tx, meanings)},
@@ -42,11 +48,13 @@ def or_page(
 
 
 def _with(view: View, name: str, meaning: str, is_commit: bool) -> str:
-    start = re.compile(rf"(?:^|(?<=^commit/)){re.escape(name)}(?![\w.-])")
-    pairs = [
-        (key, value if is_commit and key in ("repo", "path") else start.sub(meaning, value))
-        for key, value in view.query.multi_items()
-        if key != "token"
-    ]
-    route = start.sub(meaning, view.route) if view.route.startswith("commit/") else view.route
-    return f"{view.root}{route}?{urlencode(pairs, safe=':/')}"
+    # A commit's name may stand anywhere in a pasted URL, a range or a build's ID.
+    before = r"(?:(?<![^/+\s])|(?<=\.\.))" if is_commit else "^"
+    found = re.compile(rf"{before}{re.escape(name)}(?![\w-]|\.\w)")
+
+    def meant(key: str, value: str) -> str:
+        may_hold_it = key == "q" or (key != "path" and is_commit != (key in _OF_REPOSITORIES))
+        return found.sub(lambda _: meaning, value) if may_hold_it else value
+
+    pairs = [(key, meant(key, value)) for key, value in view.query.multi_items() if key != "token"]
+    return f"{view.root}{meant('id', view.route)}?{urlencode(pairs, safe=':/')}"

@@ -34,6 +34,7 @@ _RANGE_AND_PATHS = re.compile(r"(?:git log\s+(?:--\S+\s+)*)?(\S+\.\.\S+)((?:\s+\
 # A file's page, its log or its blame. With `^!` it is what one commit did to the file.
 _OF_A_REVISION = re.compile(r"(.+?)/\+(log|blame|show|doc|raw|)/((?:(?!\.\.|\^!).)+)")
 _FORGE_PAGE = re.compile("/(?:-|commits?|compare|blob|blame)/")
+_PULL = re.compile(r"(.+)/pull/([0-9]+)(?:/files|/commits)?/?(?:[?#].*)?")
 _BUG_KEY = re.compile(r"(?:[\w.-]+(?:/[\w.-]+)?[:#-]|[#T])?[0-9]+|GHSA(?:-\w{4}){3}")
 _EXCLUSION = re.compile(r"(?<!\S)-(?=[^-\s])")
 _ANY_REPOSITORY = "https://example.org/any"
@@ -98,6 +99,8 @@ def _as_name(tx: Transaction, found: Readings) -> None:
     found.bugs = {k: _with_passing(tx, k, v) for k, v in lookups.bugs_named(tx, text).items()}
     if not found.commits and (commits := lookups.commits_of_review(tx, text)):
         found.commits, found.is_doubtful = commits, True  # another host's may have that number
+    if not found.commits and (pull := _PULL.fullmatch(text)):
+        found.commits = _landings(tx, pull[1], pull[2])
     if not found.is_empty():
         return
     is_bug = bool(_BUG_KEY.fullmatch(key := lookups.bug_key(tx, text)))
@@ -113,6 +116,14 @@ def _as_name(tx: Transaction, found: Readings) -> None:
         found.unknown_id = is_id(base) and not base.isdigit()
         # `UTF-16` has the shape of a Jira key, but is no more likely one than a word.
         found.unknown_bug = key if is_bug and not re.fullmatch(r"[\w.-]+", text) else None
+
+
+def _landings(tx: Transaction, repository: str, number: str) -> list[str]:
+    """The commits whose subjects say that they merge or squash a pull request."""
+    said = re.compile(rf"^Merge pull request #{number}\b|\(#{number}\)$")
+    urls = lookups.repositories_named(tx, repository)
+    hits = [hit for url in urls for hit in search.search(tx, number, url, _SUBJECTS)]
+    return [hit.sha for hit in hits if said.search(hit.subject)]
 
 
 def _with_passing(tx: Transaction, key: str, named: dict[str, bool]) -> dict[str, bool | None]:
