@@ -138,7 +138,7 @@ class GitRemote(Remote):
     def patch(self, sha: str) -> Body:
         with self._asking():
             (sha,) = self._commit(sha)
-            self._require_blobs(self._blobs_of_patches([sha]))
+            self._fetcher.blobs(self._blobs_of_patches([sha]))
             try:
                 return _in_base64(objects.patch(self._clone.git, sha, limits.PATCH_BYTES * 3 // 4))
             except TooLargeError:
@@ -162,7 +162,10 @@ class GitRemote(Remote):
     def files(self, wanted: Sequence[WantedFile], limit: int) -> list[Body | None]:
         most = limit * 3 // 4
         with self._asking():
-            sizes = self._require_blobs({blob for _, _, blob in wanted})
+            self._fetcher.blobs(ids := {blob for _, _, blob in wanted})
+            sizes = objects.sizes(self._clone.git, ids)
+            if missing := ids - sizes.keys():
+                raise self._missing(f"blob {min(missing)}")
             small = [blob for blob, size in sizes.items() if size <= most]
             found = objects.contents(self._clone.git, small, most)
             bodies = {blob: _in_base64(data) for blob, _, data in found}
@@ -293,7 +296,7 @@ class GitRemote(Remote):
         exact = objects.exact_diffs(git, shas, limit, merges=counts)
         changes = git_output.entries(exact)
         again = changes if counts else objects.possible_renames(changes)
-        self._require_blobs(objects.blobs_of(e for entries in again.values() for e in entries))
+        self._fetcher.blobs(objects.blobs_of(e for entries in again.values() for e in entries))
         fuller = objects.diffs(git, again, limit, counts=counts) if again else b""
         return fuller if counts else exact + fuller
 
@@ -302,12 +305,6 @@ class GitRemote(Remote):
         return objects.blobs_of(
             e for entries in git_output.entries(exact).values() for e in entries
         )
-
-    def _require_blobs(self, ids: Collection[str]) -> dict[str, int]:
-        sizes = self._fetcher.blobs(ids)
-        if missing := set(ids) - sizes.keys():
-            raise self._missing(f"blob {min(missing)}")
-        return sizes
 
     def _entry(self, revision: str, path: str) -> Entry:
         with self._asking():

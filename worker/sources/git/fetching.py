@@ -54,11 +54,8 @@ class Fetcher:
             lambda: self._history([tip, base], for_range=True),
         )
 
-    def blobs(self, ids: Collection[str]) -> dict[str, int]:
-        """The sizes of those that could be had."""
-        found = objects.sizes(self._git, ids) if ids else {}
-        if not (missing := sorted(set(ids) - found.keys())):
-            return found
+    def blobs(self, ids: Collection[str]) -> None:
+        missing = sorted(set(ids) - objects.sizes(self._git, ids).keys()) if ids else []
         try:
             for start in range(0, len(missing), _WANTS_AT_ONCE):
                 self._fetch(Wish(missing[start : start + _WANTS_AT_ONCE], blobs=False))
@@ -70,7 +67,6 @@ class Fetcher:
         except WantRefusedError:
             with self._clone.fetching_alone():
                 self._all_refs(blobs=True)
-        return found | objects.sizes(self._git, missing)
 
     def _until(self, look: Callable[[], T | None], *fetches: Callable[[], bool]) -> T | None:
         """Tries each in turn. One returns False if it does not apply."""
