@@ -33,7 +33,8 @@ _RETIRED = (
 _MOVE = """
 UPDATE ingest.repositories SET url = %(url)s, host = %(host)s, name = %(name)s,
     via = CASE WHEN via_forced AND host = %(host)s THEN via END,
-    via_forced = via_forced AND host = %(host)s, has_gitiles = true, cached_on = NULL
+    via_forced = via_forced AND host = %(host)s, cached_on = NULL,
+    has_gitiles = has_gitiles OR NOT (via_forced AND host = %(host)s)
 WHERE id = %(id)s
 """
 

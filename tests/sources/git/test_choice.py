@@ -109,6 +109,9 @@ def test_a_host_that_was_only_ever_read_by_git_gets_no_links_to_gitiles(cluster,
     assert cluster.run("bisect", span, "--no-deps").stdout.endswith(f"\n  {served}\n")
     record = cluster.json("affected", f"{served}/+/{new}", "--introduced", old, "--format", "osv")
     assert record["references"] == []
+    cluster.run("repo", "rename", served, f"{served}2")
+    moved = f"{served}2/+log/{old}..{new}"
+    assert "](" not in cluster.run("log", moved, "--format", "markdown").stdout
 
 
 def test_a_branch_costs_one_request_and_follows_a_host_that_has_changed(
