@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.cluster import PATIENCE, eventually
 
-_HOSTS = re.compile(r"https://[a-z]+\.googlesource\.com")
+_HOSTS = re.compile(r"https://([a-z]+\.googlesource|github)\.com")
 _PROGRAM = ("gitiles-ingest", "./run")
 _SERVICES = ("up", "serve", "worker", "scheduler")
 # They install or test the project, or need Docker. tests/system/packaging covers them.

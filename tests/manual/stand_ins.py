@@ -16,6 +16,8 @@ def serve(host, folder: Path) -> dict[str, str]:
         host.add(name, GitRepository(repo))
         return repo
 
+    iree = served("iree-org/iree")
+    iree.tag("v3.1.0", iree.commit()), iree.tag("v3.2.0", iree.commit("Release IREE\n"))
     return (
         _go(served("tools"), served("mod"))
         | _dawn(served("dawn"), served("angle/angle"))

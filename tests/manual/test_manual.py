@@ -35,7 +35,7 @@ FOUND = {
     "docs/howto/deploy.md": ["Queued 1 target", "The schema is at revision"],
     "docs/howto/export.md": ["use --after 3", "count_star", "Exported to tuesday"],
     "docs/howto/feed.md": [r'"cursor": 3, "repository": "\S+/mod"'],
-    "docs/howto/git-hosts.md": ["prompt.go +2"],
+    "docs/howto/git-hosts.md": ["Release IREE", "prompt.go +2"],
     "docs/howto/keep-current.md": [r"/tools +every 0:10:00"],
     "docs/howto/people.md": ["Your mailmap has 1 mapping", "Taken back: Release Train"],
     "docs/howto/release-notes.md": [r"### \[golang/go#63883\]", r"link +\(Rob Findley\)"],
@@ -50,7 +50,7 @@ RUN_ELSEWHERE = {"docs/howto/cookbook.md", "docs/howto/docker.md", "docs/howto/u
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    with Gitiles(serves_git=True) as host:
+    with Gitiles(serves_git=True, git_only=("iree-org/iree",)) as host:
         for clone in Path(CLONES).rglob("*.git") if CLONES else ():
             host.add(str(clone.relative_to(CLONES).with_suffix("")), GitRepository(clone))
         yield host, {} if CLONES else stand_ins.serve(host, tmp_path_factory.mktemp("manual"))
