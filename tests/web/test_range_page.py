@@ -67,13 +67,16 @@ def test_each_page_has_whole_rolls_and_the_total(site, rolled, monkeypatch):
     ]
 
 
-def test_a_range_too_large_to_nest_says_so_and_pages_its_own_commits(site, rolled, monkeypatch):
+@pytest.mark.parametrize("most", [1, 5], ids=["by itself", "with its dependencies"])
+def test_a_range_too_large_to_nest_says_so_and_pages_its_own_commits(
+    site, rolled, monkeypatch, most
+):
     first, second, past = (
-        small_page(site, monkeypatch, rolled.range | {"page": n}, ROWS=1, WHOLE=5)
+        small_page(site, monkeypatch, rolled.range | {"page": n}, ROWS=1, WHOLE=most)
         for n in (1, 2, 3)
     )
     assert shape_of(first) + shape_of(second) == [(sha, []) for sha, _ in rolled.shape]
-    assert "Over 5 commits" in text_of(first)
+    assert f"Over {most} commits" in text_of(first)
     assert "only the repository's own commits" in text_of(first)
     assert "ends before this page" in text_of(past)
 

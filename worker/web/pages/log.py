@@ -44,7 +44,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
     shown = replace(question, marks_net=False)
     try:
         with attempt(tx):
-            found = replace(shown, limit=WHOLE).answer(tx)
+            found = replace(shown, limit=_most(tx, question)).answer(tx)
     except NotStoredError:
         if asked.format == "markdown":
             raise
@@ -79,6 +79,13 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
         fetchable=bool(unopened) and question.can_open_more(tx),
         rederive=messages.DUE if messages.is_due(tx) else None,
     )
+
+
+def _most(tx: Transaction, question: Question) -> int:
+    """Where the range is known to be too large, one entry shows that as well as all."""
+    span = question.span(tx)
+    is_narrowed = question.net or question.paths or span.ends[1].path
+    return WHOLE if is_narrowed or span.require(tx, both_ways=False).size <= WHOLE else 1
 
 
 def _markdown(view: View, found: Log, command: tuple[str, ...]) -> Response:
