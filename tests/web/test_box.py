@@ -164,6 +164,11 @@ def test_a_pull_requests_url_leads_to_what_landed_it(site, repo):
         assert text_of(part(ask(site, f"{url}/pull/{number}")[1], "sha")) == sha
 
 
+def test_an_ssh_address_is_told_what_to_give(site):
+    status, page = ask(site, "git@example.org:team/app.git")
+    assert status == 400 and "web address" in text_of(page)
+
+
 def test_a_bug_in_two_spellings_is_listed_once(site, repo):
     advisory = "GHSA-f74f-cvh7-c6q6"
     sha = repo.commit(f"Mend\n\nFixes: https://github.com/a/b/security/advisories/{advisory}\n")

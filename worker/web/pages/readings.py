@@ -204,7 +204,7 @@ def _is_address(text: str) -> bool:
     """Without a scheme or a view, `socket.cc` and `golang.org/x/net` are words to search for."""
     return "/+" in text or (
         looks_like_url(text)
-        and ("://" in text or ".googlesource.com/" in text or _is_on_a_forge(text))
+        and (bool(re.search(r"://|^git@|\.googlesource\.com/", text)) or _is_on_a_forge(text))
     )
 
 
