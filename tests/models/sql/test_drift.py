@@ -25,12 +25,13 @@ UNSAFE = f"""
 SELECT oid::regproc::text FROM pg_proc WHERE pronamespace IN {OURS} AND prosecdef
   AND NOT 'search_path=pg_catalog, pg_temp' = ANY (coalesce(proconfig, '{{}}'))
 """
+# `summit` is a name that an earlier release had.
 ANOTHER_VERSION = """
 COMMENT ON TABLE ingest.alembic_version IS 'another checksum';
-CREATE FUNCTION ingest.unneeded() RETURNS int RETURN 1;
-CREATE VIEW ingest.unneeded AS SELECT ingest.unneeded();
+CREATE FUNCTION ingest.summit() RETURNS int RETURN 1;
+CREATE VIEW ingest.summit AS SELECT ingest.summit();
 DROP FUNCTION ingest.trigrams;
-CREATE FUNCTION ingest.trigrams(other_name text) RETURNS int RETURN ingest.unneeded();
+CREATE FUNCTION ingest.trigrams(other_name text) RETURNS int RETURN ingest.summit();
 ALTER FUNCTION git.feed RESET ALL
 """
 CARELESS_FEED = """
