@@ -406,32 +406,9 @@ BEGIN
     GROUP BY other.sha;
 END $$;
 
--- Whether a commit, or a pick or copy of it, may revert, reland or be reverted.
-CREATE OR REPLACE FUNCTION ingest.near_a_revert(repository int, c ingest.commits) RETURNS boolean
-LANGUAGE plpgsql STABLE COST 10000
-SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM (
-            SELECT c.sha
-            UNION SELECT l.target_sha FROM ingest.commit_links l WHERE l.commit_id = c.id
-            UNION SELECT (SELECT o.sha FROM ingest.commits o WHERE o.id = other.commit_id) FROM (
-                SELECT commit_id FROM ingest.referrers(c.id, c.sha) UNION ALL
-                SELECT commit_id FROM ingest.lookalikes(repository, c.id, c.author_email, c.authored_at)
-            ) other) same (sha)
-        LEFT JOIN LATERAL (SELECT * FROM ingest.commits o WHERE o.sha = same.sha OFFSET 0) o ON true,
-            LATERAL (SELECT o.id UNION ALL SELECT * FROM ingest.followers(o.id, same.sha, o.subject)) near,
-            LATERAL (SELECT FROM ingest.commit_links l
-                     WHERE l.commit_id = near.id AND l.kind <> 'cherry-pick'
-                     UNION ALL
-                     SELECT FROM ingest.commit_names n WHERE n.commit_id = near.id AND n.kind <> 'own'
-                     OFFSET 0) said);
-END $$;
-
--- Leaves most commits out, at a small part of the cost of `ingest.ties`. Without `picks`, also
--- those that are only picked or copied.
-CREATE OR REPLACE FUNCTION ingest.may_be_tied(repository int, ids bigint[], picks boolean)
-RETURNS text[] LANGUAGE plpgsql STABLE
+-- Leaves most commits out, at a small part of the cost of `ingest.ties`.
+CREATE OR REPLACE FUNCTION ingest.may_be_tied(repository int, ids bigint[]) RETURNS text[]
+LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
 DECLARE
     since timestamptz;
@@ -445,9 +422,8 @@ BEGIN
                 WHERE l.commit_id = r.commit_id AND l.kind = 'revert' OFFSET 0) l,
             ingest.undone_with(repository, l.target_sha, r.commit_id) u
         WHERE u.id = ANY (ids)
-    ) || array_remove(ARRAY(
-        SELECT CASE WHEN picks OR ingest.near_a_revert(repository, c) THEN c.sha::text COLLATE "default" END
-        FROM unnest(ids) member (id),
+    ) || ARRAY(
+        SELECT c.sha::text COLLATE "default" FROM unnest(ids) member (id),
             LATERAL (SELECT * FROM ingest.commits c WHERE c.id = member.id OFFSET 0) c,
             LATERAL (SELECT FROM ingest.commit_links l WHERE l.commit_id = c.id
                      UNION ALL
@@ -456,7 +432,7 @@ BEGIN
                      SELECT FROM ingest.followers(c.id, c.sha, c.subject)
                      UNION ALL
                      SELECT FROM ingest.lookalikes(repository, c.id, c.author_email, c.authored_at)
-                     LIMIT 1) tie), NULL);
+                     LIMIT 1) tie);
 END $$;
 
 -- One step of the search for ties: a commit's own, and where to look `next`. That is a commit, or

@@ -3,11 +3,9 @@
 
 -- The stories of the commits at the `shown` places, a row each, with parents before children. Each
 -- member has a side: 'new' or 'old' with its place, or 'both' in the history that the ends share.
--- `shared` is the old end's ingest.history, or NULL to walk it if it is needed. Without `picks`,
--- stories that have no revert may be left out.
+-- `shared` is the old end's ingest.history, or NULL to walk it if it is needed.
 CREATE OR REPLACE FUNCTION ingest.range_stories(
-    repository int, old text, added bigint[], removed bigint[], shown int[], shared jsonb,
-    picks boolean
+    repository int, old text, added bigint[], removed bigint[], shown int[], shared jsonb
 ) RETURNS TABLE (shas text[], applies boolean[], sides text[], places int[])
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
@@ -24,7 +22,7 @@ BEGIN
         repository := holder;
         shared := NULL;
     END IF;
-    tied := ingest.may_be_tied(repository, ids, picks);
+    tied := ingest.may_be_tied(repository, ids);
     RETURN QUERY
     WITH history AS MATERIALIZED (
         SELECT coalesce(shared, to_jsonb(ingest.history(repository, old, whole => false))) AS of_old
@@ -90,10 +88,9 @@ BEGIN
 END $$;
 
 -- The commits at the `shown` places. Only their stories are worked out, which is most of a log's
--- cost. `net` is NULL unless it is asked for, and NEW..OLD (`dropped`) is known.
+-- cost. If NEW..OLD (`dropped`) is not known, give NULL, and `net` is NULL too.
 CREATE OR REPLACE FUNCTION ingest.log_rows(
-    repository int, old text, added bigint[], dropped bigint[], shown int[], with_net boolean,
-    shared jsonb DEFAULT NULL
+    repository int, old text, added bigint[], dropped bigint[], shown int[], shared jsonb DEFAULT NULL
 ) RETURNS TABLE (place int, id bigint, sha text, reverted_by text, net boolean)
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp :keep_to_indexes AS $$
@@ -110,7 +107,7 @@ DECLARE
     story record;
 BEGIN
     FOR story IN
-        SELECT * FROM ingest.range_stories(repository, old, added, dropped, shown, shared, with_net) s,
+        SELECT * FROM ingest.range_stories(repository, old, added, dropped, shown, shared) s,
             ingest.story_outcome(s.shas, s.applies, s.sides, s.places)
     LOOP
         FOR n IN 1 .. cardinality(story.places) LOOP
@@ -128,8 +125,8 @@ BEGIN
         id := listed[place];
         SELECT c.sha INTO sha FROM ingest.commits c WHERE c.id = log_rows.id;
         reverted_by := reverts[place];
-        net := CASE WHEN with_net AND dropped IS NOT NULL
-                    THEN (nets[place] OR NOT in_story[place]) AND NOT ported ? sha END;
+        net := CASE WHEN dropped IS NOT NULL THEN (nets[place] OR NOT in_story[place])
+                                                  AND NOT ported ? sha END;
         RETURN NEXT;
     END LOOP;
 END $$;

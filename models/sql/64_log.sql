@@ -48,7 +48,7 @@ END $$;
 CREATE OR REPLACE FUNCTION ingest.log(
     here int, old text, new text, deps jsonb, paths text[] DEFAULT NULL,
     skip bigint DEFAULT 0, most bigint DEFAULT NULL, walks jsonb DEFAULT NULL,
-    merges bigint[] DEFAULT NULL, with_net boolean DEFAULT true
+    merges bigint[] DEFAULT NULL
 ) RETURNS TABLE (repository text, sha text, dependency text, rolled_by text, removed boolean,
                  reverted_by text, net boolean, problem text)
 LANGUAGE plpgsql STABLE
@@ -70,7 +70,7 @@ BEGIN
         SELECT (SELECT url FROM ingest.repositories WHERE id = here), l.sha, NULL, NULL, false,
                l.reverted_by, l.net, NULL
         FROM ingest.log_rows(here, old, own, (walked ->> 'dropped')::bigint[], places[skip + 1 :],
-                             with_net, walked -> 'shared') l;
+                             walked -> 'shared') l;
     END IF;
 
     FOR d IN
@@ -91,7 +91,7 @@ BEGIN
                              ELSE ingest.holder(l.sha) END), d.url),
                    l.sha, d.path, rolls[l.place], l.place > gained, l.reverted_by, l.net, NULL
             FROM ingest.log_rows(d.repository_id, d.old_sha, ids[: gained], ids[gained + 1 :],
-                                 places[skip - counted + 1 :], with_net) l;
+                                 places[skip - counted + 1 :]) l;
         END IF;
         counted := counted + cardinality(places);
         EXIT WHEN counted = last;

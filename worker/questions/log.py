@@ -31,7 +31,7 @@ SELECT l.repository, l.sha, l.dependency, l.rolled_by, l.removed, l.reverted_by,
         FROM (SELECT (SELECT p.path FROM ingest.paths p WHERE p.id = f.path_id)
               FROM ingest.file_changes f WHERE f.commit_id = c.id OFFSET 0) f)
 FROM ingest.log(%(id)s, %(old)s, %(new)s, %(deps)s::jsonb, %(paths)s::text[], %(skip)s,
-                %(limit)s, %(walks)s::jsonb, %(merges)s::bigint[], %(with_net)s) WITH ORDINALITY l
+                %(limit)s, %(walks)s::jsonb, %(merges)s::bigint[]) WITH ORDINALITY l
 LEFT JOIN LATERAL (SELECT * FROM ingest.commits c WHERE c.sha = l.sha OFFSET 0) c ON true
 ORDER BY l.ordinality
 """
@@ -137,7 +137,6 @@ class Question(ask.Question[Log], frozen=True):
     skip: int = 0
     limit: int | None = None
     merges: bool = True  # with paths, those whose version of one is no parent's
-    marks_net: bool = True  # else no entry says if it is net, which spares the stories of picks
 
     def missing(self, tx: Transaction) -> Iterator[list[Need]]:
         old, new = self._revisions(tx)
@@ -167,8 +166,8 @@ class Question(ask.Question[Log], frozen=True):
         given = {"skip": self.skip, "limit": self.limit and self.limit + 1, "walks": walked.walks}
         merges, unread = self._merges(tx, walked, wanted.paths)
         moved = tx.rows(_MOVED, **where) if deps else []
-        within, with_net = f"[{','.join(row[0] for row in moved)}]", self.net or self.marks_net
-        found = tx.rows(_ENTRIES, **where, **given, deps=within, merges=merges, with_net=with_net)
+        within = f"[{','.join(row[0] for row in moved)}]"
+        found = tx.rows(_ENTRIES, **where, **given, deps=within, merges=merges)
         rows = [LogEntry(*row) for row in found]
         entries = [row for row in rows[: self.limit] if not self.net or row.net is not False]
         own = [row.sha for row in entries if self.net and row.sha and not row.dependency]

@@ -14,7 +14,7 @@ _PAGE = """
 SELECT l.* FROM (SELECT ingest.repository_id(%s), %s::text, %s::text) r (id, old, new),
     ingest.log(id, old, new,
                (SELECT jsonb_agg(d) FROM ingest.range_dependencies(id, old, new, NULL) d),
-               NULL, %s, %s, with_net => %s) l
+               NULL, %s, %s) l
 """
 
 
@@ -29,10 +29,8 @@ def assert_pages_add_up(connection, url, old, new, size):
         "SELECT * FROM git.log(%s, %s, %s, true)", [url, old, new]
     ).fetchall()
     for skip in range(0, len(whole) + size, size):
-        page, asked = whole[skip : skip + size], [url, old, new, skip, size]
-        assert connection.execute(_PAGE, [*asked, True]).fetchall() == page
-        without_net = [(*row[:6], None, row[7]) for row in page]
-        assert connection.execute(_PAGE, [*asked, False]).fetchall() == without_net
+        rows = connection.execute(_PAGE, [url, old, new, skip, size]).fetchall()
+        assert rows == whole[skip : skip + size]
 
 
 def refusal(connection, sqlstate, query, *parameters) -> str:

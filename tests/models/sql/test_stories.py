@@ -3,7 +3,6 @@
 import pytest
 
 from tests.models.sql.asking import ask, forget, refusal
-from tests.support.costs import rows_handled
 from tests.support.gitiles import GitRepository
 from tests.support.releases import footers
 
@@ -331,18 +330,3 @@ def test_a_bug_is_found_in_every_spelling(released):
         ("link-15", "b/330910097"),
         ("hover", "chromium:330910097"),
     }
-
-
-def test_a_log_without_net_spares_the_stories_of_picks(pipeline, host, repo):
-    base = repo.commit()
-    tip = base
-    for number in range(10):
-        message, files = f"Fix {number}\n", {f"file{number}": "x"}
-        fix = repo.commit(message, files)
-        picked = f"{message}\n(cherry picked from commit {fix})\n"
-        tip = repo.commit(picked, files, parents=[tip], branch="release")
-    url = host.add("picked", GitRepository(repo))
-    pipeline.ingest(url)
-    query = "SELECT FROM ingest.log(ingest.repository_id(%s), %s, %s, NULL, with_net => %s)"
-    whole, spared = (rows_handled(pipeline, query, url, base, tip, net) for net in (True, False))
-    assert spared < whole / 2

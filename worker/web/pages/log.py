@@ -41,10 +41,9 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
     back = address("log", repo=url, old=asked.old, new=asked.new, path=asked.path, net=asked.net)
     command = ("log", target, "--deps", *["--net"] * asked.net)
     offer = missing.offer(view, tx, question, back, asked.job, *command)
-    shown = replace(question, marks_net=False)
     try:
         with attempt(tx):
-            found = replace(shown, limit=_most(tx, question)).answer(tx)
+            found = replace(question, limit=_most(tx, question)).answer(tx)
     except NotStoredError:
         if asked.format == "markdown":
             raise
@@ -52,7 +51,7 @@ def page(view: View, asked: Asked, tx: Transaction) -> Response:
     if asked.format == "markdown":
         return _markdown(view, found, command)
     if found.more:
-        own = replace(shown, deps=False, skip=(asked.page - 1) * ROWS, limit=ROWS).answer(tx)
+        own = replace(question, deps=False, skip=(asked.page - 1) * ROWS, limit=ROWS).answer(tx)
         nodes, pages, more = nesting.tree(tx, own), None, own.more
     else:
         paged = nesting.pages(nesting.tree(tx, found), ROWS)
