@@ -29,7 +29,9 @@ KHRONOS = (
 )
 MIRRORED = {
     "angle": ["https://chromium.googlesource.com/angle/angle"],
-    "glslang": [f"{start}/glslang" for start in KHRONOS],
+    "glslang": [
+        f"{start}/glslang" for start in (*KHRONOS, KHRONOS[0].replace("KhronosGroup", "google"))
+    ],
     "SPIRV-Tools": [f"{start}/SPIRV-Tools" for start in KHRONOS],
     "stablehlo": ["https://github.com/iree-org/stablehlo"],
     "mod": ["https://go.googlesource.com/mod"],

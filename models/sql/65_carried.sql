@@ -145,7 +145,9 @@ BEGIN
                            'does, ingest both repositories', coalesce(pins -> path ->> 'url', 'no known URL')))
                        FROM (SELECT ingest.pins_at(repository, shas[n]) -> 'pins' OFFSET 0) p (pins),
                            unnest(places) path
-                       WHERE pins ? path LIMIT 1)
+                       WHERE CASE WHEN pins ? path THEN (ingest.ancestry(
+                           fix, coalesce(pins -> path ->> 'revision', ''))).verdict IS NOT FALSE END
+                       LIMIT 1)
             FROM generate_series(1, last) n WHERE NOT verdicts[n] AND paths[n] IS NULL AND places <> '{}'
         LOOP
             hidden[here] := other;

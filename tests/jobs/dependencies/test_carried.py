@@ -178,20 +178,19 @@ def test_versions_behind_a_closed_dependency_are_unknown_unless_older_than_the_c
     assert carried(pipeline, top, new[1]) == [(last, "lib", True)]
 
 
-def test_a_fork_in_a_dependencys_place_is_no_roll_out_and_a_dropped_one_is(pipeline, project):
-    top, lib = project("top"), project("lib")
+def test_a_fork_in_a_dependencys_place_is_unknown_until_it_is_stored(pipeline, project):
+    top, lib, fork = project("top"), project("lib"), project("fork")
     fix = lib.commit()
-    own = lib.commit(parents=[fix], branch=None)
     others = {"other": lib.at("1" * 40, "DEPS", url="https://closed.invalid/other")}
     first = top.commit(others | {"lib": lib.at(fix, "DEPS")})
     dropped = top.commit({"lib": None})
-    assert asked(pipeline, top, lib, fix).problem is None
-    assert carried(pipeline, top, fix) == [(first, "lib", True), (dropped, "lib", False)]
     again = top.commit({"lib": lib.at(fix, "DEPS")})
-    forked = top.commit({"lib": lib.at(own, "DEPS", url="https://closed.invalid/fork")})
+    forked = top.commit({"lib": fork.at(fork.commit(), "DEPS")})
     answer = asked(pipeline, top, lib, fix)
     assert [roll.sha for roll in answer.rolls] == [first, dropped, again]
-    assert [gap.first for gap in answer.gaps] == [forked] and "/fork" in answer.problem
+    assert [gap.first for gap in answer.gaps] == [forked] and fork.url in answer.problem
+    pipeline.ingest(lib.url, fork.url)
+    assert carried(pipeline, top, fix)[2:] == [(again, "lib", True), (forked, "lib", False)]
 
 
 def test_an_old_pin_on_a_branch_may_have_a_newer_commit(pipeline, project):
