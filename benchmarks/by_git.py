@@ -48,7 +48,9 @@ def blobless(bench: Bench) -> Lines:
             lambda: _crawl(bench, bench.iree, via="gitiles"),
             lambda: yardsticks.clone_and_raw_log(url, bench.host),
         )
-    yield f"a clone with no blobs, and git log --raw: {pair}", None
+        with_renames = yardsticks.clone_and_raw_log(url, bench.host, renames=True)
+    yield f"a clone with no blobs, and git log --raw: {with_renames}", None
+    yield f"the same with --no-renames: {pair}", None
     yield f"IREE by Gitiles: {by_gitiles}; {by_gitiles.seconds / pair.seconds:.2f} times that", None
     ratio = by_git.seconds / pair.seconds
     met = ratio <= 2 and by_git.megabytes <= _MOST_MEGABYTES

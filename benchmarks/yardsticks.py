@@ -65,11 +65,12 @@ def clone_and_numstat(url: str, host: Gitiles) -> Figures:
     return figures
 
 
-def clone_and_raw_log(url: str, host: Gitiles) -> Figures:
-    """With no renames, for which Git would fetch blobs at a request a commit."""
+def clone_and_raw_log(url: str, host: Gitiles, *, renames: bool = False) -> Figures:
+    """For renames, which it finds by default, Git fetches blobs a commit at a time."""
+    options = () if renames else ("--no-renames", "--no-abbrev", "--no-mailmap")
     with tempfile.TemporaryDirectory() as folder, measured(host) as figures:
         _git("clone", "--bare", "--filter=blob:none", url, folder)
-        _git("-C", folder, "log", "--raw", "--no-renames", "--no-abbrev", "--no-mailmap")
+        _git("-C", folder, "-c", "gc.auto=0", "log", "--raw", *options)
     return figures
 
 
