@@ -49,7 +49,8 @@ def test_work_that_an_earlier_release_left_half_done_finishes(empty, path):
 def test_a_backup_of_an_earlier_release_opens_with_peoples_own_views(empty, path):
     file = empty.home / "backup"
     file.write_bytes(lzma.decompress(path.read_bytes()))
-    assert f"from revision {path.name[:4]}" in empty.run("db", "restore", file).stdout
+    said, is_older = empty.run("db", "restore", file).stdout, path.name[:4] < schema.REVISIONS[-1]
+    assert (f"from revision {path.name[:4]}" in said) == is_older
     own_objects.check(empty)
     assert empty.value("SELECT count(*) FROM ingest.jobs WHERE state = 'queued'") > 0
     assert empty.value("SELECT ingest.search_is_indexed()") == (path.name[:4] >= "0004")
