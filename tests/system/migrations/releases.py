@@ -70,10 +70,12 @@ def record_database(cluster: Cluster, released: Path) -> Path:
         cluster.run("ingest", url, f"{url}/+/{'f' * 40}", status=1)
         cluster.run("watch", "add", url)
     jobs = cluster.enqueue(ROOT / "examples" / "log.json", repo=url)
+    # The queued job is named after its file, whose place on this machine is no one's business.
+    cluster.rows("UPDATE ingest.jobs SET target = replace(target, %s, '')", f"{ROOT}/")
     command = [programs() / "pg_dump", "--no-owner", cluster.database_url]
     dump = subprocess.run(command, capture_output=True, check=True).stdout.decode()
     release = {
-        "dump": dump.replace(f"{ROOT}/", ""),  # the queued job is named after its file
+        "dump": dump,
         "answers": _answers(cluster),
         "watched": url,
         "queued": jobs,
