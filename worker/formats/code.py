@@ -30,6 +30,10 @@ def is_prose(path: str) -> bool:
     return bool(_PROSE.search(path))
 
 
+def is_code(path: str) -> bool:
+    return not (is_test(path) or is_prose(path))
+
+
 def is_build_file(path: str) -> bool:
     return bool(_BUILD.search(path))
 

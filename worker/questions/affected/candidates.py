@@ -96,7 +96,7 @@ def guesses(fix: Commit, patch: Patch, history: History) -> list[Guess]:
     likely = [*authors, *(guess for guess in pool[:_PATCHES] if guess not in authors)][:_PATCHES]
     if not history.is_waiting():  # else others may yet come first, and the requests be wasted
         _compare(likely, [edit for path in traced for edit in patch[path]], history)
-        if any(map(_is_code, traced)):
+        if any(map(code.is_code, traced)):
             # A fix often follows the test that shows the flaw, which no release has before it.
             return [guess for guess in ranked(likely) if _may_change_code(guess.commit, history)]
     return ranked(likely)
@@ -104,11 +104,7 @@ def guesses(fix: Commit, patch: Patch, history: History) -> list[Guess]:
 
 def _may_change_code(commit: Commit, history: History) -> bool:
     patch = history.patch(commit)
-    return not patch or any(map(_is_code, patch))
-
-
-def _is_code(path: str) -> bool:
-    return not (code.is_test(path) or code.is_prose(path))
+    return not patch or any(map(code.is_code, patch))
 
 
 def _origins(

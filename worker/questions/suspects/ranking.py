@@ -345,7 +345,7 @@ class Ranking:
 
 def by_size(changes: Sequence[Change]) -> list[Ranked]:
     """With no failure to go by: the most files of code first, tests and documents aside."""
-    sizes = {c: sum(not (code.is_test(p) or code.is_prose(p)) for p in c.paths) for c in changes}
+    sizes = {c: sum(map(code.is_code, c.paths)) for c in changes}
     return [
         Ranked(c, [Evidence(sizes[c], f"changes {count(sizes[c], 'file')} of code")])
         for c in sorted(changes, key=lambda change: (change.cancelled, -sizes[change]))
